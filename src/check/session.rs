@@ -1,0 +1,127 @@
+//! One run of a check, a pass at a time, so that plain and async bodies share it.
+
+use super::company::Company;
+use super::{Check, Readings};
+use crate::finding::{Finding, Kind, Resource};
+use crate::ledger::{Error, Ledger, Meter, Unit};
+use crate::probe::private::unseen;
+use crate::report::words::{counted, subject};
+use crate::report::{Options, Report, Undecided};
+use crate::steady::Stop;
+
+const OPTIONS: Options = Options {
+    more_time: "`Check::max_time`",
+    more_passes: "`Check::passes`",
+    skip_start_up: "skip it with `Check::warmup`",
+};
+
+pub(super) struct Session<'a> {
+    check: Check<'a>,
+    ledger: Ledger,
+    company: Company,
+    passes_begun: usize,
+    own_readings: Vec<i64>,
+    /// There from the end of the warm-up.
+    meter: Option<Meter>,
+    stop: Option<Stop>,
+}
+
+impl<'a> Session<'a> {
+    pub fn open(check: Check<'a>) -> Result<Self, Error> {
+        Ok(Self {
+            ledger: Ledger::open()?,
+            company: unseen(Company::look_around),
+            passes_begun: 0,
+            own_readings: unseen(|| vec![0; check.counters.len()]),
+            meter: None,
+            stop: None,
+            check,
+        })
+    }
+
+    /// Ends the pass that has just run, if any, and gives the number of the next.
+    pub fn next_pass(&mut self) -> Result<Option<usize>, Error> {
+        if let Some(settle) = &mut self.check.settle {
+            settle();
+        }
+        if self.passes_begun >= self.check.warmup {
+            for ((_, read), reading) in self.check.counters.iter_mut().zip(&mut self.own_readings) {
+                *reading = read();
+            }
+            unseen(|| self.take_reading())?;
+        }
+        self.passes_begun += 1;
+        Ok(self.stop.is_none().then_some(self.passes_begun - 1))
+    }
+
+    fn take_reading(&mut self) -> Result<(), Error> {
+        if let Some(meter) = &mut self.meter {
+            self.stop = meter.end_pass(&self.ledger, &self.own_readings)?;
+            return Ok(());
+        }
+        let names = self.check.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
+        let own = names.zip(self.own_readings.iter().copied()).collect();
+        self.meter = Some(Meter::start(&self.ledger, self.check.plan, own)?);
+        if self.check.max_peak.is_some() {
+            self.ledger.reset_peaks();
+        }
+        Ok(())
+    }
+
+    fn outcome(&self) -> (&Meter, Stop) {
+        self.meter.as_ref().zip(self.stop).expect("the session has run to its end")
+    }
+
+    pub fn into_readings(self) -> Readings {
+        unseen(|| Readings::of(self.outcome().0))
+    }
+
+    pub fn conclude(session: Result<Self, Error>) -> Report {
+        unseen(|| match session {
+            Ok(session) => session.report(),
+            Err(error) => Report::without_verdict(Undecided::because(error)),
+        })
+    }
+
+    fn report(&self) -> Report {
+        let (meter, stop) = self.outcome();
+        let mut report = Report::of_passes(meter, stop, &OPTIONS);
+        report.findings.extend(self.broken_limits(meter));
+        report.unwatched = self.ledger.unwatched();
+        if let Some(mut doubt) = self.company.doubt(&report) {
+            doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
+            report.undecided = Some(doubt);
+        }
+        report
+    }
+
+    fn broken_limits(&self, meter: &Meter) -> Vec<Finding> {
+        use Resource::{CHeap, Device, Pinned, RustHeap};
+        let mut findings = Vec::new();
+        for (index, (counter, start)) in meter.counters.iter().enumerate() {
+            let resource = &counter.resource;
+            if counter.unit != Unit::Bytes || !matches!(resource, RustHeap | CHeap | Device | Pinned) {
+                continue;
+            }
+            let retained = Some(meter.rule.level(index) - start);
+            let peak = self.ledger.peak_rise(resource, *start);
+            for (kind, option, verb, limit, rise) in [
+                (Kind::Residue, "max_retained", "settled", self.check.max_retained, retained),
+                (Kind::LateRelease, "max_peak", "peaked", self.check.max_peak, peak),
+            ] {
+                if let (Some(limit), Some(rise)) = (limit, rise)
+                    && i128::from(rise) > (limit as i128).max(counter.resolution.into())
+                {
+                    let message = format!(
+                        "{} {verb} {} above its start, and `{option}` is {}",
+                        subject(resource),
+                        counted(rise as f64, "byte"),
+                        counted(limit as f64, "byte"),
+                    );
+                    findings.push(Finding::new(kind, resource.clone(), option, message));
+                }
+            }
+        }
+        findings
+    }
+}

@@ -1,0 +1,185 @@
+//! Counts what the process holds, from outside the code under test.
+
+mod arena;
+mod c_heap;
+mod heap;
+mod meter;
+mod os;
+mod tally;
+#[cfg(feature = "full")]
+mod tie;
+
+use std::hint::black_box;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
+
+use c_heap::CHeap;
+pub(crate) use c_heap::prepare_child;
+pub use heap::Heap;
+pub(crate) use meter::Meter;
+pub(crate) use os::main_thread_is_busy;
+#[cfg(feature = "full")]
+pub(crate) use tie::Tie;
+
+use crate::finding::Resource;
+use crate::probe::{self, Books, private};
+
+/// Why nothing could be counted.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// [`Heap`] is not the global allocator.
+    NoHeap,
+    /// The system would not say what the process holds.
+    Process(io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoHeap => f.write_str(
+                "`leakgate::Heap` is not the global allocator, so nothing was counted; add \
+                 `#[global_allocator] static HEAP: leakgate::Heap = leakgate::Heap::new();` \
+                 to this test binary",
+            ),
+            Self::Process(cause) => write!(f, "cannot read the counters of the process: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Bytes,
+    /// Blocks, threads, descriptors, or whatever a user counts.
+    Count,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Counter {
+    pub resource: Resource,
+    pub unit: Unit,
+    /// The smallest rise that means anything. Zero for an exact counter.
+    pub resolution: i64,
+}
+
+/// More than glibc's caches can hide in a thread, and than start-up maps a little at a time.
+const COARSE_RESOLUTION: i64 = 256 << 10;
+
+pub(crate) struct Ledger {
+    c_heap: Option<CHeap>,
+    process: io::Result<os::Process>,
+}
+
+impl Ledger {
+    /// Must be called where allocations are counted.
+    pub fn open() -> Result<Self, Error> {
+        let before = tally::total(tally::Field::BlocksAllocated);
+        drop(black_box(Box::new(0_u8)));
+        if tally::total(tally::Field::BlocksAllocated) == before {
+            return Err(Error::NoHeap);
+        }
+        Ok(Self { c_heap: CHeap::open(), process: private::unseen(os::Process::open) })
+    }
+
+    /// Gives each counter's reading to `take`, always in the same order.
+    fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
+        let mut memory = |resource: Resource, (bytes, blocks): (i64, i64)| {
+            take(resource.clone(), Unit::Bytes, bytes);
+            take(resource, Unit::Count, blocks);
+        };
+        let (streams, events) = probe::with_books(|books| {
+            let Books { device, pinned, streams, events } = books;
+            for (resource, ranges) in [
+                (Resource::Device, &device.in_use),
+                (Resource::DeviceReserved, &device.reserved),
+                (Resource::Pinned, &pinned.in_use),
+                (Resource::PinnedReserved, &pinned.reserved),
+            ] {
+                memory(resource, (ranges.bytes as i64, ranges.count() as i64));
+            }
+            (*streams, *events)
+        });
+        memory(Resource::RustHeap, tally::live());
+        take(Resource::Streams, Unit::Count, streams);
+        take(Resource::Events, Unit::Count, events);
+        let mut mapped_by_malloc = 0;
+        if let Some((bytes, malloc)) = self.c_heap.as_ref().and_then(CHeap::read) {
+            take(Resource::CHeap, Unit::Bytes, bytes);
+            mapped_by_malloc = malloc.mapped;
+        }
+        if let Ok(process) = &self.process {
+            let usage = process.usage().map_err(Error::Process)?;
+            let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed);
+            take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others);
+            take(Resource::Threads, Unit::Count, usage.threads);
+            take(Resource::Descriptors, Unit::Count, usage.descriptors);
+        }
+        Ok(())
+    }
+
+    /// Each counter with its present reading.
+    pub fn snapshot(&self) -> Result<Vec<(Counter, i64)>, Error> {
+        let mut counters = Vec::new();
+        self.read(|resource, unit, reading| {
+            let coarse = match resource {
+                Resource::CHeap => !self.c_heap.as_ref().is_some_and(CHeap::is_exact),
+                Resource::Mapped => true,
+                _ => false,
+            };
+            let resolution = if coarse { COARSE_RESOLUTION } else { 0 };
+            counters.push((Counter { resource, unit, resolution }, reading));
+        })?;
+        Ok(counters)
+    }
+
+    /// What this ledger does not see, in words.
+    pub fn unwatched(&self) -> Vec<String> {
+        let mut unwatched = Vec::new();
+        match &self.c_heap {
+            None => unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into()),
+            Some(c_heap) if !c_heap.is_exact() => unwatched.push(
+                "C heap growth under 256 KiB (it is exact under `#[leakgate::test]` with \
+                 `Heap::new()`)"
+                    .into(),
+            ),
+            Some(_) => {}
+        }
+        if let Err(cause) = &self.process {
+            unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));
+        }
+        for library in os::loaded_gpu_libraries() {
+            unwatched.push(format!("device memory from `{library}`, which is loaded but not counted"));
+        }
+        unwatched
+    }
+
+    /// Starts following the highest level of each kind of memory.
+    pub fn reset_peaks(&self) {
+        heap::reset_peak();
+        probe::with_books(|books| {
+            books.device.peak = books.device.in_use.bytes;
+            books.pinned.peak = books.pinned.in_use.bytes;
+        });
+    }
+
+    /// How far `resource` has been above `start`, its level at [`Self::reset_peaks`].
+    pub fn peak_rise(&self, resource: &Resource, start: i64) -> Option<i64> {
+        match resource {
+            Resource::RustHeap => Some(heap::peak_rise()),
+            Resource::Device => Some(probe::with_books(|books| books.device.peak as i64) - start),
+            Resource::Pinned => Some(probe::with_books(|books| books.pinned.peak as i64) - start),
+            _ => None,
+        }
+    }
+}
+
+/// The threads that are running. Unlike a pass's reading, this leaves out those that are exiting.
+pub(crate) fn running_threads() -> usize {
+    private::unseen(os::running_threads).unwrap_or_else(tally::seated_threads)
+}
+
+pub(crate) fn main_thread_allocations() -> u64 {
+    tally::main_thread_allocations()
+}

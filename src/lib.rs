@@ -1,0 +1,57 @@
+//! Proves that code runs in constant host and device memory.
+//!
+//! ```
+//! #[global_allocator]
+//! static HEAP: leakgate::Heap = leakgate::Heap::new();
+//!
+//! #[leakgate::test]
+//! fn a_step_is_steady() {
+//!     let mut batch = Vec::new();
+//!     leakgate::assert_steady(|| {
+//!         batch.clear();
+//!         batch.extend(0..100);
+//!     });
+//! }
+//! ```
+//!
+//! [`check()`] runs a closure again and again. After each pass it reads the Rust heap, the C heap,
+//! mapped memory, device and pinned memory, threads and descriptors, and it reports each one that
+//! does not level off. Lazy start-up, bounded caches and buffers of changing size pass, with no
+//! tolerance to tune. [`Check`] has the options.
+//!
+//! With `default-features = false` that is the whole crate. The default build adds the `leakgate`
+//! command, and the tensor engine that it replays `.leak` programs on.
+//!
+//! # What it cannot see
+//!
+//! - Blocks inside a pool, unless the pool announces them through [`probe`].
+//! - Memory on a real GPU, and memory in child processes.
+//! - A leak that the optimiser removes: pass such a value through [`std::hint::black_box`].
+//! - Off Linux, anything but the Rust heap, announced blocks and your own counters.
+
+// Each module imports only from those above it. `tests/architecture.rs` holds that order.
+
+mod finding;
+
+pub mod probe;
+
+mod steady;
+
+mod ledger;
+
+mod report;
+
+mod check;
+
+pub use check::{Check, Readings, assert_grows, assert_steady, check, check_async};
+pub use finding::{Finding, Kind, Resource};
+pub use leakgate_macros::test;
+pub use ledger::{Error, Heap};
+pub use report::Report;
+
+/// For the code that `#[leakgate::test]` writes, the command, and leakgate's own tests. Nothing
+/// here is a promise.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::check::isolation::{Passed, ran_in_child};
+}

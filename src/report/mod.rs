@@ -1,0 +1,94 @@
+//! One report type, and its renderings.
+
+#[cfg(feature = "full")]
+pub(crate) mod campaign;
+#[cfg(feature = "full")]
+pub(crate) mod json;
+#[cfg(feature = "full")]
+pub(crate) mod listing;
+mod passes;
+mod text;
+pub(crate) mod words;
+
+use std::fmt;
+
+pub(crate) use passes::Options;
+
+use crate::finding::{Finding, Resource};
+
+/// What a check saw. `Display` gives it as text, and so does `Debug`.
+#[derive(Clone, Default)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+#[must_use = "a report does not fail the test: use `assert_steady`, or assert `is_clean()`"]
+pub struct Report {
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) undecided: Option<Undecided>,
+    pub(crate) passes: usize,
+    pub(crate) levels: Vec<Level>,
+    pub(crate) unwatched: Vec<String>,
+}
+
+/// Why there is no verdict.
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Undecided {
+    pub reason: String,
+    /// What was rising, a sentence each.
+    pub rising: Vec<String>,
+    /// What would settle it.
+    pub help: Option<String>,
+}
+
+impl Undecided {
+    pub fn because(reason: impl fmt::Display) -> Self {
+        Self { reason: reason.to_string(), rising: Vec::new(), help: None }
+    }
+}
+
+/// Where a resource stood before the first pass, and where it ended.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Level {
+    pub resource: Resource,
+    pub bytes: Option<Amount>,
+    pub count: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Amount {
+    pub start: i64,
+    pub settled: i64,
+}
+
+impl Report {
+    pub(crate) fn without_verdict(undecided: Undecided) -> Self {
+        Self { undecided: Some(undecided), ..Self::default() }
+    }
+
+    /// True when the check reached a verdict and found nothing.
+    pub fn is_clean(&self) -> bool {
+        self.findings.is_empty() && self.undecided.is_none()
+    }
+
+    /// What went wrong, the likeliest cause first.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// Why the check could not judge, if it could not. Such a report is never clean.
+    pub fn undecided(&self) -> Option<&str> {
+        self.undecided.as_ref().map(|undecided| undecided.reason.as_str())
+    }
+
+    /// How many passes were judged. Warm-up passes are not among them.
+    pub fn passes(&self) -> usize {
+        self.passes
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,174 @@
+//! The steady-state rule: readings in, verdict out. `docs/rule.md` gives the reasons.
+
+mod series;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use series::Series;
+
+/// The fewest passes that have the four windows which growth needs.
+pub(crate) const PASSES_MIN: usize = 8;
+/// The fewest passes on which a slow body is called steady.
+pub(crate) const SLOW_PASSES_MIN: usize = 16;
+
+/// How long a loop runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Plan {
+    /// The first pass at which a level counter is cleared.
+    pub clear_from: usize,
+    pub passes_max: usize,
+    pub min_time: Duration,
+    pub max_time: Duration,
+}
+
+impl Plan {
+    pub const FULL: Self = Self {
+        clear_from: 4096,
+        passes_max: 16_384,
+        min_time: Duration::ZERO,
+        max_time: Duration::from_secs(60),
+    };
+
+    pub fn exactly(self, passes: usize) -> Self {
+        Self { clear_from: usize::MAX, passes_max: passes, ..self }
+    }
+}
+
+/// How the rule treats one counter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scale {
+    /// The smallest rise that means anything. Zero for an exact counter.
+    pub resolution: i64,
+    /// How far the counter may grow before the loop is stopped to protect the machine.
+    pub budget: i64,
+}
+
+/// Why a loop ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// Every counter was cleared, or every pass was run.
+    Finished,
+    /// The counter with this index used up its budget.
+    Budget(usize),
+    /// The subject ran out of memory.
+    #[cfg(feature = "full")]
+    OutOfMemory,
+    Time,
+}
+
+/// The verdict on one counter, with its rise a pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Trend {
+    Steady,
+    Growing(f64),
+    Undecided(f64),
+}
+
+struct Track {
+    scale: Scale,
+    readings: Vec<i64>,
+    lowest: i64,
+    cleared: bool,
+}
+
+/// Takes the readings of each pass, says when to stop, and judges each counter.
+pub(crate) struct Rule {
+    plan: Plan,
+    tracks: Vec<Track>,
+    passes: usize,
+    next_review: usize,
+}
+
+impl Rule {
+    pub fn new(plan: Plan, scales: impl IntoIterator<Item = Scale>) -> Self {
+        let track = |scale| Track { scale, readings: Vec::new(), lowest: i64::MAX, cleared: false };
+        Self {
+            plan,
+            tracks: scales.into_iter().map(track).collect(),
+            passes: 0,
+            next_review: plan.clear_from,
+        }
+    }
+
+    pub fn passes(&self) -> usize {
+        self.passes
+    }
+
+    pub fn readings(&self, counter: usize) -> &[i64] {
+        &self.tracks[counter].readings
+    }
+
+    pub fn set_budget(&mut self, counter: usize, budget: i64) {
+        self.tracks[counter].scale.budget = budget;
+    }
+
+    /// Takes one reading of each counter, made `elapsed` after the first pass began.
+    pub fn record(&mut self, readings: &[i64], elapsed: Duration) -> Option<Stop> {
+        self.passes += 1;
+        for (track, &reading) in self.tracks.iter_mut().zip(readings) {
+            track.readings.push(reading);
+            track.lowest = track.lowest.min(reading);
+        }
+        let over_budget = |(track, reading): (&Track, &i64)| {
+            reading.saturating_sub(track.lowest) > track.scale.budget
+        };
+        if let Some(counter) = self.tracks.iter().zip(readings).position(over_budget) {
+            // A counter that was level and now runs away has lost its clearance.
+            self.tracks[counter].cleared = false;
+            return Some(Stop::Budget(counter));
+        }
+        if elapsed < self.plan.min_time {
+            return None;
+        }
+        if self.passes >= self.plan.passes_max || self.review() {
+            return Some(Stop::Finished);
+        }
+        (elapsed >= self.plan.max_time).then_some(Stop::Time)
+    }
+
+    /// Clears the counters that are level, and says whether all are.
+    fn review(&mut self) -> bool {
+        if self.passes < self.next_review {
+            return false;
+        }
+        // A review reads the whole series, so reviews are spaced in proportion to its length.
+        self.next_review = self.passes + self.passes.div_ceil(32);
+        for track in self.tracks.iter_mut().filter(|track| !track.cleared) {
+            track.cleared = track.series().is_level();
+        }
+        self.tracks.iter().all(|track| track.cleared)
+    }
+
+    pub fn trend(&self, counter: usize, stop: Stop) -> Trend {
+        let track = &self.tracks[counter];
+        if track.cleared {
+            return Trend::Steady;
+        }
+        let series = track.series();
+        if self.passes < PASSES_MIN {
+            return Trend::Undecided(series.overall_rate());
+        }
+        if stop != Stop::Time && series.grows() {
+            return Trend::Growing(series.rate());
+        }
+        let steady = match stop {
+            Stop::Finished => true,
+            Stop::Time => self.passes >= SLOW_PASSES_MIN && series.is_level_within_noise(),
+            _ => false,
+        };
+        if steady { Trend::Steady } else { Trend::Undecided(series.rate()) }
+    }
+
+    /// Where the counter ended: its floor over the last eighth of the passes.
+    pub fn level(&self, counter: usize) -> i64 {
+        self.tracks[counter].series().final_floor()
+    }
+}
+
+impl Track {
+    fn series(&self) -> Series<'_> {
+        Series::new(&self.readings, self.scale.resolution)
+    }
+}

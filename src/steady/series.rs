@@ -1,0 +1,176 @@
+//! The shapes that one counter's readings can have.
+//!
+//! Every test compares floors, the lowest readings of windows. Memory in flight lifts single
+//! readings, and only memory that stays lifts a floor.
+
+/// Windows are measured in sixteenths of the run.
+const PARTS: usize = 16;
+
+pub(super) struct Series<'a> {
+    readings: &'a [i64],
+    resolution: i128,
+    ever_fell: bool,
+}
+
+/// A stretch of passes.
+#[derive(Clone, Copy)]
+struct Window {
+    start: usize,
+    /// Wide, so that differences between users' own counters cannot overflow.
+    floor: i128,
+    noise: i128,
+}
+
+impl Window {
+    fn rise_to(self, later: Self) -> i128 {
+        later.floor - self.floor
+    }
+
+    fn is_below(self, later: Self) -> bool {
+        self.rise_to(later) > self.noise
+    }
+}
+
+impl<'a> Series<'a> {
+    pub fn new(readings: &'a [i64], resolution: i64) -> Self {
+        let ever_fell = readings.windows(2).any(|pair| pair[1] < pair[0]);
+        Self { readings, resolution: resolution.into(), ever_fell }
+    }
+
+    /// The window over the passes `start..end`, which holds at least the one at `start`.
+    fn window(&self, start: usize, end: usize) -> Window {
+        let end = end.max(start + 1).min(self.readings.len());
+        let mut lowest = [i64::MAX; 4];
+        for &reading in &self.readings[start..end] {
+            if reading < lowest[3] {
+                lowest[3] = reading;
+                lowest.sort_unstable();
+            }
+        }
+        let floor = i128::from(lowest[0]);
+        let fourth = i128::from(lowest[(end - start - 1).min(3)]);
+        Window { start, floor, noise: if self.ever_fell { fourth - floor } else { 0 } }
+    }
+
+    fn sixteenths(&self, from: usize, to: usize) -> Window {
+        let passes = self.readings.len();
+        self.window(passes * from / PARTS, passes * to / PARTS)
+    }
+
+    /// Four windows, each twice as long as the one before. The last starts at `last` sixteenths.
+    fn doubling_windows(&self, last: usize) -> [Window; 4] {
+        let start = self.readings.len() * last / PARTS;
+        let starts = [start / 8, start / 4, start / 2, start, self.readings.len()];
+        [0, 1, 2, 3].map(|index| self.window(starts[index], starts[index + 1]))
+    }
+
+    pub fn final_floor(&self) -> i64 {
+        let last_eighth = &self.readings[self.readings.len() * 7 / 8..];
+        last_eighth.iter().copied().min().unwrap_or(0)
+    }
+
+    /// The last eighth came back down to the floor of the last three quarters.
+    pub fn is_level(&self) -> bool {
+        self.sixteenths(4, PARTS).rise_to(self.sixteenths(14, PARTS)) <= self.resolution / 4
+    }
+
+    /// The same question for a short run, whose floors are less sure.
+    pub fn is_level_within_noise(&self) -> bool {
+        let early = self.sixteenths(4, 8);
+        early.rise_to(self.sixteenths(12, PARTS)) <= early.noise.max(self.resolution / 4)
+    }
+
+    pub fn grows(&self) -> bool {
+        let last = self.sixteenths(15, PARTS);
+        let rise = self.sixteenths(1, PARTS).rise_to(last);
+        let late_rise = self.sixteenths(8, PARTS).rise_to(last);
+        rise.max(late_rise) > self.resolution
+            && (self.climbs_throughout() || self.doubles() || self.climbs_evenly_at_the_end())
+    }
+
+    /// A leak on every pass, or on every so many.
+    fn climbs_throughout(&self) -> bool {
+        let windows = self.doubling_windows(8);
+        let Some([first, second, third]) = rises(windows) else { return false };
+        // A buffer kept at the largest size seen also rises three times now and then. But the
+        // k-th part of a run sets a record only once in k runs, and its steps get no larger.
+        let late_rise = windows[3].rise_to(self.sixteenths(15, PARTS));
+        third >= second && late_rise >= first + second && self.keeps_setting_records()
+    }
+
+    /// Every sixteenth but one sets a new highest floor, or two in three do so by equal steps.
+    fn keeps_setting_records(&self) -> bool {
+        let passes = self.readings.len();
+        let parts = PARTS.min(passes);
+        let part = |index| self.window(passes * index / parts, passes * (index + 1) / parts);
+        let (mut highest, mut steps) = (part(0), Vec::new());
+        for next in (1..parts).map(part) {
+            if highest.is_below(next) {
+                steps.push(highest.rise_to(next));
+            }
+            if next.floor >= highest.floor {
+                highest = next;
+            }
+        }
+        if steps.len() + 1 >= parts - 1 {
+            return true;
+        }
+        // The first step may hold start-up.
+        let later_steps = steps.get(1..).unwrap_or_default();
+        let unit = later_steps.iter().copied().min().unwrap_or(1);
+        steps.len() * 3 >= (parts - 1) * 2
+            && later_steps.iter().all(|&step| step % unit == 0 && step <= 8 * unit)
+    }
+
+    /// A container that doubles: one step a window, each twice the one before. Its steps may fall
+    /// anywhere, so the windows are tried at several places.
+    fn doubles(&self) -> bool {
+        // Steps of a few units are in the ratio 1 : 2 : 4 by chance too often.
+        const FIRST_STEP_MIN: i128 = 16;
+        (8..PARTS).any(|last| {
+            let windows = self.doubling_windows(last);
+            let Some([first, second, third]) = rises(windows) else { return false };
+            let slack = third / 100 + (4 * windows[0].noise).min(third / 16);
+            first >= FIRST_STEP_MIN
+                && (third - 2 * second).abs() <= slack
+                && (third - 4 * first).abs() <= slack
+        })
+    }
+
+    /// A leak whose first half is hidden by a cache that filled or a buffer that shrank.
+    fn climbs_evenly_at_the_end(&self) -> bool {
+        if self.readings.len() < 4 * PARTS {
+            return false;
+        }
+        let parts = [8, 9, 10, 11, 12, 13, 14, 15].map(|part| self.sixteenths(part, part + 1));
+        let steps = || parts.windows(2).map(|pair| pair[0].rise_to(pair[1]));
+        let (smallest, largest) = (steps().min().unwrap_or(0), steps().max().unwrap_or(0));
+        parts.windows(2).all(|pair| pair[0].is_below(pair[1])) && largest * 4 <= smallest * 5
+    }
+
+    /// The rise a pass, over the last half of the run if that rose.
+    pub fn rate(&self) -> f64 {
+        let last = self.sixteenths(15, PARTS);
+        let rate_from = |from| {
+            let early = self.sixteenths(from, PARTS);
+            early.rise_to(last) as f64 / (last.start - early.start).max(1) as f64
+        };
+        [8, 4, 1].into_iter().map(rate_from).find(|&rate| rate > 0.0).unwrap_or(0.0)
+    }
+
+    /// The rise a pass from the first reading to the last, for a run too short for windows.
+    pub fn overall_rate(&self) -> f64 {
+        match *self.readings {
+            [first, .., last] => {
+                (last as f64 - first as f64).max(0.0) / (self.readings.len() - 1) as f64
+            }
+            _ => 0.0,
+        }
+    }
+}
+
+/// The three rises between four windows, if each is above the noise.
+fn rises(windows: [Window; 4]) -> Option<[i128; 3]> {
+    let all_rise = windows.windows(2).all(|pair| pair[0].is_below(pair[1]));
+    all_rise.then(|| [0, 1, 2].map(|index| windows[index].rise_to(windows[index + 1])))
+}

@@ -1,0 +1,156 @@
+//! The rule on simulated series.
+
+use fastrand::Rng;
+
+use super::*;
+
+const EXACT: Scale = Scale { resolution: 0, budget: 1 << 30 };
+
+fn judge_with(plan: Plan, scale: Scale, mut reading: impl FnMut(i64) -> i64) -> (Trend, usize) {
+    let mut rule = Rule::new(plan, [scale]);
+    for pass in 1.. {
+        if let Some(stop) = rule.record(&[reading(pass)], Duration::from_millis(pass as u64)) {
+            return (rule.trend(0, stop), rule.passes());
+        }
+    }
+    unreachable!("the rule stops every loop")
+}
+
+fn judge(reading: impl FnMut(i64) -> i64) -> Trend {
+    judge_with(Plan::FULL, EXACT, reading).0
+}
+
+fn judge_slow(passes: u64, reading: impl FnMut(i64) -> i64) -> Trend {
+    judge_with(Plan { max_time: Duration::from_millis(passes), ..Plan::FULL }, EXACT, reading).0
+}
+
+fn grows(reading: impl FnMut(i64) -> i64) -> bool {
+    matches!(judge(reading), Trend::Growing(_))
+}
+
+/// `LEAKGATE_SERIES` raises the number of seeds.
+fn seeds() -> impl Iterator<Item = Rng> {
+    let count = std::env::var("LEAKGATE_SERIES").map_or(200, |count| count.parse().unwrap());
+    (0..count).map(Rng::with_seed)
+}
+
+#[test]
+fn a_level_counter_is_cleared_at_4096() {
+    assert_eq!(judge_with(Plan::FULL, EXACT, |_| 7), (Trend::Steady, 4096));
+}
+
+#[test]
+fn one_unit_a_pass_is_growth_at_that_rate() {
+    assert_eq!(judge_with(Plan::FULL, EXACT, |pass| pass), (Trend::Growing(1.0), 16_384));
+}
+
+#[test]
+fn every_period_up_to_1024_is_growth() {
+    for period in 1..=1024 {
+        for phase in [0, period / 2, period - 1] {
+            assert!(grows(|pass| (pass + phase) / period), "period {period}, phase {phase}");
+        }
+    }
+}
+
+#[test]
+fn equal_steps_are_growth_up_to_a_period_of_1400() {
+    for period in 1025..=1400 {
+        assert!(grows(|pass| 48 * (pass / period)), "period {period}");
+    }
+}
+
+#[test]
+fn a_doubling_container_is_growth_also_with_a_head_start() {
+    for per_pass in [1, 3, 7, 100] {
+        for head_start in (0..=1200).step_by(30) {
+            let capacity = |pass| (((pass + head_start) * per_pass) as u64).next_power_of_two();
+            assert!(grows(|pass| capacity(pass) as i64), "{per_pass} a pass from {head_start}");
+        }
+    }
+}
+
+#[test]
+fn a_small_leak_shows_through_noise() {
+    for mut rng in seeds() {
+        assert!(grows(|pass| 64 * pass + rng.i64(0..1 << 20)));
+    }
+}
+
+#[test]
+fn a_leak_shows_beside_a_cache_that_fills_or_a_buffer_that_shrinks() {
+    assert!(grows(|pass| pass + 1000 * pass.min(3000)));
+    assert!(grows(|pass| pass + if pass < 3000 { 1 << 20 } else { 0 }));
+}
+
+#[test]
+fn bounded_shapes_are_steady() {
+    for size in [10, 1000, 3000, 5000] {
+        assert_eq!(judge(|pass| pass.min(size)), Trend::Steady, "a cache of {size}");
+        assert_eq!(judge(|pass| pass % size), Trend::Steady, "a batch of {size}");
+    }
+}
+
+#[test]
+fn noise_is_steady() {
+    for mut rng in seeds() {
+        assert_eq!(judge(|_| rng.i64(0..1 << 20)), Trend::Steady);
+    }
+}
+
+#[test]
+fn a_buffer_kept_at_the_largest_size_seen_is_steady() {
+    let uniform = |rng: &mut Rng| rng.i64(0..1 << 20);
+    let long_tailed = |rng: &mut Rng| (-4096.0 * (1.0 - rng.f64()).ln()) as i64;
+    for size in [uniform, long_tailed] {
+        for mut rng in seeds() {
+            let (seed, mut largest) = (rng.get_seed(), 0);
+            let trend = judge(|_| {
+                largest = size(&mut rng).max(largest);
+                largest
+            });
+            assert_eq!(trend, Trend::Steady, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_fast_leak_is_stopped_by_the_budget() {
+    let step = 100 << 20;
+    let verdict = judge_with(Plan::FULL, EXACT, |pass| pass * step);
+    assert_eq!(verdict, (Trend::Growing(step as f64), 12));
+}
+
+#[test]
+fn one_jump_past_the_budget_is_undecided() {
+    assert!(matches!(judge(|pass| i64::from(pass > 50) << 31), Trend::Undecided(_)));
+}
+
+#[test]
+fn a_slow_body_is_steady_only_with_16_level_passes() {
+    assert_eq!(judge_slow(16, |_| 5), Trend::Steady);
+    assert_eq!(judge_slow(15, |_| 5), Trend::Undecided(0.0));
+    assert_eq!(judge_slow(60, |pass| 3 * pass), Trend::Undecided(3.0));
+}
+
+#[test]
+fn a_coarse_counter_must_rise_past_its_resolution() {
+    let coarse = Scale { resolution: 1 << 18, ..EXACT };
+    assert_eq!(judge_with(Plan::FULL, coarse, |pass| pass).0, Trend::Steady);
+    assert_eq!(judge_with(Plan::FULL, coarse, |pass| 48 * pass).0, Trend::Growing(48.0));
+}
+
+#[test]
+fn min_time_outlasts_the_pass_limit() {
+    let plan = Plan { min_time: Duration::from_secs(50), ..Plan::FULL };
+    let drained_by_a_timer = |pass| pass % 20_000;
+    assert!(grows(drained_by_a_timer));
+    assert_eq!(judge_with(plan, EXACT, drained_by_a_timer), (Trend::Steady, 50_000));
+}
+
+#[test]
+fn extreme_readings_do_not_overflow() {
+    let unlimited = Scale { budget: i64::MAX, ..EXACT };
+    let extremes = |pass| if pass % 2 == 0 { i64::MIN } else { i64::MAX };
+    assert_eq!(judge_with(Plan::FULL, unlimited, extremes).0, Trend::Steady);
+}
