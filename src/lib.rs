@@ -35,9 +35,18 @@ mod finding;
 
 pub mod probe;
 
+#[cfg(feature = "full")]
+pub mod dlpack_abi;
+
 mod steady;
 
 mod ledger;
+
+#[cfg(feature = "full")]
+mod sim;
+
+#[cfg(feature = "full")]
+pub mod engine;
 
 mod report;
 

@@ -96,7 +96,11 @@ impl<'a> Check<'a> {
     ///
     /// # Panics
     /// The check panics if a reading does not fit an `i64`.
-    pub fn counter<N: TryInto<i64>>(mut self, name: &str, mut read: impl FnMut() -> N + 'a) -> Self {
+    pub fn counter<N: TryInto<i64>>(
+        mut self,
+        name: &str,
+        mut read: impl FnMut() -> N + 'a,
+    ) -> Self {
         let owned_name = name.to_owned();
         let read = move || match read().try_into() {
             Ok(reading) => reading,

@@ -31,11 +31,13 @@ impl Company {
         if isolation::is_child() || !is_test_thread() {
             return Self::default();
         }
-        let arguments: Vec<_> = env::args_os().map(|text| text.to_string_lossy().into_owned()).collect();
+        let arguments: Vec<_> =
+            env::args_os().map(|text| text.to_string_lossy().into_owned()).collect();
         let arguments = format!("{} ", arguments.join(" "));
         let has_flag = |flags: &[&str]| flags.iter().any(|flag| arguments.contains(flag));
         let one_at_a_time = has_flag(&["--test-threads=1 ", "--test-threads 1 "])
-            || !has_flag(&["--test-threads"]) && env::var_os("RUST_TEST_THREADS") == Some("1".into())
+            || !has_flag(&["--test-threads"])
+                && env::var_os("RUST_TEST_THREADS") == Some("1".into())
             || env::var_os("NEXTEST_EXECUTION_MODE") == Some("process-per-test".into());
         Self {
             output_is_captured: !has_flag(&["--nocapture ", "--no-capture "])

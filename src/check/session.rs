@@ -100,7 +100,9 @@ impl<'a> Session<'a> {
         let mut findings = Vec::new();
         for (index, (counter, start)) in meter.counters.iter().enumerate() {
             let resource = &counter.resource;
-            if counter.unit != Unit::Bytes || !matches!(resource, RustHeap | CHeap | Device | Pinned) {
+            if counter.unit != Unit::Bytes
+                || !matches!(resource, RustHeap | CHeap | Device | Pinned)
+            {
                 continue;
             }
             let retained = Some(meter.rule.level(index) - start);

@@ -56,7 +56,8 @@ impl Meter {
 
 fn budget(counter: &Counter, start: i64) -> i64 {
     // A process that already holds many may use half of what is left.
-    let half_of = |limit: i64| if start < limit / 4 { limit / 2 - start } else { (limit - start) / 2 };
+    let half_of =
+        |limit: i64| if start < limit / 4 { limit / 2 - start } else { (limit - start) / 2 };
     match (&counter.resource, counter.unit) {
         (_, Unit::Bytes) => BYTES_BUDGET,
         (Resource::Threads, _) => half_of(os::thread_limit()),

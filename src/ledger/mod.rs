@@ -138,7 +138,9 @@ impl Ledger {
     pub fn unwatched(&self) -> Vec<String> {
         let mut unwatched = Vec::new();
         match &self.c_heap {
-            None => unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into()),
+            None => {
+                unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
+            }
             Some(c_heap) if !c_heap.is_exact() => unwatched.push(
                 "C heap growth under 256 KiB (it is exact under `#[leakgate::test]` with \
                  `Heap::new()`)"
@@ -150,7 +152,8 @@ impl Ledger {
             unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));
         }
         for library in os::loaded_gpu_libraries() {
-            unwatched.push(format!("device memory from `{library}`, which is loaded but not counted"));
+            unwatched
+                .push(format!("device memory from `{library}`, which is loaded but not counted"));
         }
         unwatched
     }

@@ -104,7 +104,8 @@ pub(super) fn add_chunk_freed(bytes: usize) {
 /// The sum over all threads.
 pub(super) fn total(field: Field) -> i64 {
     let tallies = OWNED[..OWNED_EVER_USED.load(Acquire)].iter().chain([&SHARED]);
-    tallies.map(|tally| tally.fields[field as usize].load(Acquire)).fold(0, u64::wrapping_add) as i64
+    tallies.map(|tally| tally.fields[field as usize].load(Acquire)).fold(0, u64::wrapping_add)
+        as i64
 }
 
 /// The bytes and the blocks that are live.

@@ -8,12 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Memory, private};
 
-static BOOKS: Mutex<Books> = Mutex::new(Books {
-    device: Account::new(),
-    pinned: Account::new(),
-    streams: 0,
-    events: 0,
-});
+static BOOKS: Mutex<Books> =
+    Mutex::new(Books { device: Account::new(), pinned: Account::new(), streams: 0, events: 0 });
 
 pub(crate) fn with_books<T>(work: impl FnOnce(&mut Books) -> T) -> T {
     private::unseen(|| work(&mut BOOKS.lock().unwrap_or_else(PoisonError::into_inner)))

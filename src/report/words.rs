@@ -43,7 +43,8 @@ pub(crate) fn quantity(resource: &Resource, bytes: Option<f64>, count: Option<f6
         Resource::Counter(_) => "",
         _ => "block",
     };
-    let parts = [bytes.map(|bytes| counted(bytes, "byte")), count.map(|count| counted(count, noun))];
+    let parts =
+        [bytes.map(|bytes| counted(bytes, "byte")), count.map(|count| counted(count, noun))];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" in ")
 }
 

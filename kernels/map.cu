@@ -1,0 +1,40 @@
+// out = function(a, b), element by element. With no second input, `number` is b.
+
+#include "floats.cuh"
+
+enum Function : u32 { ADD, SUB, MUL, DIV, SUB_FROM, DIV_INTO, EXP, TANH, RELU, GATE };
+
+template <typename F, typename Apply>
+static __device__ void map_with(const Launch& launch, Apply apply) {
+    typedef typename F::Stored Stored;
+    Stored* out = (Stored*)launch.operands[0];
+    const Stored* a = (const Stored*)launch.operands[1];
+    const Stored* b = (const Stored*)launch.operands[2];
+    const typename F::Value number = launch.number;
+    const Plan plan = launch.plan;
+    FOR_EACH_INDEX(index, count_of(plan)) {
+        Offsets at = offsets_at(plan, index);
+        out[at.of[0]] = F::store(apply(F::load(a[at.of[1]]), b ? F::load(b[at.of[2]]) : number));
+    }
+}
+
+template <typename F>
+static __device__ void map_as(const Launch& launch) {
+    typedef typename F::Value V;
+    switch (launch.function) {
+        case ADD: return map_with<F>(launch, [](V a, V b) { return a + b; });
+        case SUB: return map_with<F>(launch, [](V a, V b) { return a - b; });
+        case MUL: return map_with<F>(launch, [](V a, V b) { return a * b; });
+        case DIV: return map_with<F>(launch, [](V a, V b) { return a / b; });
+        case SUB_FROM: return map_with<F>(launch, [](V a, V b) { return b - a; });
+        case DIV_INTO: return map_with<F>(launch, [](V a, V b) { return b / a; });
+        case EXP: return map_with<F>(launch, [](V a, V) { return exp(a); });
+        case TANH: return map_with<F>(launch, [](V a, V) { return tanh(a); });
+        case RELU: return map_with<F>(launch, [](V a, V) { return a < 0 ? V(0) : a; });
+        case GATE: return map_with<F>(launch, [](V a, V b) { return b > 0 ? a : V(0); });
+    }
+}
+
+extern "C" __global__ void leakgate_map(const Launch launch) {
+    WITH_FLOAT_TYPE(launch, map_as)
+}

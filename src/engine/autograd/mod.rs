@@ -1,0 +1,37 @@
+//! Reverse-mode differentiation, to any order.
+//!
+//! No cycle can form. A node owns the nodes before it and plain data, never a tensor, and it has
+//! only a weak link to a leaf. Nothing recurses over a graph.
+
+mod backward;
+mod node;
+mod rule;
+mod variable;
+
+use std::cell::Cell;
+
+pub use backward::BackwardOptions;
+pub(super) use backward::backward;
+pub(super) use node::{Edge, History};
+pub(super) use rule::{Rule, Window};
+pub(super) use variable::Variable;
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+pub(super) fn is_recording() -> bool {
+    RECORDING.get()
+}
+
+/// Runs `work` with no graph being recorded on this thread.
+pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+    let _restore = Restore(RECORDING.replace(false));
+    work()
+}

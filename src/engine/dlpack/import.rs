@@ -1,0 +1,154 @@
+//! Tensors coming in.
+
+use std::cell::RefCell;
+use std::slice;
+
+use super::export::exported_data;
+use super::{Capsule, Managed};
+use crate::dlpack_abi::{self as abi, DLTensor};
+use crate::engine::autograd::Variable;
+use crate::engine::tensor::{Data, Dims, Layout, Storage, check_shape};
+use crate::engine::{DType, Device, Engine, Error, Result, Tensor};
+use crate::sim::kernel::RANK_MAX;
+
+/// Calls another library's deleter when the last tensor on its memory is gone.
+pub(in crate::engine) struct ForeignOwner {
+    managed: Managed,
+    pub read_only: bool,
+}
+
+thread_local! {
+    /// There while this thread is inside a deleter, for those that come due meanwhile.
+    static DUE: RefCell<Option<Vec<Managed>>> = const { RefCell::new(None) };
+}
+
+impl Drop for ForeignOwner {
+    /// A tensor that went back and forth between libraries is a chain of owners, each freed by the
+    /// deleter of the next. The outermost drop works through them, so that none recurses.
+    fn drop(&mut self) {
+        let is_nested = DUE.try_with(|due| match &mut *due.borrow_mut() {
+            Some(waiting) => {
+                waiting.push(self.managed);
+                true
+            }
+            outermost => outermost.replace(Vec::new()).is_some(),
+        });
+        let mut next = (is_nested != Ok(true)).then_some(self.managed);
+        while let Some(managed) = next {
+            // SAFETY: the import took it over, and no tensor uses its data now.
+            unsafe { managed.delete() };
+            let pop = |due: &RefCell<Option<Vec<Managed>>>| {
+                let mut due = due.borrow_mut();
+                due.as_mut()?.pop().or_else(|| due.take().and(None))
+            };
+            next = DUE.try_with(pop).ok().flatten();
+        }
+    }
+}
+
+enum Import {
+    /// This engine's own memory. Sharing the storage keeps its version counter and its block.
+    Own(Data),
+    Foreign {
+        device: Device,
+        dtype: DType,
+        layout: Layout,
+        address: u64,
+        read_only: bool,
+    },
+}
+
+impl Engine {
+    /// Consumes `capsule`, and makes a tensor on its memory. If it is refused, it is not consumed.
+    pub fn from_dlpack(&self, capsule: &Capsule) -> Result<Tensor> {
+        // SAFETY: a capsule that has not been consumed owns a live managed tensor.
+        let (managed, import) = capsule.consume_if(|managed| unsafe { self.inspect(managed) })?;
+        // Nothing can fail from here on, so the deleter runs exactly once.
+        let data = match import {
+            Import::Own(data) => {
+                // SAFETY: it is ours now, and `data` keeps the memory.
+                unsafe { managed.delete() };
+                data
+            }
+            Import::Foreign { device, dtype, layout, address, read_only } => {
+                let (bytes, owner) =
+                    (layout.span() * dtype.size(), ForeignOwner { managed, read_only });
+                Data {
+                    storage: Storage::new(self, device, address, bytes, Some(owner)),
+                    layout,
+                    dtype,
+                }
+            }
+        };
+        Ok(Tensor::from_variable(Variable { data, edge: None }))
+    }
+
+    /// # Safety
+    /// `managed` is live.
+    unsafe fn inspect(&self, managed: Managed) -> Result<Import> {
+        // SAFETY: the caller's promise. Past the version, fields are read only if it is ours.
+        let (tensor, read_only) = unsafe {
+            if let Some(data) = exported_data(managed).filter(|data| data.engine().is(self)) {
+                return Ok(Import::Own(data));
+            }
+            match managed {
+                Managed::Legacy(raw) => (raw.as_ref().dl_tensor, false),
+                Managed::Versioned(raw) => {
+                    let major = (*raw.as_ptr()).version.major;
+                    if major != abi::VERSION.major {
+                        return Err(refusal(format!("DLPack {major} is not supported")));
+                    }
+                    (raw.as_ref().dl_tensor, raw.as_ref().flags & abi::FLAG_READ_ONLY != 0)
+                }
+            }
+        };
+        let device = match (tensor.device.device_type, usize::try_from(tensor.device.device_id)) {
+            // Pinned memory from elsewhere is not known to our driver, so it is plain host memory.
+            (abi::DEVICE_CPU | abi::DEVICE_CUDA_HOST, _) => Device::Cpu,
+            (abi::DEVICE_CUDA, Ok(index)) => self.gpu(index).map(|_| Device::Cuda(index))?,
+            _ => return Err(refusal(format!("{:?} is not supported", tensor.device))),
+        };
+        let (dtype, _) = super::data_types()
+            .find(|&(_, theirs)| theirs == tensor.dtype)
+            .ok_or_else(|| refusal(format!("{:?} is not supported", tensor.dtype)))?;
+        // SAFETY: the caller's promise.
+        let layout = unsafe { layout_of(&tensor) }?;
+        let address = (tensor.data as u64).wrapping_add(tensor.byte_offset);
+        if layout.count() > 0
+            && (tensor.data.is_null() || !address.is_multiple_of(dtype.size() as u64))
+        {
+            return Err(refusal("the data pointer is null or misaligned"));
+        }
+        Ok(Import::Foreign { device, dtype, layout, address, read_only })
+    }
+}
+
+/// # Safety
+/// The shape and the strides are null, or hold `ndim` numbers.
+unsafe fn layout_of(tensor: &DLTensor) -> Result<Layout> {
+    let rank = usize::try_from(tensor.ndim).ok().filter(|&rank| rank <= RANK_MAX);
+    let rank =
+        rank.ok_or_else(|| refusal(format!("{} dimensions are not supported", tensor.ndim)))?;
+    let read = |numbers: *mut i64| -> Result<Option<Dims>> {
+        if rank == 0 || numbers.is_null() {
+            return Ok((rank == 0).then(Dims::new));
+        }
+        // SAFETY: the caller's promise.
+        let numbers = unsafe { slice::from_raw_parts(numbers, rank) }.iter();
+        let dims: Option<Dims> = numbers.map(|&number| usize::try_from(number).ok()).collect();
+        dims.map(Some).ok_or_else(|| refusal("negative sizes and strides are not supported"))
+    };
+    let shape = read(tensor.shape)?.ok_or_else(|| refusal("the shape is null"))?;
+    check_shape("from_dlpack", &shape)?;
+    // Before DLPack 1.2, null strides meant row-major.
+    let Some(strides) = read(tensor.strides)? else { return Ok(Layout::contiguous(&shape)) };
+    let mut steps = shape.iter().zip(&strides);
+    let reach = steps
+        .try_fold(1_usize, |reach, (&size, &stride)| reach.checked_add(size.checked_mul(stride)?));
+    check_shape("from_dlpack", &[reach.unwrap_or(usize::MAX)])?;
+    Ok(Layout { shape, strides, offset: 0 })
+}
+
+fn refusal(reason: impl Into<String>) -> Error {
+    Error::invalid("from_dlpack", reason)
+}

@@ -1,0 +1,49 @@
+//! The engine's errors. None holds a tensor, so keeping one keeps no memory.
+
+use super::{DType, Device};
+use crate::sim::DriverError;
+
+/// The result of an engine operation.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why an operation failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what it is")]
+pub enum Error {
+    #[error("`{op}` cannot combine the shapes {left:?} and {right:?}")]
+    Shapes { op: &'static str, left: Vec<usize>, right: Vec<usize> },
+    #[error("`{op}` got tensors on {left} and {right}")]
+    Devices { op: &'static str, left: Device, right: Device },
+    #[error("`{op}` got tensors of {left} and {right}")]
+    DTypes { op: &'static str, left: DType, right: DType },
+    #[error("`{op}`: {reason}")]
+    Invalid { op: &'static str, reason: String },
+    #[error("there is no device {0}")]
+    NoDevice(Device),
+    #[error("{device} is out of memory: {bytes} bytes were asked for")]
+    OutOfMemory { device: Device, bytes: usize },
+    #[error("the driver failed with error {code} ({name})")]
+    Driver { code: i32, name: String },
+}
+
+impl Error {
+    pub(super) fn invalid(op: &'static str, reason: impl Into<String>) -> Self {
+        Self::Invalid { op, reason: reason.into() }
+    }
+
+    pub(super) fn shapes(op: &'static str, left: &[usize], right: &[usize]) -> Self {
+        Self::Shapes { op, left: left.to_vec(), right: right.to_vec() }
+    }
+
+    pub(super) fn driver(error: DriverError) -> Self {
+        Self::Driver { code: error as i32, name: format!("{error:?}") }
+    }
+
+    pub(super) fn allocating(error: DriverError, device: Device, bytes: usize) -> Self {
+        match error {
+            DriverError::OutOfMemory => Self::OutOfMemory { device, bytes },
+            other => Self::driver(other),
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! A data loader: worker threads, bounded prefetch and a pinning thread.
+
+mod queue;
+mod workers;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+pub(super) use queue::Activity;
+use queue::Queue;
+use workers::{Job, Workers};
+
+use super::{Engine, Result, Tensor, lock};
+
+type Batch = Vec<Tensor>;
+
+/// How a [`Loader`] makes its batches.
+#[derive(Clone, Copy, Debug)]
+pub struct LoaderOptions {
+    workers: usize,
+    prefetch: usize,
+    pin_memory: bool,
+    persistent: bool,
+}
+
+impl Default for LoaderOptions {
+    fn default() -> Self {
+        Self { workers: 0, prefetch: 2, pin_memory: false, persistent: false }
+    }
+}
+
+impl LoaderOptions {
+    /// How many threads make batches. With none, the default, `next` makes each one itself.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// How many batches each worker keeps ready: two by default, and at least one.
+    pub fn prefetch(self, prefetch: usize) -> Self {
+        Self { prefetch: prefetch.max(1), ..self }
+    }
+
+    /// Moves batches to pinned memory, on a thread of its own if there are workers.
+    pub fn pin_memory(self, pin_memory: bool) -> Self {
+        Self { pin_memory, ..self }
+    }
+
+    /// Keeps the threads from one epoch to the next.
+    pub fn persistent(self, persistent: bool) -> Self {
+        Self { persistent, ..self }
+    }
+
+    fn ahead(&self) -> usize {
+        self.workers.saturating_mul(self.prefetch)
+    }
+}
+
+/// Makes numbered batches, in order, for any number of epochs.
+pub struct Loader {
+    source: Arc<Source>,
+    persistent_workers: Mutex<Option<Arc<Workers>>>,
+}
+
+struct Source {
+    engine: Engine,
+    batches: usize,
+    options: LoaderOptions,
+    make: Box<dyn Fn(usize) -> Result<Batch> + Send + Sync>,
+}
+
+impl Loader {
+    /// A loader of `batches` batches. `make` is given the number of one, and returns its tensors.
+    pub fn new(
+        engine: &Engine,
+        batches: usize,
+        options: LoaderOptions,
+        make: impl Fn(usize) -> Result<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> Self {
+        let source = Source { engine: engine.clone(), batches, options, make: Box::new(make) };
+        Self { source: Arc::new(source), persistent_workers: Mutex::default() }
+    }
+
+    /// Starts an epoch. The iterator does not need the loader to stay alive.
+    pub fn iter(&self) -> Result<Batches> {
+        let source = &self.source;
+        let workers = match &mut *lock(&self.persistent_workers) {
+            _ if source.options.workers == 0 => None,
+            Some(running) => Some(running.clone()),
+            unused if source.options.persistent => {
+                Some(unused.insert(Workers::start(source)?).clone())
+            }
+            _ => Some(Workers::start(source)?),
+        };
+        let mut batches =
+            Batches { source: source.clone(), ordered: 0, replies: VecDeque::new(), workers };
+        batches.order_ahead();
+        Ok(batches)
+    }
+}
+
+/// One epoch of a [`Loader`]. It keeps its threads until it is dropped or has passed its end.
+pub struct Batches {
+    source: Arc<Source>,
+    ordered: usize,
+    replies: VecDeque<Arc<Queue<Result<Batch>>>>,
+    workers: Option<Arc<Workers>>,
+}
+
+impl Batches {
+    fn order_ahead(&mut self) {
+        let Some(workers) = &self.workers else { return };
+        while self.replies.len() < self.source.options.ahead() && self.ordered < self.source.batches
+        {
+            let (reply, busy) = (Queue::new(1), self.source.engine.0.activity.begin());
+            self.replies.push_back(reply.clone());
+            workers.jobs.push(Job { index: self.ordered, reply, _busy: busy });
+            self.ordered += 1;
+        }
+    }
+}
+
+impl Iterator for Batches {
+    type Item = Result<Vec<Tensor>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if let Some(reply) = self.replies.pop_front() {
+            let batch = reply.pop();
+            self.order_ahead();
+            return batch;
+        }
+        if self.ordered == self.source.batches {
+            self.workers = None;
+            return None;
+        }
+        self.ordered += 1;
+        let batch = (self.source.make)(self.ordered - 1);
+        Some(if self.source.options.pin_memory { batch.and_then(workers::pin) } else { batch })
+    }
+}
+
+impl Drop for Batches {
+    fn drop(&mut self) {
+        self.replies.iter().for_each(|reply| reply.close());
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loader").field("batches", &self.source.batches).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Batches {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let left = self.source.batches - self.ordered + self.replies.len();
+        f.debug_struct("Batches").field("left", &left).finish_non_exhaustive()
+    }
+}

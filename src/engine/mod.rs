@@ -1,0 +1,47 @@
+//! The embedded tensor engine: the subject that the gate replays programs on, and that real bugs
+//! can be planted in.
+//!
+//! Names follow PyTorch's. Devices are simulated.
+//!
+//! ```
+//! use leakgate::engine::{Device, Engine, no_grad};
+//!
+//! let engine = Engine::new();
+//! let x = engine.randn(&[8, 4], Device::Cuda(0))?;
+//! let weights = engine.randn(&[4, 1], Device::Cuda(0))?.requiring_grad()?;
+//!
+//! let y = x.matmul(&weights)?;
+//! y.mul(&y)?.mean()?.backward()?;
+//! let gradient = weights.grad().expect("the loss depends on the weights");
+//! no_grad(|| weights.add_(&gradient.mul(-0.1)?))?;
+//! weights.zero_grad();
+//! # Ok::<(), leakgate::engine::Error>(())
+//! ```
+
+mod alloc;
+mod autograd;
+mod device;
+mod dlpack;
+mod error;
+mod loader;
+mod parallel;
+pub(crate) mod planted;
+mod runtime;
+mod tensor;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use alloc::{MemoryStats, PinnedStats, PoolStats, Stat};
+pub use autograd::{BackwardOptions, no_grad};
+pub use device::{Device, Stream};
+pub use dlpack::{Capsule, Managed};
+pub use error::{Error, Result};
+pub use loader::{Batches, Loader, LoaderOptions};
+pub use parallel::{Nested, broadcast, gather, scatter};
+pub use runtime::{Engine, EngineOptions};
+pub use tensor::{DType, Element, Operand, Tensor, TensorOptions};
+
+/// A panic elsewhere must not turn every later drop into a second one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

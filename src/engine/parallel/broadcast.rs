@@ -1,0 +1,25 @@
+//! One tensor on every device.
+
+use crate::engine::autograd::Rule;
+use crate::engine::tensor::Data;
+use crate::engine::{Device, Result, Tensor};
+
+/// `tensor` on each of `devices`: itself where it is, and a copy elsewhere. Gradients flow back.
+pub fn broadcast(tensor: &Tensor, devices: &[Device]) -> Result<Vec<Tensor>> {
+    let Device::Cuda(source) = tensor.device() else {
+        return devices.iter().map(|&device| tensor.to(device)).collect();
+    };
+    let engine = tensor.data().engine();
+    let (input, side_stream) = (tensor.data().contiguous()?, engine.gpu(source)?.side_stream);
+    let send = |&device: &Device| {
+        if device == tensor.device() || !matches!(device, Device::Cuda(_)) {
+            return tensor.to(device);
+        }
+        let output = Data::allocate(engine, device, input.dtype, input.shape())?;
+        input.copy_to_peer(&output, side_stream)?;
+        input.storage.record_stream(side_stream)?;
+        output.storage.record_stream(side_stream)?;
+        Ok(Tensor::from_variable(tensor.variable().derive(output, Rule::transfer_from)))
+    };
+    devices.iter().map(send).collect()
+}

@@ -1,0 +1,187 @@
+//! The state that an engine's tensors share: the driver, the allocators and the streams.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::alloc::{DeviceAllocator, PinnedAllocator};
+use super::device::{Driver, PlanCache};
+use super::loader::Activity;
+use super::planted::Bug;
+use super::{Device, Error, MemoryStats, PinnedStats, Result, lock};
+use crate::sim::{Gpu, StreamId};
+
+/// A cheap handle to an engine. Tensors of different engines cannot be combined.
+#[derive(Clone)]
+pub struct Engine(pub(super) Arc<Runtime>);
+
+/// How an engine is set up.
+#[derive(Clone, Debug)]
+pub struct EngineOptions {
+    devices: usize,
+    capacity: usize,
+    seed: u64,
+    planted: Option<Bug>,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        let capacity = usize::try_from(16_u64 << 30).unwrap_or(usize::MAX);
+        Self { devices: 2, capacity, seed: 0, planted: None }
+    }
+}
+
+impl EngineOptions {
+    /// How many devices are simulated. Two by default.
+    pub fn devices(self, devices: usize) -> Self {
+        Self { devices, ..self }
+    }
+
+    /// The bytes that each device has. 16 GiB by default.
+    pub fn capacity(self, capacity: usize) -> Self {
+        Self { capacity, ..self }
+    }
+
+    /// Decides the random numbers, and the order in which unordered streams run.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    pub(crate) fn plant(self, planted: Option<Bug>) -> Self {
+        Self { planted, ..self }
+    }
+}
+
+pub(super) struct Runtime {
+    pub driver: Arc<dyn Driver>,
+    pub gpus: Vec<GpuState>,
+    pub pinned: Mutex<PinnedAllocator>,
+    pub plans: PlanCache,
+    pub activity: Arc<Activity>,
+    pub planted: Option<Bug>,
+    random: AtomicU64,
+}
+
+pub(super) struct GpuState {
+    pub allocator: Mutex<DeviceAllocator>,
+    pub default_stream: StreamId,
+    /// Collectives run here, beside the work of the default stream.
+    pub side_stream: StreamId,
+}
+
+impl Engine {
+    /// An engine with two simulated devices of 16 GiB.
+    pub fn new() -> Self {
+        Self::with_options(&EngineOptions::default())
+    }
+
+    /// An engine that is set up as `options` say.
+    pub fn with_options(options: &EngineOptions) -> Self {
+        let driver: Arc<dyn Driver> =
+            Arc::new(Gpu::new(options.devices, options.capacity, options.seed));
+        let stream = |device| driver.create_stream(device).expect("the simulator has this device");
+        let gpu = |device| GpuState {
+            allocator: Mutex::new(DeviceAllocator::new(driver.clone(), device, options.planted)),
+            default_stream: stream(device),
+            side_stream: stream(device),
+        };
+        Self(Arc::new(Runtime {
+            gpus: (0..options.devices).map(gpu).collect(),
+            pinned: Mutex::new(PinnedAllocator::new(driver.clone())),
+            plans: PlanCache::new(),
+            activity: Arc::default(),
+            planted: options.planted,
+            random: AtomicU64::new(options.seed),
+            driver,
+        }))
+    }
+
+    /// How many GPUs there are.
+    pub fn device_count(&self) -> usize {
+        self.0.gpus.len()
+    }
+
+    /// Waits for the work on every stream.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.driver.synchronize_all().map_err(Error::driver)
+    }
+
+    /// Waits until loader threads and streams are idle, and completes the frees that waited for
+    /// them. Unlike [`Self::synchronize`] it orders nothing between streams.
+    pub fn settle(&self) -> Result<()> {
+        self.wait_for_threads();
+        self.0.driver.let_streams_run().map_err(Error::driver)?;
+        self.0.gpus.iter().try_for_each(|gpu| lock(&gpu.allocator).poll())?;
+        lock(&self.0.pinned).poll()
+    }
+
+    pub(crate) fn wait_for_threads(&self) {
+        self.0.activity.wait_until_idle();
+    }
+
+    /// Gives the driver back all device and pinned memory that is cached and not in use.
+    pub fn empty_cache(&self) -> Result<()> {
+        self.0.gpus.iter().try_for_each(|gpu| lock(&gpu.allocator).empty_cache())?;
+        lock(&self.0.pinned).empty_cache()
+    }
+
+    /// The statistics of the caching allocator of GPU number `device`.
+    pub fn memory_stats(&self, device: usize) -> Result<MemoryStats> {
+        Ok(lock(&self.gpu(device)?.allocator).stats())
+    }
+
+    /// The statistics of the pinned allocator.
+    pub fn pinned_stats(&self) -> PinnedStats {
+        lock(&self.0.pinned).stats()
+    }
+
+    /// The first misuse that the simulated GPU has seen, such as a race between streams.
+    pub fn device_fault(&self) -> Option<String> {
+        self.0.driver.first_fault().map(|fault| fault.to_string())
+    }
+
+    pub(super) fn gpu(&self, device: usize) -> Result<&GpuState> {
+        self.0.gpus.get(device).ok_or(Error::NoDevice(Device::Cuda(device)))
+    }
+
+    pub(super) fn has(&self, bug: Bug) -> bool {
+        self.0.planted == Some(bug)
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The next output of SplitMix64.
+    pub(super) fn next_seed(&self) -> u64 {
+        const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+        let bits = self.0.random.fetch_add(STEP, Relaxed).wrapping_add(STEP);
+        let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ (bits >> 31)
+    }
+}
+
+impl Default for Engine {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").field("devices", &self.device_count()).finish_non_exhaustive()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // A drop has nobody to tell if the driver has failed.
+        for gpu in &self.gpus {
+            let _ = lock(&gpu.allocator).empty_cache();
+            let _ = self.driver.destroy_stream(gpu.default_stream);
+            let _ = self.driver.destroy_stream(gpu.side_stream);
+        }
+        let _ = lock(&self.pinned).empty_cache();
+    }
+}

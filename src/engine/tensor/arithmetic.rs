@@ -1,0 +1,121 @@
+//! Arithmetic that makes new tensors.
+
+use super::{Layout, Tensor};
+use crate::engine::{Error, Result};
+use crate::sim::kernel::Function;
+
+/// The other side of an operation: a `&Tensor`, which broadcasts, or an `f64`.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a> {
+    /// A tensor of the same type, on the same device.
+    Tensor(&'a Tensor),
+    /// One number for every element.
+    Number(f64),
+}
+
+impl<'a> From<&'a Tensor> for Operand<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+impl From<f64> for Operand<'_> {
+    fn from(number: f64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl Tensor {
+    fn map(&self, op: &'static str, function: Function, other: Operand) -> Result<Self> {
+        self.data().check_float(op)?;
+        let result = match other {
+            Operand::Number(number) => self.variable().with_number(function, number),
+            Operand::Tensor(other) => {
+                self.data().check_alike(op, other.data())?;
+                let shape = super::broadcast_shape(op, self.shape(), other.shape())?;
+                self.variable().expand(&shape).combine(function, other.variable().expand(&shape))
+            }
+        };
+        result.map(Self::from_variable)
+    }
+
+    /// `self + other`
+    pub fn add<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Self> {
+        self.map("add", Function::Add, other.into())
+    }
+
+    /// `self - other`
+    pub fn sub<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Self> {
+        self.map("sub", Function::Sub, other.into())
+    }
+
+    /// `self * other`, element by element.
+    pub fn mul<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Self> {
+        self.map("mul", Function::Mul, other.into())
+    }
+
+    /// `self / other`, element by element.
+    pub fn div<'a>(&self, other: impl Into<Operand<'a>>) -> Result<Self> {
+        self.map("div", Function::Div, other.into())
+    }
+
+    /// `number - self`
+    pub fn rsub(&self, number: f64) -> Result<Self> {
+        self.map("sub", Function::SubFrom, number.into())
+    }
+
+    /// `number / self`
+    pub fn rdiv(&self, number: f64) -> Result<Self> {
+        self.map("div", Function::DivInto, number.into())
+    }
+
+    /// e to the power of each element.
+    pub fn exp(&self) -> Result<Self> {
+        self.map("exp", Function::Exp, 0.0.into())
+    }
+
+    /// The hyperbolic tangent of each element.
+    pub fn tanh(&self) -> Result<Self> {
+        self.map("tanh", Function::Tanh, 0.0.into())
+    }
+
+    /// Each element, or zero where it is negative.
+    pub fn relu(&self) -> Result<Self> {
+        self.map("relu", Function::Relu, 0.0.into())
+    }
+
+    /// The sum of all elements, with no dimensions.
+    pub fn sum(&self) -> Result<Self> {
+        self.data().check_float("sum")?;
+        self.variable().sum_to(&[], 1.0).map(Self::from_variable)
+    }
+
+    /// The mean of all elements, with no dimensions.
+    pub fn mean(&self) -> Result<Self> {
+        self.data().check_float("mean")?;
+        let scale = 1.0 / self.data().layout.count() as f64;
+        self.variable().sum_to(&[], scale).map(Self::from_variable)
+    }
+
+    /// The product of two matrices. A vector counts as a row on the left and a column on the right.
+    pub fn matmul(&self, other: &Self) -> Result<Self> {
+        self.data().check_float("matmul")?;
+        self.data().check_alike("matmul", other.data())?;
+        let (left, right) = (self.shape(), other.shape());
+        if !(1..=2).contains(&left.len())
+            || !(1..=2).contains(&right.len())
+            || left.last() != right.first()
+        {
+            return Err(Error::shapes("matmul", left, right));
+        }
+        let as_matrix = |tensor: &Self, new_dim| match tensor.shape() {
+            [_] => tensor.view(tensor.data().layout.unsqueezed(new_dim)).variable(),
+            _ => tensor.variable(),
+        };
+        let product = as_matrix(self, 0).matmul(as_matrix(other, 1))?;
+        let shape = [&left[..left.len() - 1], &right[1..]].concat();
+        let product =
+            if shape.len() == 2 { product } else { product.relabel(Layout::contiguous(&shape)) };
+        Ok(Self::from_variable(product))
+    }
+}
