@@ -36,7 +36,7 @@ impl Tensor {
     /// Exports this tensor's memory as a `DLManagedTensorVersioned`.
     pub fn to_dlpack(&self) -> Capsule {
         self.export(|dl_tensor, manager_ctx| {
-            let flags = if self.data().storage.is_read_only() { abi::FLAG_READ_ONLY } else { 0 };
+            let flags = flags_of(self.data());
             let (version, deleter) = (abi::VERSION, Some(DELETE_VERSIONED));
             let managed =
                 DLManagedTensorVersioned { version, manager_ctx, deleter, flags, dl_tensor };
@@ -60,27 +60,8 @@ impl Tensor {
 
     fn export(&self, manage: impl FnOnce(DLTensor, *mut c_void) -> Managed) -> Capsule {
         let data = self.data();
-        let (device_type, device_id) = match data.device() {
-            Device::Cpu => (abi::DEVICE_CPU, 0),
-            Device::Pinned => (abi::DEVICE_CUDA_HOST, 0),
-            Device::Cuda(index) => (abi::DEVICE_CUDA, index as i32),
-        };
-        let (_, dtype) = super::data_types()
-            .find(|&(ours, _)| ours == data.dtype)
-            .expect("every type is listed");
-        let rank = data.shape().len();
-        let dims = data.shape().iter().chain(&data.layout.strides).map(|&dim| dim as i64).collect();
-        let mut context = Context { data: data.clone(), dims };
-        let shape = context.dims.as_mut_ptr();
-        let tensor = DLTensor {
-            data: ptr::with_exposed_provenance_mut(data.addresses().start as usize),
-            device: DLDevice { device_type, device_id },
-            ndim: rank as i32,
-            dtype,
-            shape,
-            strides: shape.wrapping_add(rank),
-            byte_offset: 0,
-        };
+        let mut context = Context { data: data.clone(), dims: dims_of(data).collect() };
+        let tensor = describe(data, context.dims.as_mut_ptr());
         let managed = manage(tensor, Box::into_raw(Box::new(context)).cast());
         // SAFETY: it is new, and its context keeps the memory alive.
         let mut capsule = unsafe { Capsule::from_raw(managed) };
@@ -91,19 +72,66 @@ impl Tensor {
     }
 }
 
-/// The data behind `managed`, if this file exported it.
+fn flags_of(data: &Data) -> u64 {
+    if data.storage.is_read_only() { abi::FLAG_READ_ONLY } else { 0 }
+}
+
+fn dims_of(data: &Data) -> impl Iterator<Item = i64> {
+    data.shape().iter().chain(&data.layout.strides).map(|&dim| dim as i64)
+}
+
+fn describe(data: &Data, dims: *mut i64) -> DLTensor {
+    let (device_type, device_id) = match data.device() {
+        Device::Cpu => (abi::DEVICE_CPU, 0),
+        Device::Pinned => (abi::DEVICE_CUDA_HOST, 0),
+        Device::Cuda(index) => (abi::DEVICE_CUDA, index as i32),
+    };
+    let (_, dtype) =
+        super::data_types().find(|&(ours, _)| ours == data.dtype).expect("every type is listed");
+    let rank = data.shape().len();
+    DLTensor {
+        data: ptr::with_exposed_provenance_mut(data.addresses().start as usize),
+        device: DLDevice { device_type, device_id },
+        ndim: rank as i32,
+        dtype,
+        shape: dims,
+        strides: dims.wrapping_add(rank),
+        byte_offset: 0,
+    }
+}
+
+impl Context {
+    fn is_described_by(&self, tensor: &DLTensor, flags: u64) -> bool {
+        let fields = |&DLTensor { data, device, ndim, dtype, shape, strides, byte_offset }: &_| {
+            (data, device, ndim, dtype, shape, strides, byte_offset)
+        };
+        fields(tensor) == fields(&describe(&self.data, self.dims.as_ptr().cast_mut()))
+            && self.dims.iter().copied().eq(dims_of(&self.data))
+            && flags == flags_of(&self.data)
+    }
+}
+
+/// The data behind `managed`, if this file exported it. An owner on the way may have edited the
+/// struct, and it then describes some other tensor.
 ///
 /// # Safety
-/// `managed` is live.
+/// `managed` is live, and of our major version.
 pub(super) unsafe fn exported_data(managed: Managed) -> Option<Data> {
-    // SAFETY: these fields have the same place in every version, and our deleter means our context.
-    unsafe {
-        let context = match managed {
-            Managed::Legacy(raw) => ptr::fn_addr_eq((*raw.as_ptr()).deleter?, DELETE_LEGACY)
-                .then(|| (*raw.as_ptr()).manager_ctx),
-            Managed::Versioned(raw) => ptr::fn_addr_eq((*raw.as_ptr()).deleter?, DELETE_VERSIONED)
-                .then(|| (*raw.as_ptr()).manager_ctx),
-        };
-        Some((*context?.cast::<Context>()).data.clone())
-    }
+    // SAFETY: the caller's promise.
+    let (is_ours, context, tensor, flags) = unsafe {
+        match managed {
+            Managed::Legacy(raw) => {
+                let DLManagedTensor { dl_tensor, manager_ctx, deleter } = *raw.as_ptr();
+                (ptr::fn_addr_eq(deleter?, DELETE_LEGACY), manager_ctx, dl_tensor, 0)
+            }
+            Managed::Versioned(raw) => {
+                let DLManagedTensorVersioned { manager_ctx, deleter, flags, dl_tensor, .. } =
+                    *raw.as_ptr();
+                (ptr::fn_addr_eq(deleter?, DELETE_VERSIONED), manager_ctx, dl_tensor, flags)
+            }
+        }
+    };
+    // SAFETY: our deleter means our context.
+    let context = is_ours.then(|| unsafe { &*context.cast::<Context>() })?;
+    context.is_described_by(&tensor, flags).then(|| context.data.clone())
 }

@@ -88,9 +88,6 @@ impl Engine {
     unsafe fn inspect(&self, managed: Managed) -> Result<Import> {
         // SAFETY: the caller's promise. Past the version, fields are read only if it is ours.
         let (tensor, read_only) = unsafe {
-            if let Some(data) = exported_data(managed).filter(|data| data.engine().is(self)) {
-                return Ok(Import::Own(data));
-            }
             match managed {
                 Managed::Legacy(raw) => (raw.as_ref().dl_tensor, false),
                 Managed::Versioned(raw) => {
@@ -102,6 +99,11 @@ impl Engine {
                 }
             }
         };
+        // SAFETY: the caller's promise, and the version has been checked.
+        if let Some(data) = unsafe { exported_data(managed) }.filter(|data| data.engine().is(self))
+        {
+            return Ok(Import::Own(data));
+        }
         let device = match (tensor.device.device_type, usize::try_from(tensor.device.device_id)) {
             // Pinned memory from elsewhere is not known to our driver, so it is plain host memory.
             (abi::DEVICE_CPU | abi::DEVICE_CUDA_HOST, _) => Device::Cpu,
@@ -118,6 +120,11 @@ impl Engine {
             && (tensor.data.is_null() || !address.is_multiple_of(dtype.size() as u64))
         {
             return Err(refusal("the data pointer is null or misaligned"));
+        }
+        let start = (tensor.data as u64).checked_add(tensor.byte_offset);
+        let end = start.and_then(|start| start.checked_add((layout.span() * dtype.size()) as u64));
+        if end.is_none_or(|end| usize::try_from(end).is_err()) {
+            return Err(refusal("the data reaches past the end of the address space"));
         }
         Ok(Import::Foreign { device, dtype, layout, address, read_only })
     }
@@ -145,7 +152,8 @@ unsafe fn layout_of(tensor: &DLTensor) -> Result<Layout> {
     let mut steps = shape.iter().zip(&strides);
     let reach = steps
         .try_fold(1_usize, |reach, (&size, &stride)| reach.checked_add(size.checked_mul(stride)?));
-    check_shape("from_dlpack", &[reach.unwrap_or(usize::MAX)])?;
+    check_shape("from_dlpack", &[reach.unwrap_or(usize::MAX)])
+        .map_err(|_| refusal(format!("the strides {strides:?} are too large")))?;
     Ok(Layout { shape, strides, offset: 0 })
 }
 
