@@ -60,8 +60,10 @@ impl Engine {
         device: Device,
     ) -> Result<Tensor> {
         let on_cpu = self.create("tensor", shape, (Device::Cpu, T::DTYPE).into(), |data| {
-            if data.layout.count() != values.len() {
-                return Err(Error::shapes("tensor", &[values.len()], shape));
+            let (count, given) = (data.layout.count(), values.len());
+            if count != given {
+                let reason = format!("the shape {shape:?} takes {count} values, and got {given}");
+                return Err(Error::invalid("tensor", reason));
             }
             if !values.is_empty() {
                 // SAFETY: the new block has room for exactly these values, and is aligned for them.

@@ -107,7 +107,8 @@ impl Tensor {
     /// The elements in row-major order. It waits for the current stream.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         if T::DTYPE != self.dtype() {
-            return Err(Error::DTypes { op: "to_vec", left: self.dtype(), right: T::DTYPE });
+            let reason = format!("the tensor holds {}, not {}", self.dtype(), T::DTYPE);
+            return Err(Error::invalid("to_vec", reason));
         }
         let copy = self.data().transfer(Device::Cpu, false)?.storage;
         if copy.bytes == 0 {
