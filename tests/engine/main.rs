@@ -3,8 +3,19 @@
 mod differences;
 mod inputs;
 
+mod autograd;
 mod compositions;
+mod depth;
+mod dlpack;
+mod foreign;
 mod gradients;
+mod halves;
+mod loader;
+mod memory;
+mod parallel;
+mod random;
+mod refusals;
+mod streams;
 mod values;
 
 #[global_allocator]
