@@ -60,7 +60,7 @@ impl Window {
         Self { from: self.to.clone(), to: self.from.clone(), span: self.span }
     }
 
-    pub fn from_fills_span(&self) -> bool {
+    pub fn source_fills_span(&self) -> bool {
         self.from.count() == self.span
     }
 }

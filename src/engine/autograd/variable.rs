@@ -123,7 +123,7 @@ impl Variable {
     /// Lays this out as `window.from` in memory that is otherwise zero, and reads `window.to`.
     pub fn restride(self, window: Window) -> Result<Self> {
         let is_laid_out =
-            window.from_fills_span() && self.data.layout.strides == window.from.strides;
+            window.source_fills_span() && self.data.layout.strides == window.from.strides;
         let data = match is_laid_out {
             true => self.data.view(window.to.at(self.data.layout.offset + window.to.offset)),
             false => self.lay_out(&window)?.view(window.to.clone()),
@@ -144,7 +144,7 @@ impl Variable {
 
     fn lay_out(&self, window: &Window) -> Result<Data> {
         let memory = self.data.allocate_result(&[window.span])?;
-        if !window.from_fills_span() {
+        if !window.source_fills_span() {
             memory.fill(0.0)?;
         }
         memory.view(window.from.clone()).copy_from(&self.data)?;
