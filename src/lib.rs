@@ -43,10 +43,16 @@ mod steady;
 mod ledger;
 
 #[cfg(feature = "full")]
+mod program;
+
+#[cfg(feature = "full")]
 mod sim;
 
 #[cfg(feature = "full")]
 pub mod engine;
+
+#[cfg(feature = "full")]
+mod model;
 
 mod report;
 

@@ -1,0 +1,66 @@
+//! Loaders and their iterators.
+
+use super::layout::Layout;
+use super::store::{History, Object};
+use super::{Invalid, Model, Result};
+use crate::program::{DType, Device, Dims, Handle, Value, limits};
+
+#[derive(Clone)]
+pub(super) struct Loader {
+    /// Where its batches end up.
+    pub device: Device,
+    shape: Dims,
+    batches: usize,
+    /// How many batches its threads keep ready.
+    ahead: usize,
+}
+
+impl Loader {
+    pub fn prefetched_bytes(&self) -> u64 {
+        let elements: usize = self.shape.iter().product();
+        self.batches.min(self.ahead) as u64 * elements as u64 * DType::F32.bytes()
+    }
+}
+
+impl Model {
+    pub(super) fn loader(&mut self, arguments: &[Value]) -> Result<Value> {
+        let [shape, batches, workers, prefetch, pin_memory, _persistent] = arguments else {
+            unreachable!("`loader` got other arguments than the table gives it");
+        };
+        for (name, value, limit) in
+            [("workers", workers, limits::WORKERS), ("prefetch", prefetch, limits::PREFETCH)]
+        {
+            if value.size() > limit {
+                return Err(Invalid::Misuse(format!("`{name}` is over the limit of {limit}")));
+            }
+        }
+        Ok(self.hand_out(Object::Loader(Loader {
+            device: if pin_memory.flag() { Device::Pinned } else { Device::Cpu },
+            shape: Layout::dense(&shape.shape(), DType::F32)?.shape,
+            batches: batches.size(),
+            ahead: workers.size() * prefetch.size().max(1),
+        })))
+    }
+
+    pub(super) fn iterate(&mut self, loader: Handle) -> Value {
+        let Object::Loader(loader) = &self.store.objects[loader.id] else {
+            unreachable!("the table of operations asks for a loader");
+        };
+        let epoch = loader.clone();
+        self.store.bytes += epoch.prefetched_bytes();
+        self.work += epoch.prefetched_bytes();
+        self.hand_out(Object::Iterator(epoch))
+    }
+
+    pub(super) fn next_batch(&mut self, iterator: Handle) -> Result<Value> {
+        let Object::Iterator(epoch) = &mut self.store.objects[iterator.id] else {
+            unreachable!("the table of operations asks for an iterator");
+        };
+        let Some(left) = epoch.batches.checked_sub(1) else { return Ok(Value::None) };
+        epoch.batches = left;
+        let Loader { shape, device, .. } = epoch.clone();
+        let data = self.store.new_data(&shape, device, DType::F32)?;
+        let batch = self.store.new_tensor(data, History::Constant);
+        Ok(self.hand_out(Object::Tensor(batch)))
+    }
+}

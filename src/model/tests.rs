@@ -1,0 +1,116 @@
+use super::*;
+use crate::program::{Machine, Variables, parse, walk};
+
+/// Notes the live bytes at each `settle()`.
+#[derive(Default)]
+struct Scales {
+    model: Model,
+    bytes: Vec<u64>,
+}
+
+impl Machine for Scales {
+    fn call(&mut self, step: &Step, site: Site) -> std::result::Result<Value, Halt> {
+        if step.op == Op::Settle {
+            self.model.sweep();
+            self.bytes.push(self.model.weight().bytes);
+        }
+        self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))
+    }
+
+    fn release(&mut self, handle: Handle, _: Site) -> std::result::Result<(), Halt> {
+        self.model.release(handle);
+        Ok(())
+    }
+
+    fn end_statement(&mut self, _: Site) -> std::result::Result<(), Halt> {
+        Ok(())
+    }
+
+    fn wants_pass(&mut self, _: usize, _: Site, _: Variables) -> std::result::Result<bool, Halt> {
+        Ok(false)
+    }
+}
+
+/// `w` is a leaf of 40 bytes.
+fn live_bytes(body: &str) -> Vec<u64> {
+    let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
+    let mut scales = Scales::default();
+    walk(&program, &mut scales).unwrap();
+    scales.model.sweep();
+    assert_eq!(scales.model.weight(), Weight::default(), "{body}");
+    scales.bytes
+}
+
+#[test]
+fn a_storage_lives_as_long_as_something_reaches_it() {
+    for (body, expected) in [
+        ("y = sum(exp(w)); settle(); backward(y); settle(); zero_grad(w); settle()", &[84, 84, 44][..]),
+        ("y = sum(exp(w)); backward(y, retain_graph=true); settle()", &[124]),
+        ("y = sum(mul(add(w, 1), ones([10]))); settle()", &[84]),
+        ("y = sum(mul(add(w, 1), add(w, 2))); settle()", &[124]),
+        ("y = sum(add(w, 1)); drop(w); settle()", &[4]),
+        ("no_grad { y = sum(exp(w)); settle() }; settle()", &[44, 40]),
+        ("v = narrow(exp(exp(w)), 0, 0, 1); settle(); v = detach(v); settle()", &[120, 80]),
+        ("c = to_dlpack(exp(exp(w))); settle(); from_dlpack(c); settle()", &[80, 40]),
+        ("a = reshape(w, [2, -1]); settle(); b = reshape(transpose(a), [10]); settle()", &[40, 80]),
+        ("a, b = scatter([w], [cpu, cuda:0]); drop(w); settle(); drop(a); settle()", &[60, 20]),
+        ("try { scatter([w, ones([])], [cuda:0]) }; settle()", &[40]),
+        ("i = iter(loader([1], batches=3, workers=1)); settle(); next(i); next(i); settle()", &[48, 44]),
+    ] {
+        assert_eq!(live_bytes(body), expected, "{body}");
+    }
+}
+
+fn dry(body: &str) -> std::result::Result<Option<String>, String> {
+    let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
+    dry_run(&program, 8).map(|holder| holder.map(|holder| holder.name)).map_err(|error| error.message)
+}
+
+#[test]
+fn the_variable_that_makes_a_loop_grow_is_named() {
+    for (body, holder) in [
+        ("t = zeros([]); loop { t = add(t, sum(w)) }", Some("t")),
+        ("t = zeros([]); loop { t = add(t, detach(sum(w))) }", None),
+        ("t = zeros([1]); loop { t = cat([t, ones([1])]) }", Some("t")),
+        ("t = zeros([10]); loop { add_(t, w) }", Some("t")),
+        ("loop { backward(sum(exp(w)), create_graph=true) }", Some("w")),
+        ("loop { backward(sum(exp(w)), create_graph=true); zero_grad(w) }", None),
+        ("a = none; b = none; loop { b = a; a = exp(w) }", None),
+    ] {
+        assert_eq!(dry(body), Ok(holder.map(String::from)), "{body}");
+    }
+}
+
+#[test]
+fn an_invalid_step_is_a_mistake_unless_it_is_under_try() {
+    for (body, reason) in [
+        ("add(w, ones([3]))", "do not broadcast"),
+        ("add(w, ones([10], cuda:0))", "on cpu and cuda:0"),
+        ("exp_(narrow(w, 0, 0, 1))", "under `no_grad`"),
+        ("y = sum(exp(w)); backward(y); backward(y)", "released the graph"),
+        ("e = exp(w); y = sum(e); add_(e, 1); backward(y)", "changed in place"),
+        ("c = to_dlpack(w); from_dlpack(c); from_dlpack(c)", "consumed"),
+        ("reshape(w, [3, -1])", "cannot become"),
+    ] {
+        assert!(dry(body).unwrap_err().contains(reason), "{body}");
+        assert_eq!(dry(&format!("try {{ {body} }}")), Ok(None));
+    }
+}
+
+#[test]
+fn a_limit_holds_under_try_too() {
+    for body in [
+        "zeros([100000, 100000])",
+        "zeros([0, 9000000000000000000])",
+        "zeros([1, 1, 1, 1, 1, 1, 1, 1, 1])",
+        "add(zeros([100000, 1]), zeros([100000]))",
+        "x = zeros([200000000]); y = [exp(x), exp(x), exp(x), exp(x), exp(x)]",
+        "x = zeros([8000, 8000]); matmul(x, x)",
+        "split(zeros([5000]), 1)",
+        "repeat 20 { w = [w, w] }",
+        "repeat 40 { w = [w] }",
+        "loader([1], workers=1000)",
+    ] {
+        assert!(dry(&format!("try {{ {body} }}")).unwrap_err().contains("limit"), "{body}");
+    }
+}

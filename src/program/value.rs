@@ -1,0 +1,251 @@
+//! What a variable can hold.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+pub(crate) type Dims = SmallVec<[usize; 4]>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Device {
+    Cpu,
+    Pinned,
+    Cuda(usize),
+}
+
+impl Device {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name {
+            "cpu" => Some(Self::Cpu),
+            "pinned" => Some(Self::Pinned),
+            "cuda" => Some(Self::Cuda(0)),
+            _ => name.strip_prefix("cuda:")?.parse::<u16>().ok().map(|gpu| Self::Cuda(gpu.into())),
+        }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Pinned => f.write_str("pinned"),
+            Self::Cuda(gpu) => write!(f, "cuda:{gpu}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DType {
+    F32,
+    F64,
+    F16,
+    BF16,
+    I64,
+    U8,
+    Bool,
+}
+
+impl DType {
+    /// Each with its own name and then PyTorch's.
+    pub const NAMES: [(Self, &[&str]); 7] = [
+        (Self::F32, &["f32", "float32", "float"]),
+        (Self::F64, &["f64", "float64", "double"]),
+        (Self::F16, &["f16", "float16", "half"]),
+        (Self::BF16, &["bf16", "bfloat16"]),
+        (Self::I64, &["i64", "int64", "long"]),
+        (Self::U8, &["u8", "uint8"]),
+        (Self::Bool, &["bool"]),
+    ];
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let name = name.strip_prefix("torch.").unwrap_or(name);
+        Self::NAMES.iter().find(|(_, names)| names.contains(&name)).map(|&(dtype, _)| dtype)
+    }
+
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::F64 | Self::I64 => 8,
+            Self::F32 => 4,
+            Self::F16 | Self::BF16 => 2,
+            Self::U8 | Self::Bool => 1,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].1[0])
+    }
+}
+
+/// What a handle stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Tensor,
+    Capsule,
+    Stream,
+    Loader,
+    Iterator,
+}
+
+/// Something that a model or a subject holds, by a small number of its own choosing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Handle {
+    pub class: Class,
+    pub id: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    None,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Device(Device),
+    DType(DType),
+    List(Vec<Value>),
+    Map(Vec<(String, Value)>),
+    Handle(Handle),
+}
+
+impl Value {
+    /// What this is, for a message.
+    pub fn description(&self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Bool(_) => "true or false",
+            Self::Int(number) if *number < 0 => "a negative number",
+            Self::Int(_) => "a whole number",
+            Self::Float(_) => "a decimal number",
+            Self::Device(_) => "a device",
+            Self::DType(_) => "a dtype",
+            Self::List(_) => "a list",
+            Self::Map(_) => "a map",
+            Self::Handle(handle) => match handle.class {
+                Class::Tensor => "a tensor",
+                Class::Capsule => "a capsule",
+                Class::Stream => "a stream",
+                Class::Loader => "a loader",
+                Class::Iterator => "an iterator",
+            },
+        }
+    }
+
+    /// The items of a list or the values of a map.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        let (items, entries): (&[_], &[_]) = match self {
+            Self::List(items) => (items, &[]),
+            Self::Map(entries) => (&[], entries),
+            _ => (&[], &[]),
+        };
+        items.iter().chain(entries.iter().map(|(_, value)| value))
+    }
+
+    /// The same list or map around other children. Anything else is given back as it is.
+    pub fn with_children(&self, children: impl IntoIterator<Item = Self>) -> Self {
+        match self {
+            Self::List(_) => Self::List(children.into_iter().collect()),
+            Self::Map(entries) => {
+                Self::Map(entries.iter().map(|(key, _)| key.clone()).zip(children).collect())
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether the two are alike at the top: the same class, length or keys, or both numbers.
+    pub fn has_form_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Handle(a), Self::Handle(b)) => a.class == b.class,
+            (Self::List(a), Self::List(b)) => a.len() == b.len(),
+            (Self::Map(a), Self::Map(b)) => {
+                a.iter().map(|(key, _)| key).eq(b.iter().map(|(key, _)| key))
+            }
+            (Self::Int(_) | Self::Float(_), Self::Int(_) | Self::Float(_)) => true,
+            _ => self == other,
+        }
+    }
+
+    pub fn for_each_handle(&self, visit: &mut impl FnMut(Handle)) {
+        match self {
+            Self::Handle(handle) => visit(*handle),
+            _ => self.children().for_each(|child| child.for_each_handle(visit)),
+        }
+    }
+
+    pub fn map_handles(&self, convert: &impl Fn(Handle) -> Handle) -> Self {
+        match self {
+            Self::Handle(handle) => Self::Handle(convert(*handle)),
+            _ => self.with_children(self.children().map(|child| child.map_handles(convert))),
+        }
+    }
+
+    /// The items at every depth.
+    pub fn items(&self) -> usize {
+        self.children().map(|child| 1 + child.items()).sum()
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.children().map(|child| 1 + child.depth()).max().unwrap_or(0)
+    }
+}
+
+/// For the arguments of a step, whose types have been checked against the table of operations.
+impl Value {
+    fn unchecked(&self) -> ! {
+        unreachable!("the table of operations let {} through", self.description())
+    }
+
+    pub fn handle(&self) -> Handle {
+        if let Self::Handle(handle) = self { *handle } else { self.unchecked() }
+    }
+
+    pub fn flag(&self) -> bool {
+        if let Self::Bool(flag) = self { *flag } else { self.unchecked() }
+    }
+
+    pub fn int(&self) -> i64 {
+        if let Self::Int(number) = self { *number } else { self.unchecked() }
+    }
+
+    pub fn size(&self) -> usize {
+        usize::try_from(self.int()).unwrap_or(usize::MAX)
+    }
+
+    pub fn device(&self) -> Device {
+        if let Self::Device(device) = self { *device } else { self.unchecked() }
+    }
+
+    pub fn dtype(&self) -> DType {
+        if let Self::DType(dtype) = self { *dtype } else { self.unchecked() }
+    }
+
+    /// `None` for a tensor.
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Int(number) => Some(*number as f64),
+            Self::Float(number) => Some(*number),
+            _ => None,
+        }
+    }
+
+    pub fn shape(&self) -> Dims {
+        self.children().map(Self::size).collect()
+    }
+
+    /// A shape in which -1 stands for what is left of `elements`, if that can be told.
+    pub fn shape_for(&self, elements: usize) -> Option<Dims> {
+        let is_open = |size: &Self| size.int() == -1;
+        let mut given = self.children().filter(|size| !is_open(size));
+        let given = given.try_fold(1_usize, |product, size| product.checked_mul(size.size()));
+        let open = match self.children().filter(|size| is_open(size)).count() {
+            0 => 0,
+            1 => elements.checked_div(given?)?,
+            _ => return None,
+        };
+        Some(self.children().map(|size| if is_open(size) { open } else { size.size() }).collect())
+    }
+}
