@@ -43,6 +43,12 @@ impl Finding {
             notes: Vec::new(),
         }
     }
+
+    /// Line 0 stands for no line.
+    #[cfg(feature = "full")]
+    pub(crate) fn at_line(self, line: u32) -> Self {
+        Self { line: (line > 0).then_some(line), ..self }
+    }
 }
 
 /// The standard hasher may change between compilers, and a fingerprint must not.

@@ -58,15 +58,42 @@ mod report;
 
 mod check;
 
+#[cfg(feature = "full")]
+mod subject;
+
+#[cfg(all(test, feature = "full"))]
+mod generate;
+
+#[cfg(feature = "full")]
+mod oracle;
+
+#[cfg(feature = "full")]
+mod run;
+
+#[cfg(feature = "full")]
+mod gate;
+
+#[cfg(feature = "full")]
+mod cli;
+
 pub use check::{Check, Readings, assert_grows, assert_steady, check, check_async};
 pub use finding::{Finding, Kind, Resource};
 pub use leakgate_macros::test;
 pub use ledger::{Error, Heap};
 pub use report::Report;
 
-/// For the code that `#[leakgate::test]` writes, the command, and leakgate's own tests. Nothing
-/// here is a promise.
+/// For the code that `#[leakgate::test]` writes, and for the command. Nothing here is a promise.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::check::isolation::{Passed, ran_in_child};
+    #[cfg(feature = "full")]
+    pub use crate::cli::main;
 }
+
+// So that unit tests can use `#[leakgate::test]`.
+#[cfg(test)]
+extern crate self as leakgate;
+
+#[cfg(test)]
+#[global_allocator]
+static HEAP: Heap = Heap::new();

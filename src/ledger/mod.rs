@@ -183,6 +183,13 @@ pub(crate) fn running_threads() -> usize {
     private::unseen(os::running_threads).unwrap_or_else(tally::seated_threads)
 }
 
+/// The Rust heap, device memory and pinned memory together. It is cheaper than a reading.
+#[cfg(feature = "full")]
+pub(crate) fn bytes_in_use() -> i64 {
+    let pooled = probe::with_books(|books| books.device.in_use.bytes + books.pinned.in_use.bytes);
+    tally::live().0 + pooled as i64
+}
+
 pub(crate) fn main_thread_allocations() -> u64 {
     tally::main_thread_allocations()
 }

@@ -68,7 +68,7 @@ fn excerpt(text: &str, at: Position) -> (String, String) {
 }
 
 /// A file's text must not drive the terminal, nor fill it.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     const LENGTH_MAX: usize = 600;
     let shown = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
     let mut out: String = text.replace('\t', "    ").chars().take(LENGTH_MAX).map(shown).collect();

@@ -9,7 +9,7 @@ mod syntax;
 mod value;
 mod walk;
 
-pub(crate) use mistake::{Mistake, Position, suggest};
+pub(crate) use mistake::{Mistake, Position, printable, suggest};
 pub(crate) use ops::{Op, Parameter, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable};

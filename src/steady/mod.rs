@@ -15,6 +15,7 @@ pub(crate) const SLOW_PASSES_MIN: usize = 16;
 
 /// How long a loop runs.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Plan {
     /// The first pass at which a level counter is cleared.
     pub clear_from: usize,

@@ -1,0 +1,74 @@
+//! What passes between the supervisor and a worker.
+//!
+//! The worker's standard input is a file that both map: its progress, and then its job. Its standard
+//! output is a file of messages. So neither ever waits on the other, and all survives a crash.
+
+use std::fs::File;
+use std::io::{self, Write};
+
+use memmap2::{MmapAsRawDesc, MmapRaw};
+use serde::{Deserialize, Serialize};
+
+use crate::finding::Finding;
+use crate::report::campaign::Outcome;
+use crate::run::Progress;
+use crate::steady::Plan;
+
+const JOB_OFFSET: usize = size_of::<Progress>();
+/// Tells a message from what the subject prints.
+const PREFIX: &str = "leakgate-message: ";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub text: String,
+    pub planted: Option<String>,
+    pub plan: Plan,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    Found(Finding),
+    Done(Outcome),
+}
+
+impl Message {
+    pub fn send(&self) -> io::Result<()> {
+        writeln!(io::stdout(), "\n{PREFIX}{}", serde_json::to_string(self)?)
+    }
+
+    /// A line that a crash cut short is left out.
+    pub fn all_in(output: &str) -> impl Iterator<Item = Self> {
+        output.lines().filter_map(|line| serde_json::from_str(line.strip_prefix(PREFIX)?).ok())
+    }
+}
+
+pub(super) struct SharedFile(MmapRaw);
+
+impl SharedFile {
+    pub fn create(job: &Job) -> io::Result<(Self, File)> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&[&[0; JOB_OFFSET][..], &serde_json::to_vec(job)?].concat())?;
+        Ok((Self::map(&file)?, file))
+    }
+
+    pub fn map(file: impl MmapAsRawDesc) -> io::Result<Self> {
+        let mapping = MmapRaw::map_raw(file)?;
+        if mapping.len() <= JOB_OFFSET {
+            return Err(io::Error::other("the file holds no job"));
+        }
+        Ok(Self(mapping))
+    }
+
+    pub fn progress(&self) -> &Progress {
+        // SAFETY: the mapping starts on a page and is long enough, and atomics take any bytes.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    pub fn job(&self) -> io::Result<Job> {
+        // SAFETY: this part is within the mapping, and is never written again.
+        let bytes = unsafe {
+            std::slice::from_raw_parts(self.0.as_ptr().add(JOB_OFFSET), self.0.len() - JOB_OFFSET)
+        };
+        Ok(serde_json::from_slice(bytes)?)
+    }
+}

@@ -1,0 +1,71 @@
+//! Finds programs, and checks them before any is run.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::engine::planted::{RECORDS, Record};
+use crate::finding::Kind;
+use crate::model::dry_run;
+use crate::program::{Mistake, Source, Unreadable, parse, suggest};
+use crate::steady::PASSES_MIN;
+
+/// A program that parses, and whose first steps the model accepts.
+pub(crate) struct Case {
+    pub source: Source,
+    pub catches: Vec<(&'static Record, Kind)>,
+    pub expects: Vec<Kind>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadInput {
+    #[error("cannot read `{}`: {cause}", path.display())]
+    File { path: PathBuf, cause: Unreadable },
+    #[error("cannot read the folder `{}`: {cause}", path.display())]
+    Folder { path: PathBuf, cause: io::Error },
+    /// As it is shown.
+    #[error("{0}")]
+    Mistake(String),
+}
+
+/// The error is a suggestion.
+pub(crate) fn bug_named(name: &str) -> Result<&'static Record, String> {
+    let found = RECORDS.iter().find(|record| record.name == name);
+    found.ok_or_else(|| suggest(name, RECORDS.iter().map(|record| record.name)))
+}
+
+pub(crate) fn load(path: &Path) -> Result<Case, BadInput> {
+    let source = Source::read(path).map_err(|cause| BadInput::File { path: path.into(), cause })?;
+    let shown = |mistake: Mistake| BadInput::Mistake(mistake.render(&source.name, &source.text));
+    let program = parse(&source.text).map_err(shown)?;
+    let catches = program.catches.iter().map(|catch| match bug_named(&catch.bug) {
+        Ok(bug) => Ok((bug, catch.kind)),
+        Err(help) => Err(catch.at.mistake(format!("unknown bug `{}`", catch.bug)).help(help)),
+    });
+    let catches = catches.collect::<Result<_, _>>().map_err(shown)?;
+    dry_run(&program, PASSES_MIN).map_err(shown)?;
+    Ok(Case { source, catches, expects: program.expects })
+}
+
+/// The `.leak` files in `folder` and below it, in the order of their paths. A file stands for itself.
+pub(crate) fn find_programs(folder: &Path) -> Result<Vec<PathBuf>, BadInput> {
+    if folder.is_file() {
+        return Ok(vec![folder.into()]);
+    }
+    let unreadable = |cause| BadInput::Folder { path: folder.into(), cause };
+    let mut programs = Vec::new();
+    for entry in fs::read_dir(folder).map_err(unreadable)? {
+        let entry = entry.map_err(unreadable)?;
+        let path = entry.path();
+        // Editors and archivers leave hidden files with the same ending.
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+        if entry.file_type().map_err(unreadable)?.is_dir() {
+            programs.extend(find_programs(&path)?);
+        } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("leak")) {
+            programs.push(path);
+        }
+    }
+    programs.sort();
+    Ok(programs)
+}

@@ -1,0 +1,32 @@
+//! A valid step must succeed, and an invalid one must be refused.
+
+use crate::finding::{Finding, Kind, Resource};
+use crate::program::Value;
+
+fn error(action: &str, message: String, line: u32) -> Finding {
+    Finding::new(Kind::Error, Resource::Subject, action, message).at_line(line)
+}
+
+pub(crate) fn failed(action: &str, reason: &str, line: u32) -> Finding {
+    error(action, format!("a valid `{action}` failed: {reason}"), line)
+}
+
+pub(crate) fn accepted(action: &str, reason: &str, line: u32) -> Finding {
+    error(action, format!("an invalid `{action}` was accepted: {reason}"), line)
+}
+
+/// A finding if the subject's result is not nested like the model's.
+pub(crate) fn compare(action: &str, expected: &Value, given: &Value, line: u32) -> Option<Finding> {
+    if expected.has_form_of(given) {
+        let mut children = expected.children().zip(given.children());
+        return children.find_map(|(expected, given)| compare(action, expected, given, line));
+    }
+    let describe = |value: &Value| match value {
+        Value::List(_) | Value::Map(_) => {
+            format!("{} of {}", value.description(), value.children().count())
+        }
+        _ => value.description().to_owned(),
+    };
+    let (expected, given) = (describe(expected), describe(given));
+    Some(error(action, format!("`{action}` gave {given} in place of {expected}"), line))
+}

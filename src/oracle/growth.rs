@@ -1,0 +1,83 @@
+//! Each counter must level off over the passes of a loop.
+
+use crate::finding::Finding;
+use crate::ledger::{Error, Ledger, Meter};
+use crate::model::{Census, Holder, Model};
+use crate::program::Variables;
+use crate::report::words::counted;
+use crate::report::{Options, Report};
+use crate::steady::{Plan, Stop};
+
+pub(crate) const OPTIONS: Options = Options {
+    more_time: "`--max-time`",
+    more_passes: "`--passes`",
+    skip_start_up: "move it before the loop",
+};
+
+/// Watches one loop.
+pub(crate) struct Growth {
+    meter: Meter,
+    census: Census,
+    line: u32,
+}
+
+impl Growth {
+    pub fn start(ledger: &Ledger, plan: Plan, line: u32) -> Result<Self, Error> {
+        Ok(Self { meter: Meter::start(ledger, plan, Vec::new())?, census: Census::default(), line })
+    }
+
+    /// Says why the loop is over, if it is.
+    pub fn end_pass(
+        &mut self,
+        ledger: &Ledger,
+        model: &mut Model,
+        variables: Variables,
+    ) -> Result<Option<Stop>, Error> {
+        let stop = self.meter.end_pass(ledger, &[])?;
+        self.census.note(model, variables, self.meter.rule.passes(), stop.is_some());
+        Ok(stop)
+    }
+
+    pub fn is_own_fault(&self) -> bool {
+        self.census.holder().is_some()
+    }
+
+    /// It has one finding at most. Other resources that grow are among its notes.
+    pub fn verdict(&self, stop: Stop) -> Report {
+        let mut report = Report::of_passes(&self.meter, stop, &OPTIONS);
+        let mut findings = std::mem::take(&mut report.findings).into_iter();
+        let holder = self.census.holder();
+        if let Some(first) = findings.next() {
+            let mut finding = holder.iter().fold(first.at_line(self.line), blame);
+            finding.notes.extend(findings.map(|other| format!("also, {}", other.message)));
+            report.findings.push(finding);
+        } else if let (Some(undecided), Some(holder)) = (&mut report.undecided, &holder) {
+            undecided.rising.push(account(holder));
+        }
+        report
+    }
+}
+
+fn blame(finding: Finding, holder: &Holder) -> Finding {
+    let message = format!("{}, held by `{}`", finding.message, holder.name);
+    let mut notes = vec![account(holder)];
+    if holder.nodes_per_pass > 0.0 {
+        notes.push("`detach` a value that outlives its pass, to let its graph go".into());
+    }
+    Finding {
+        bytes_per_pass: finding.bytes_per_pass,
+        count_per_pass: finding.count_per_pass,
+        holder: Some(holder.name.clone()),
+        line: finding.line,
+        notes,
+        ..Finding::new(finding.kind, finding.resource, &holder.name, message)
+    }
+}
+
+fn account(holder: &Holder) -> String {
+    let gains = [(holder.nodes_per_pass, "graph node"), (holder.bytes_per_pass, "tensor byte")];
+    let gains: Vec<_> =
+        gains.iter().filter(|(rate, _)| *rate > 0.0).map(|(rate, noun)| counted(*rate, noun)).collect();
+    let gains = if gains.is_empty() { "more".to_owned() } else { gains.join(" and ") };
+    format!("the program itself keeps it: `{}` gains {gains} with each pass", holder.name)
+}

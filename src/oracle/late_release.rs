@@ -1,0 +1,97 @@
+//! Memory must be given back when its last owner is gone.
+//!
+//! A storage whose block the subject can name is followed by itself. The others are judged together,
+//! by a bound on the bytes in use.
+
+use std::collections::BTreeMap;
+
+use crate::finding::{Finding, Kind, Resource};
+use crate::ledger::Tie;
+use crate::model::{Model, StorageFacts, StorageId};
+use crate::probe::{self, Memory};
+use crate::program::{Device, Op};
+use crate::report::words::{counted, subject};
+use crate::subject::Block;
+
+const POOLS: [(Memory, Resource); 2] =
+    [(Memory::Device, Resource::Device), (Memory::Pinned, Resource::Pinned)];
+
+pub(crate) struct LateRelease {
+    followed: BTreeMap<StorageId, Followed>,
+    /// What each of `POOLS` had in use before the program began.
+    before: [u64; 2],
+}
+
+struct Followed {
+    tie: Tie,
+    storage: StorageFacts,
+    made_by: Op,
+    line: u32,
+}
+
+fn in_use() -> [u64; 2] {
+    probe::with_books(|books| POOLS.map(|(memory, _)| books.of(memory).in_use.bytes))
+}
+
+fn resource_of(device: Device) -> Resource {
+    match device {
+        Device::Cpu => Resource::RustHeap,
+        Device::Pinned => Resource::Pinned,
+        Device::Cuda(_) => Resource::Device,
+    }
+}
+
+impl LateRelease {
+    pub fn start() -> Self {
+        Self { followed: BTreeMap::new(), before: in_use() }
+    }
+
+    pub fn is_following(&self, storage: StorageId) -> bool {
+        self.followed.contains_key(&storage)
+    }
+
+    /// `block` holds `storage`, which a call of `made_by` on `line` has just given.
+    pub fn follow(&mut self, storage: StorageFacts, block: Block, made_by: Op, line: u32) {
+        let tie = match block {
+            Block::RustHeap(address) => Some(Tie::to_heap_block(address)),
+            Block::Pool(memory, address) => Tie::to_pool_block(memory, address),
+        };
+        self.followed.extend(tie.map(|tie| (storage.id, Followed { tie, storage, made_by, line })));
+    }
+
+    /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
+    pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
+        self.followed.retain(|&id, followed| model.is_alive(id) || followed.tie.is_held());
+        let dead = self.followed.values().find(|followed| !model.is_alive(followed.storage.id));
+        dead.map(Followed::finding).or_else(|| self.over_bound(model))
+    }
+
+    fn over_bound(&self, model: &Model) -> Option<Finding> {
+        let mut pools = POOLS.into_iter().zip(in_use()).zip(self.before);
+        pools.find_map(|(((_, resource), now), before)| {
+            let used = now.checked_sub(before).filter(|&used| used > 0)?;
+            let allowed = model.bytes_allowed(|device| resource_of(device) == resource)?;
+            (used > allowed).then(|| {
+                let message = format!(
+                    "{} has {} in use, and the program can reach only {}",
+                    subject(&resource),
+                    counted(used as f64, "byte"),
+                    counted(allowed as f64, ""),
+                );
+                Finding::new(Kind::LateRelease, resource, "", message)
+            })
+        })
+    }
+}
+
+impl Followed {
+    fn finding(&self) -> Finding {
+        let StorageFacts { device, bytes, .. } = self.storage;
+        let (made_by, line) = (self.made_by.name(), self.line);
+        let message = format!(
+            "the tensor from `{made_by}` on line {line} has no owner left, and still holds {} on {device}",
+            counted(bytes as f64, "byte"),
+        );
+        Finding::new(Kind::LateRelease, resource_of(device), made_by, message)
+    }
+}

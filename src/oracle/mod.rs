@@ -1,0 +1,9 @@
+//! One file for each kind of finding. An oracle states what a correct subject owes.
+
+pub(crate) mod allocator;
+pub(crate) mod crash;
+pub(crate) mod error;
+pub(crate) mod growth;
+pub(crate) mod late_release;
+pub(crate) mod residue;
+pub(crate) mod stack_depth;

@@ -1,0 +1,137 @@
+//! Stack use must not grow with the size of a graph.
+//!
+//! The long `repeat` blocks are run at a quarter, a half and the whole of a small count, on a stack
+//! that has been painted. So nothing needs to overflow.
+
+use std::collections::BTreeMap;
+use std::hint::black_box;
+
+use crate::finding::{Finding, Kind, Resource};
+use crate::program::{Action, Block, Opener, Position, Program};
+use crate::report::words::counted;
+
+/// A `repeat` that runs fewer statements is not measured.
+const LONG: u64 = 256;
+/// About how many statements the whole count runs.
+const STATEMENTS: u64 = 2048;
+/// Recursion takes at least 16 bytes a level, and a quarter of `LONG` has 64 levels.
+const RISE_MIN: usize = 1024;
+
+/// The deepest that each statement outside a `repeat` went, at one count.
+pub(crate) struct Depths {
+    pub repeats: u64,
+    pub bytes: BTreeMap<Position, usize>,
+}
+
+/// `program` with each long `repeat` at so many quarters of its small count, and the highest count
+/// that gives. `None` if it has no long `repeat`.
+pub(crate) fn scaled(program: &Program, quarters: u64) -> Option<(Program, u64)> {
+    let mut program = program.clone();
+    let repeats = scale(&mut program.body, quarters)?;
+    Some((program, repeats))
+}
+
+fn scale(block: &mut Block, quarters: u64) -> Option<u64> {
+    let counts = block.statements.iter_mut().filter_map(|statement| {
+        let Action::Block(opener, inner) = &mut statement.action else { return None };
+        let scaled_inside = scale(inner, quarters);
+        let Opener::Repeat(count) = opener else { return scaled_inside };
+        let each = statements_run(inner);
+        if scaled_inside.is_some() {
+            *count = (*count).min(2);
+            return scaled_inside;
+        }
+        if *count < 4 || count.saturating_mul(each) < LONG {
+            return None;
+        }
+        *count = (*count).min((STATEMENTS / each).max(4)) / 4 * quarters;
+        Some(*count)
+    });
+    counts.max()
+}
+
+fn statements_run(block: &Block) -> u64 {
+    let counts = block.statements.iter().map(|statement| match &statement.action {
+        Action::Block(Opener::Repeat(count), inner) => count * statements_run(inner),
+        Action::Block(_, inner) => statements_run(inner),
+        _ => 1,
+    });
+    counts.sum()
+}
+
+pub(crate) fn is_suspect(quarter: &Depths, whole: &Depths) -> bool {
+    let deeper = |(at, &bytes)| whole.bytes.get(at).is_some_and(|&more| more >= bytes + RISE_MIN);
+    quarter.bytes.iter().any(deeper)
+}
+
+/// A path that only a larger graph takes adds its depth once. Recursion adds twice as much from
+/// the half to the whole as from the quarter to the half.
+pub(crate) fn verdict(quarter: &Depths, half: &Depths, whole: &Depths) -> Option<Finding> {
+    quarter.bytes.iter().find_map(|(at, &low)| {
+        let (&middle, &high) = (half.bytes.get(at)?, whole.bytes.get(at)?);
+        let (first, second) = (middle.checked_sub(low)?, high.checked_sub(middle)?);
+        (first >= RISE_MIN && 2 * second >= 3 * first).then(|| {
+            let message = format!(
+                "stack use grows with the graph: {} after {}, and {} after {}",
+                counted(low as f64, "byte"),
+                counted(quarter.repeats as f64, "repeat"),
+                counted(high as f64, ""),
+                counted(whole.repeats as f64, ""),
+            );
+            Finding::new(Kind::StackDepth, Resource::Stack, "", message).at_line(at.line)
+        })
+    })
+}
+
+const PAINT: usize = 0x5ca1_ab1e;
+const WORD: usize = size_of::<usize>();
+/// Room for the frames of the gauge itself.
+const MARGIN: usize = 4096;
+
+/// Measures how far down this thread's stack has been written.
+pub(crate) struct Gauge {
+    top: usize,
+    bottom: usize,
+}
+
+#[inline(always)]
+fn stack_pointer() -> usize {
+    let local = 0_usize;
+    black_box(&raw const local).expose_provenance()
+}
+
+impl Gauge {
+    /// # Safety
+    /// This thread has more than `bytes` of stack left, and the gauge is used on no other.
+    pub unsafe fn paint(bytes: usize) -> Self {
+        let top = stack_pointer();
+        let gauge = Self { top, bottom: top - bytes / WORD * WORD };
+        gauge.paint_down_to(gauge.bottom);
+        gauge
+    }
+
+    #[inline(never)]
+    fn paint_down_to(&self, lowest: usize) {
+        // Downwards, since some systems commit a stack one page at a time.
+        let mut address = stack_pointer() - MARGIN;
+        while address >= lowest {
+            // SAFETY: it is on this thread's stack, and below every live frame.
+            unsafe { std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(PAINT) };
+            address -= WORD;
+        }
+    }
+
+    /// The greatest depth since the last reading. `None` if it came near the end of the paint.
+    #[inline(never)]
+    pub fn read(&self) -> Option<usize> {
+        let (mut address, unpainted) = (self.bottom, stack_pointer() - MARGIN);
+        // SAFETY: it is on this thread's stack, and has been written.
+        while address < unpainted
+            && unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() } == PAINT
+        {
+            address += WORD;
+        }
+        self.paint_down_to(address);
+        (address - self.bottom > 4 * MARGIN).then_some(self.top - address)
+    }
+}

@@ -1,0 +1,49 @@
+//! Gathers what the oracles say into one report.
+
+use std::fmt;
+
+use crate::finding::{Finding, Kind};
+use crate::report::{Report, Undecided};
+
+pub(super) struct Verdict<'a> {
+    pub report: Report,
+    /// Told of each finding at once, since the subject may yet take the process down.
+    announce: &'a (dyn Fn(&Finding) + Sync),
+}
+
+impl<'a> Verdict<'a> {
+    pub fn new(announce: &'a (dyn Fn(&Finding) + Sync)) -> Self {
+        Self { report: Report::default(), announce }
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.report.findings.iter().any(|finding| finding.kind == kind)
+    }
+
+    /// The first finding of each kind is kept.
+    pub fn add(&mut self, finding: Finding) {
+        if !self.has(finding.kind) {
+            (self.announce)(&finding);
+            self.report.findings.push(finding);
+            self.report.findings.sort_by_key(|finding| finding.kind);
+        }
+    }
+
+    /// The levels shown are those of the last loop, or of the first that was not steady.
+    pub fn add_loop(&mut self, mut report: Report) {
+        if !self.has(Kind::Growth) && self.report.undecided.is_none() {
+            self.report.passes = report.passes;
+            self.report.levels = std::mem::take(&mut report.levels);
+        }
+        self.add_all(report);
+    }
+
+    pub fn add_all(&mut self, report: Report) {
+        report.findings.into_iter().for_each(|finding| self.add(finding));
+        self.report.undecided = self.report.undecided.take().or(report.undecided);
+    }
+
+    pub fn leave_open(&mut self, reason: impl fmt::Display) {
+        self.report.undecided.get_or_insert_with(|| Undecided::because(reason));
+    }
+}

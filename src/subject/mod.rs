@@ -1,0 +1,45 @@
+//! A tensor library, as the runner drives it.
+
+mod embedded;
+
+pub(crate) use embedded::Embedded;
+
+use crate::probe::Memory;
+use crate::program::{Handle, Step, Value};
+
+/// The runner counts what a subject allocates, so an adapter keeps its own tables `unseen`.
+pub(crate) trait Subject: Send {
+    fn gpus(&self) -> usize;
+
+    /// Takes a step. Each handle in the result is new.
+    fn apply(&mut self, step: &Step) -> Result<Value, Failure>;
+
+    fn release(&mut self, handle: Handle);
+
+    /// The block that holds a tensor's storage, if the subject can name it.
+    fn block(&self, handle: Handle) -> Option<Block>;
+
+    /// Returns when the subject's threads are idle. They keep what they hold.
+    fn wait_for_threads(&mut self);
+
+    /// Ends a pass: threads go idle, streams run and events are polled. It empties no cache.
+    fn settle(&mut self) -> Result<(), Failure>;
+
+    /// Waits for all work, and gives back all that is cached.
+    fn drain(&mut self) -> Result<(), Failure>;
+}
+
+/// Where a block starts.
+#[derive(Clone, Copy)]
+pub(crate) enum Block {
+    RustHeap(u64),
+    /// A pool has announced it through `probe`.
+    Pool(Memory, u64),
+}
+
+/// Why a subject did not take a step.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    OutOfMemory,
+    Error(String),
+}
