@@ -23,7 +23,8 @@ pub(super) struct Arguments {
     pub format: Format,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 3 could not judge.";
+const EXIT_CODES: &str =
+    "Exit codes: 0 clean, 1 findings, 2 bad usage or input, 3 could not judge.";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -119,5 +120,7 @@ fn duration(text: &str) -> Result<Duration, String> {
         Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
     });
     let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a time such as 90s or 5m".into())
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a time such as 90s or 5m".into())
 }

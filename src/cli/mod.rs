@@ -34,7 +34,9 @@ pub fn main() -> ExitCode {
             }
             Err(error) => refuse(&[error]),
         },
-        Command::Run { files, options } => replay(&files, &options.settings(Plan::FULL, false), format),
+        Command::Run { files, options } => {
+            replay(&files, &options.settings(Plan::FULL, false), format)
+        }
         Command::Bugs => list_bugs(format),
     };
     ExitCode::from(exit as u8)
@@ -73,7 +75,9 @@ fn replay(files: &[PathBuf], settings: &Settings, format: Format) -> Exit {
 
 fn list_bugs(format: Format) -> Exit {
     if format == Format::Json {
-        let bugs = RECORDS.iter().map(|bug| json!({"name": bug.name, "cause": bug.cause, "source": bug.source}));
+        let bugs = RECORDS
+            .iter()
+            .map(|bug| json!({"name": bug.name, "cause": bug.cause, "source": bug.source}));
         print(&format!("{:#}", json!({"format": json::FORMAT, "bugs": bugs.collect::<Vec<_>>()})));
         return Exit::Clean;
     }

@@ -50,7 +50,8 @@ pub(crate) fn replay<'a>(
         let outcome = supervisor::supervise(&job, settings.step_timeout, &mut |progress| {
             observer.running(case, planted, progress, started.elapsed());
         })?;
-        let trial = Trial { source: &case.source, planted, purpose, outcome, took: started.elapsed() };
+        let trial =
+            Trial { source: &case.source, planted, purpose, outcome, took: started.elapsed() };
         observer.finished(&trial);
         io::Result::Ok(campaign.trials.push_mut(trial).status())
     };

@@ -35,7 +35,11 @@ pub(super) fn supervise(
     let (shared, input) = SharedFile::create(job)?;
     let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new(env::current_exe()?);
-    command.arg(worker::ARGUMENT).stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+    command
+        .arg(worker::ARGUMENT)
+        .stdin(input)
+        .stdout(output.try_clone()?)
+        .stderr(errors.try_clone()?);
     ledger::prepare_child(&mut command);
     let ending = watch(&mut command.spawn()?, shared.progress(), step_timeout, show)?;
 

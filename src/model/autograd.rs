@@ -73,7 +73,10 @@ impl Model {
     pub(super) fn backward(&mut self, root: TensorId, retain: bool, create: bool) -> Result<()> {
         let Some(edge) = self.edge(root) else { return refuse("the tensor has no history") };
         if self.data(root).layout.elements() != 1 {
-            return refuse(format!("it takes one element, and the shape is {:?}", self.shape(root)));
+            return refuse(format!(
+                "it takes one element, and the shape is {:?}",
+                self.shape(root)
+            ));
         }
         let reached_leaves = self.survey(edge)?;
         self.sweep_if_in_doubt(reached_leaves);
@@ -97,7 +100,10 @@ impl Model {
             }
             for slot in 0..self.store.nodes[id].inputs.len() {
                 if let Some(input) = self.store.nodes[id].inputs[slot] {
-                    sent.push((input, if create { self.differentiate(id, slot, sum) } else { None }));
+                    sent.push((
+                        input,
+                        if create { self.differentiate(id, slot, sum) } else { None },
+                    ));
                 }
             }
             let saved = &mut self.store.nodes[id].saved;
@@ -129,7 +135,9 @@ impl Model {
             reached.push(id);
             pending.extend(node.inputs.iter().flatten());
             if matches!(node.saved, Saved::Released) {
-                fault = Some("an earlier backward released the graph; give that one `retain_graph=true`");
+                fault = Some(
+                    "an earlier backward released the graph; give that one `retain_graph=true`",
+                );
             } else if node.held().any(|(id, version)| self.store.storages[id].version != version) {
                 fault = Some("a tensor that a gradient needs has been changed in place");
             }
@@ -175,7 +183,8 @@ impl Model {
     /// A dead leaf's gradient must not change, and one that no handle names may be dead.
     fn sweep_if_in_doubt(&mut self, leaves: FxHashSet<TensorId>) {
         let in_doubt = leaves.into_iter().any(|leaf| {
-            let names_it = |(_, object): (_, &Object)| matches!(object, Object::Tensor(id) if *id == leaf);
+            let names_it =
+                |(_, object): (_, &Object)| matches!(object, Object::Tensor(id) if *id == leaf);
             self.gradient(leaf).is_some_and(|gradient| gradient.is_some())
                 && !self.store.objects.iter().any(names_it)
         });

@@ -40,7 +40,9 @@ impl Census {
     pub fn holder(&self) -> Option<Holder> {
         let [first, second, last] = self.counts.last_chunk()?;
         let gains = |before: Weight, after: Weight| {
-            after.bytes > before.bytes || after.nodes > before.nodes || after.handles > before.handles
+            after.bytes > before.bytes
+                || after.nodes > before.nodes
+                || after.handles > before.handles
         };
         let holders = last.by_variable.iter().filter_map(|(name, latest)| {
             let (start, middle) = (first.weight_of(name)?, second.weight_of(name)?);

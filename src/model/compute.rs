@@ -58,7 +58,8 @@ impl Model {
     }
 
     pub(super) fn check_alike(&self, a: TensorId, b: TensorId) -> Result<()> {
-        let (devices, dtypes) = ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
+        let (devices, dtypes) =
+            ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
         if computes_on(devices[0]) != computes_on(devices[1]) {
             refuse(format!("the tensors are on {} and {}", devices[0], devices[1]))
         } else if dtypes[0] != dtypes[1] {
@@ -120,14 +121,18 @@ impl Model {
         self.check_alike(left, right)?;
         let (a, b) = (self.shape(left), self.shape(right));
         if !matches!((a.len(), b.len()), (1..=2, 1..=2)) || a.last() != b.first() {
-            return refuse(format!("the shapes {a:?} and {b:?} are not matrices or vectors that fit"));
+            return refuse(format!(
+                "the shapes {a:?} and {b:?} are not matrices or vectors that fit"
+            ));
         }
         let (shape, inner) = ([&a[..a.len() - 1], &b[1..]].concat(), b[0] as u64);
         let data = self.new_result(left, &shape)?;
         let terms = data.layout.elements() as u64 * inner;
         if terms > limits::MATMUL_TERMS {
             let limit = limits::MATMUL_TERMS.ilog2();
-            return Err(Invalid::Misuse(format!("it is over the limit of 2^{limit} multiplications")));
+            return Err(Invalid::Misuse(format!(
+                "it is over the limit of 2^{limit} multiplications"
+            )));
         }
         self.work += terms;
         let (left, right) = (self.term(left), self.term(right));
@@ -138,7 +143,8 @@ impl Model {
     pub(super) fn function(&mut self, op: Op, input: TensorId) -> Result<TensorId> {
         check_float(self.data(input).dtype)?;
         let (data, input) = (self.new_like(input)?, self.term(input));
-        let edge = self.store.new_node(rule_of_function(op), &[input.edge], [Some(data.storage), None]);
+        let edge =
+            self.store.new_node(rule_of_function(op), &[input.edge], [Some(data.storage), None]);
         Ok(self.computed(data, edge))
     }
 
@@ -185,7 +191,9 @@ impl Model {
 
     fn check_change(&self, target: TensorId, other: Option<TensorId>) -> Result<()> {
         check_float(self.data(target).dtype)?;
-        if self.recording && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_)) {
+        if self.recording
+            && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_))
+        {
             return refuse("a leaf that requires a gradient can change only under `no_grad`");
         }
         let Some(other) = other else { return Ok(()) };

@@ -14,7 +14,9 @@ impl Layout {
     pub fn dense(shape: &[usize], dtype: DType) -> Result<Self> {
         if shape.len() > limits::RANK {
             let limit = limits::RANK;
-            return Err(Invalid::Misuse(format!("the shape is over the limit of {limit} dimensions")));
+            return Err(Invalid::Misuse(format!(
+                "the shape is over the limit of {limit} dimensions"
+            )));
         }
         let mut strides = Dims::from_elem(0, shape.len());
         let mut stride = 1_usize;
@@ -32,12 +34,13 @@ impl Layout {
     }
 
     pub fn elements(&self) -> usize {
-        self.shape.iter().product()
+        self.shape.iter().product::<usize>()
     }
 
     pub fn is_dense(&self) -> bool {
         let is_in_step = |dim: usize| {
-            self.shape[dim] == 1 || self.strides[dim] == self.shape[dim + 1..].iter().product()
+            self.shape[dim] == 1
+                || self.strides[dim] == self.shape[dim + 1..].iter().product::<usize>()
         };
         self.elements() == 0 || (0..self.shape.len()).all(is_in_step)
     }

@@ -37,7 +37,8 @@ impl Invalid {
         match self {
             Self::Refusal(_) if site.in_try => Halt::Refused,
             Self::Refusal(reason) => Halt::Mistake(
-                mistake(reason).help("a step that is meant to fail goes in `try { ... }`".to_owned()),
+                mistake(reason)
+                    .help("a step that is meant to fail goes in `try { ... }`".to_owned()),
             ),
             Self::Misuse(reason) => Halt::Mistake(mistake(reason)),
         }
@@ -85,9 +86,8 @@ impl Model {
     fn dispatch(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
         let tensor = |index: usize| self.tensor_of(&arguments[index]);
         let made = match (op, arguments) {
-            (Op::Zeros | Op::Ones | Op::Randn, [shape, device, dtype, requires_grad]) => {
-                self.create(op, &shape.shape(), device.device(), dtype.dtype(), requires_grad.flag())?
-            }
+            (Op::Zeros | Op::Ones | Op::Randn, [shape, device, dtype, requires_grad]) => self
+                .create(op, &shape.shape(), device.device(), dtype.dtype(), requires_grad.flag())?,
             (Op::Add | Op::Sub | Op::Mul | Op::Div, [left, right]) => {
                 self.arithmetic(op, self.operand(left), self.operand(right))?
             }
@@ -111,7 +111,9 @@ impl Model {
                 self.cat(&parts, dim.int())?
             }
             (Op::Clone, _) => self.duplicate(tensor(0))?,
-            (Op::Detach, _) => self.store.new_tensor(self.data(tensor(0)).clone(), History::Constant),
+            (Op::Detach, _) => {
+                self.store.new_tensor(self.data(tensor(0)).clone(), History::Constant)
+            }
             (Op::To, [_, device, _]) => self.transfer(tensor(0), device.device())?,
             (Op::Backward, [_, retain, create]) => {
                 let retain = if *retain == Value::None { create } else { retain };
@@ -130,7 +132,9 @@ impl Model {
                 return Ok(self.hand_out(Object::Capsule(Some(self.data(tensor(0)).clone()))));
             }
             (Op::FromDlpack, [capsule]) => self.consume(capsule.handle())?,
-            (Op::Stream, [Value::Device(Device::Cuda(_))]) => return Ok(self.hand_out(Object::Stream)),
+            (Op::Stream, [Value::Device(Device::Cuda(_))]) => {
+                return Ok(self.hand_out(Object::Stream));
+            }
             (Op::Stream, _) => return Err(Invalid::Misuse("only a GPU has streams".into())),
             (Op::RecordStream, _) if self.device(tensor(0)) == Device::Cpu => {
                 return refuse("no stream uses a tensor on cpu");
@@ -142,7 +146,8 @@ impl Model {
             (Op::Gather, [parts, device]) => return self.gather(parts, device.device()),
             (Op::Broadcast, [_, devices]) => {
                 let source = tensor(0);
-                let copies = devices.children().map(|device| self.transfer(source, device.device()));
+                let copies =
+                    devices.children().map(|device| self.transfer(source, device.device()));
                 let copies = copies.collect::<Result<_>>()?;
                 return Ok(self.hand_out_all(copies));
             }

@@ -32,7 +32,8 @@ impl Model {
         made: &mut Vec<Value>,
     ) -> Result<Value> {
         let Some(tensor) = self.operand(value) else {
-            let shares = value.children().map(|child| self.deal(child, (index, count), device, made));
+            let shares =
+                value.children().map(|child| self.deal(child, (index, count), device, made));
             return Ok(value.with_children(shares.collect::<Result<Vec<_>>>()?));
         };
         let Some(&rows) = self.shape(tensor).first() else {
@@ -81,6 +82,7 @@ impl Model {
         work: impl FnOnce(&mut Self, &mut Vec<Value>) -> Result<Value>,
     ) -> Result<Value> {
         let mut made = Vec::new();
-        work(self, &mut made).inspect_err(|_| made.iter().for_each(|value| self.release(value.handle())))
+        work(self, &mut made)
+            .inspect_err(|_| made.iter().for_each(|value| self.release(value.handle())))
     }
 }

@@ -15,7 +15,8 @@ impl Model {
     }
 
     pub(super) fn view(&mut self, tensor: TensorId, layout: Layout) -> TensorId {
-        let history = if self.recording { History::ViewOf(self.base(tensor)) } else { History::Constant };
+        let history =
+            if self.recording { History::ViewOf(self.base(tensor)) } else { History::Constant };
         let Data { storage, dtype, .. } = *self.data(tensor);
         self.store.new_tensor(Data { storage, layout, dtype }, history)
     }
@@ -58,7 +59,12 @@ impl Model {
         Ok(self.derived(data, tensor))
     }
 
-    pub(super) fn split(&mut self, tensor: TensorId, size: usize, dim: i64) -> Result<Vec<TensorId>> {
+    pub(super) fn split(
+        &mut self,
+        tensor: TensorId,
+        size: usize,
+        dim: i64,
+    ) -> Result<Vec<TensorId>> {
         let total = self.shape(tensor)[self.data(tensor).layout.dim(dim)?];
         if size == 0 {
             return refuse("the size of a piece must not be zero");
@@ -66,7 +72,9 @@ impl Model {
         let pieces = total.div_ceil(size).max(1);
         if pieces > limits::ITEMS {
             let limit = limits::ITEMS;
-            return Err(Invalid::Misuse(format!("{pieces} pieces are over the limit of {limit} items")));
+            return Err(Invalid::Misuse(format!(
+                "{pieces} pieces are over the limit of {limit} items"
+            )));
         }
         let starts = (0..pieces).map(|piece| piece * size);
         starts.map(|start| self.narrow(tensor, dim, start, size.min(total - start))).collect()
@@ -79,8 +87,11 @@ impl Model {
         for &part in &parts[1..] {
             self.check_alike(first, part)?;
             let (a, b) = (self.shape(first), self.shape(part));
-            if a.len() != b.len() || (0..a.len()).any(|other| other != dim && a[other] != b[other]) {
-                return refuse(format!("the shapes {a:?} and {b:?} differ outside dimension {dim}"));
+            if a.len() != b.len() || (0..a.len()).any(|other| other != dim && a[other] != b[other])
+            {
+                return refuse(format!(
+                    "the shapes {a:?} and {b:?} differ outside dimension {dim}"
+                ));
             }
             shape[dim] = shape[dim].saturating_add(b[dim]);
         }

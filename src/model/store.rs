@@ -182,7 +182,10 @@ impl Store {
             Object::Iterator(epoch) if counts(epoch.device) => Some(epoch.prefetched_bytes()),
             _ => Some(0),
         });
-        storages.map(|storage| (!storage.is_scratch).then_some(storage.bytes)).chain(prefetched).sum()
+        storages
+            .map(|storage| (!storage.is_scratch).then_some(storage.bytes))
+            .chain(prefetched)
+            .sum()
     }
 
     pub fn sweep(&mut self) {

@@ -44,7 +44,10 @@ fn live_bytes(body: &str) -> Vec<u64> {
 #[test]
 fn a_storage_lives_as_long_as_something_reaches_it() {
     for (body, expected) in [
-        ("y = sum(exp(w)); settle(); backward(y); settle(); zero_grad(w); settle()", &[84, 84, 44][..]),
+        (
+            "y = sum(exp(w)); settle(); backward(y); settle(); zero_grad(w); settle()",
+            &[84, 84, 44][..],
+        ),
         ("y = sum(exp(w)); backward(y, retain_graph=true); settle()", &[124]),
         ("y = sum(mul(add(w, 1), ones([10]))); settle()", &[84]),
         ("y = sum(mul(add(w, 1), add(w, 2))); settle()", &[124]),
@@ -55,7 +58,10 @@ fn a_storage_lives_as_long_as_something_reaches_it() {
         ("a = reshape(w, [2, -1]); settle(); b = reshape(transpose(a), [10]); settle()", &[40, 80]),
         ("a, b = scatter([w], [cpu, cuda:0]); drop(w); settle(); drop(a); settle()", &[60, 20]),
         ("try { scatter([w, ones([])], [cuda:0]) }; settle()", &[40]),
-        ("i = iter(loader([1], batches=3, workers=1)); settle(); next(i); next(i); settle()", &[48, 44]),
+        (
+            "i = iter(loader([1], batches=3, workers=1)); settle(); next(i); next(i); settle()",
+            &[48, 44],
+        ),
     ] {
         assert_eq!(live_bytes(body), expected, "{body}");
     }
@@ -63,7 +69,9 @@ fn a_storage_lives_as_long_as_something_reaches_it() {
 
 fn dry(body: &str) -> std::result::Result<Option<String>, String> {
     let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
-    dry_run(&program, 8).map(|holder| holder.map(|holder| holder.name)).map_err(|error| error.message)
+    dry_run(&program, 8)
+        .map(|holder| holder.map(|holder| holder.name))
+        .map_err(|error| error.message)
 }
 
 #[test]

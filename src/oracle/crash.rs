@@ -23,7 +23,8 @@ pub(crate) fn died(how: &str, line: u32) -> Finding {
 
 pub(crate) fn hung(waited: Duration, line: u32) -> Finding {
     let seconds = counted(waited.as_secs_f64(), "second");
-    let mut finding = crash("hang", format!("the subject hung: one step took over {seconds}"), line);
+    let mut finding =
+        crash("hang", format!("the subject hung: one step took over {seconds}"), line);
     finding.notes.push("if the step is only slow, raise `--step-timeout`".into());
     finding
 }

@@ -76,8 +76,11 @@ fn blame(finding: Finding, holder: &Holder) -> Finding {
 
 fn account(holder: &Holder) -> String {
     let gains = [(holder.nodes_per_pass, "graph node"), (holder.bytes_per_pass, "tensor byte")];
-    let gains: Vec<_> =
-        gains.iter().filter(|(rate, _)| *rate > 0.0).map(|(rate, noun)| counted(*rate, noun)).collect();
+    let gains: Vec<_> = gains
+        .iter()
+        .filter(|(rate, _)| *rate > 0.0)
+        .map(|(rate, noun)| counted(*rate, noun))
+        .collect();
     let gains = if gains.is_empty() { "more".to_owned() } else { gains.join(" and ") };
     format!("the program itself keeps it: `{}` gains {gains} with each pass", holder.name)
 }

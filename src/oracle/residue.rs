@@ -39,16 +39,19 @@ impl Drained {
     }
 
     fn rises_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = (&'a Counter, i64)> {
-        let rises = self.0.iter().zip(&earlier.0).map(|((counter, now), (_, then))| (counter, now - then));
+        let rises =
+            self.0.iter().zip(&earlier.0).map(|((counter, now), (_, then))| (counter, now - then));
         rises.filter(|(counter, rise)| *rise > counter.resolution)
     }
 
     /// What is left outside the heaps.
     pub fn left_since(&self, earlier: &Self) -> Option<Finding> {
-        let (first, _) = self.rises_since(earlier).find(|(counter, _)| !is_heap(&counter.resource))?;
+        let (first, _) =
+            self.rises_since(earlier).find(|(counter, _)| !is_heap(&counter.resource))?;
         let rise = |unit| {
             let mut rises = self.rises_since(earlier);
-            let found = rises.find(|(counter, _)| counter.resource == first.resource && counter.unit == unit);
+            let found = rises
+                .find(|(counter, _)| counter.resource == first.resource && counter.unit == unit);
             found.map(|(_, rise)| rise as f64)
         };
         let left = describe(&first.resource, rise(Unit::Bytes), rise(Unit::Count));

@@ -116,7 +116,9 @@ impl Gauge {
         let mut address = stack_pointer() - MARGIN;
         while address >= lowest {
             // SAFETY: it is on this thread's stack, and below every live frame.
-            unsafe { std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(PAINT) };
+            unsafe {
+                std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(PAINT)
+            };
             address -= WORD;
         }
     }
@@ -125,10 +127,13 @@ impl Gauge {
     #[inline(never)]
     pub fn read(&self) -> Option<usize> {
         let (mut address, unpainted) = (self.bottom, stack_pointer() - MARGIN);
-        // SAFETY: it is on this thread's stack, and has been written.
-        while address < unpainted
-            && unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() } == PAINT
-        {
+        while address < unpainted {
+            // SAFETY: it is on this thread's stack, and has been written.
+            if unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
+                != PAINT
+            {
+                break;
+            }
             address += WORD;
         }
         self.paint_down_to(address);

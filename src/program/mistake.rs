@@ -61,9 +61,11 @@ fn excerpt(text: &str, at: Position) -> (String, String) {
     let start = at.column.saturating_sub(1) as usize;
     let skipped = start.saturating_sub(REACH);
     let part = |from, count| printable(&line.chars().skip(from).take(count).collect::<String>());
-    let before = format!("{}{}", if skipped > 0 { "..." } else { "" }, part(skipped, start - skipped));
+    let before =
+        format!("{}{}", if skipped > 0 { "..." } else { "" }, part(skipped, start - skipped));
     let more = if line.chars().count() > start + REACH { "..." } else { "" };
-    let marks = " ".repeat(before.chars().count()) + &"^".repeat((at.width as usize).clamp(1, REACH));
+    let marks =
+        " ".repeat(before.chars().count()) + &"^".repeat((at.width as usize).clamp(1, REACH));
     (format!("{before}{}{more}", part(start, REACH)), marks)
 }
 
@@ -79,7 +81,10 @@ pub(crate) fn printable(text: &str) -> String {
 }
 
 /// The one of `names` that `typed` most likely stands for.
-pub(super) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(super) fn nearest<'a>(
+    typed: &str,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     const LENGTH_MAX: usize = 64;
     let typed = typed.to_lowercase();
     let rank = |name: &'a str| {
@@ -88,8 +93,8 @@ pub(super) fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>)
         }
         let lower = name.to_lowercase();
         let distance = strsim::osa_distance(&typed, &lower);
-        let is_part = typed.len().min(lower.len()) >= 4
-            && (typed.contains(&lower) || lower.contains(&typed));
+        let is_part =
+            typed.len().min(lower.len()) >= 4 && (typed.contains(&lower) || lower.contains(&typed));
         (distance <= (typed.len() / 3).max(2) || is_part).then_some((distance, name))
     };
     names.into_iter().filter_map(rank).min_by_key(|&(distance, _)| distance).map(|(_, name)| name)

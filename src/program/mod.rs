@@ -10,7 +10,9 @@ mod value;
 mod walk;
 
 pub(crate) use mistake::{Mistake, Position, printable, suggest};
-pub(crate) use ops::{Op, Parameter, Type};
+#[cfg(test)]
+pub(crate) use ops::Family;
+pub(crate) use ops::{Op, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable};
 pub(crate) use syntax::{Action, Block, Opener, Program};

@@ -5,6 +5,7 @@ use super::{Class, DType, Device};
 
 /// What a parameter takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "`DType` is the word that users know")]
 pub(crate) enum Type {
     Tensor,
     /// A tensor or a number.
@@ -90,24 +91,35 @@ pub(crate) struct Parameter {
 macro_rules! operations {
     (@default) => { None };
     (@default $default:expr) => { Some(|| $default) };
-    ($($op:ident $name:literal ($($parameter:ident: $takes:ident $(= $default:expr)?),*);)*) => {
+    ($($family:ident {
+        $($op:ident $name:literal ($($parameter:ident: $takes:ident $(= $default:expr)?),*);)*
+    })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Op { $($op),* }
+        pub(crate) enum Op { $($($op,)*)* }
+
+        #[cfg(test)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Family { $($family),* }
 
         impl Op {
-            pub const ALL: &[Self] = &[$(Self::$op),*];
+            pub const ALL: &[Self] = &[$($(Self::$op,)*)*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Self::$op => $name),* }
+                match self { $($(Self::$op => $name,)*)* }
+            }
+
+            #[cfg(test)]
+            pub fn family(self) -> Family {
+                match self { $($(Self::$op => Family::$family,)*)* }
             }
 
             pub fn parameters(self) -> &'static [Parameter] {
                 match self {
-                    $(Self::$op => const { &[$(Parameter {
+                    $($(Self::$op => const { &[$(Parameter {
                         name: stringify!($parameter),
                         takes: Type::$takes,
                         default: operations!(@default $($default)?),
-                    }),*] }),*
+                    }),*] },)*)*
                 }
             }
         }
@@ -116,64 +128,73 @@ macro_rules! operations {
 
 const CPU: Value = Value::Device(Device::Cpu);
 const F32: Value = Value::DType(DType::F32);
-const FALSE: Value = Bool(false);
+const NO: Value = Bool(false);
 
 operations! {
-    Zeros "zeros" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = FALSE);
-    Ones "ones" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = FALSE);
-    Randn "randn" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = FALSE);
-
-    Add "add" (input: Operand, other: Operand);
-    Sub "sub" (input: Operand, other: Operand);
-    Mul "mul" (input: Operand, other: Operand);
-    Div "div" (input: Operand, other: Operand);
-    Matmul "matmul" (input: Tensor, other: Tensor);
-    Exp "exp" (input: Tensor);
-    Tanh "tanh" (input: Tensor);
-    Relu "relu" (input: Tensor);
-    Sum "sum" (input: Tensor);
-    Mean "mean" (input: Tensor);
-    AddInPlace "add_" (input: Tensor, other: Operand);
-    MulInPlace "mul_" (input: Tensor, other: Operand);
-    ExpInPlace "exp_" (input: Tensor);
-    ReluInPlace "relu_" (input: Tensor);
-
-    Narrow "narrow" (input: Tensor, dim: Dim, start: Size, length: Size);
-    Reshape "reshape" (input: Tensor, shape: NewShape);
-    Transpose "transpose" (input: Tensor, dim0: Dim = Int(0), dim1: Dim = Int(1));
-    Split "split" (input: Tensor, size: Size, dim: Dim = Int(0));
-    Cat "cat" (tensors: Tensors, dim: Dim = Int(0));
-    Clone "clone" (input: Tensor);
-    Detach "detach" (input: Tensor);
-    To "to" (input: Tensor, device: Device, non_blocking: Flag = FALSE);
-
-    Backward "backward" (input: Tensor, retain_graph: Flag = Value::None, create_graph: Flag = FALSE);
-    Grad "grad" (input: Tensor);
-    ZeroGrad "zero_grad" (input: Tensor);
-
-    ToDlpack "to_dlpack" (input: Tensor, versioned: Flag = Bool(true));
-    FromDlpack "from_dlpack" (capsule: Capsule);
-
-    Stream "stream" (device: Device = Value::Device(Device::Cuda(0)));
-    RecordStream "record_stream" (input: Tensor, stream: Stream);
-    Synchronize "synchronize" (stream: Stream = Value::None);
-    EmptyCache "empty_cache" ();
-    Settle "settle" ();
-
-    Scatter "scatter" (value: Nested, devices: Devices);
-    Gather "gather" (parts: Parts, device: Device);
-    Broadcast "broadcast" (input: Tensor, devices: Devices);
-
-    Loader "loader" (
-        shape: Shape,
-        batches: Size = Int(8),
-        workers: Size = Int(0),
-        prefetch: Size = Int(2),
-        pin_memory: Flag = FALSE,
-        persistent: Flag = FALSE
-    );
-    Iter "iter" (loader: Loader);
-    Next "next" (iterator: Iterator);
+    Create {
+        Zeros "zeros" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = NO);
+        Ones "ones" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = NO);
+        Randn "randn" (shape: Shape, device: Device = CPU, dtype: DType = F32, requires_grad: Flag = NO);
+    }
+    Compute {
+        Add "add" (input: Operand, other: Operand);
+        Sub "sub" (input: Operand, other: Operand);
+        Mul "mul" (input: Operand, other: Operand);
+        Div "div" (input: Operand, other: Operand);
+        Matmul "matmul" (input: Tensor, other: Tensor);
+        Exp "exp" (input: Tensor);
+        Tanh "tanh" (input: Tensor);
+        Relu "relu" (input: Tensor);
+        Sum "sum" (input: Tensor);
+        Mean "mean" (input: Tensor);
+        AddInPlace "add_" (input: Tensor, other: Operand);
+        MulInPlace "mul_" (input: Tensor, other: Operand);
+        ExpInPlace "exp_" (input: Tensor);
+        ReluInPlace "relu_" (input: Tensor);
+    }
+    Shape {
+        Narrow "narrow" (input: Tensor, dim: Dim, start: Size, length: Size);
+        Reshape "reshape" (input: Tensor, shape: NewShape);
+        Transpose "transpose" (input: Tensor, dim0: Dim = Int(0), dim1: Dim = Int(1));
+        Split "split" (input: Tensor, size: Size, dim: Dim = Int(0));
+        Cat "cat" (tensors: Tensors, dim: Dim = Int(0));
+        Clone "clone" (input: Tensor);
+        Detach "detach" (input: Tensor);
+        To "to" (input: Tensor, device: Device, non_blocking: Flag = NO);
+    }
+    Autograd {
+        Backward "backward" (input: Tensor, retain_graph: Flag = Value::None, create_graph: Flag = NO);
+        Grad "grad" (input: Tensor);
+        ZeroGrad "zero_grad" (input: Tensor);
+    }
+    Dlpack {
+        ToDlpack "to_dlpack" (input: Tensor, versioned: Flag = Bool(true));
+        FromDlpack "from_dlpack" (capsule: Capsule);
+    }
+    Streams {
+        Stream "stream" (device: Device = Value::Device(Device::Cuda(0)));
+        RecordStream "record_stream" (input: Tensor, stream: Stream);
+        Synchronize "synchronize" (stream: Stream = Value::None);
+        EmptyCache "empty_cache" ();
+        Settle "settle" ();
+    }
+    Parallel {
+        Scatter "scatter" (value: Nested, devices: Devices);
+        Gather "gather" (parts: Parts, device: Device);
+        Broadcast "broadcast" (input: Tensor, devices: Devices);
+    }
+    Loader {
+        Loader "loader" (
+            shape: Shape,
+            batches: Size = Int(8),
+            workers: Size = Int(0),
+            prefetch: Size = Int(2),
+            pin_memory: Flag = NO,
+            persistent: Flag = NO
+        );
+        Iter "iter" (loader: Loader);
+        Next "next" (iterator: Iterator);
+    }
 }
 
 impl Op {

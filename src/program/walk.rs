@@ -194,7 +194,8 @@ impl<M: Machine> Walker<'_, M> {
             Opener::On(expression) => {
                 let stream = self.evaluate(expression)?;
                 if Type::Stream.misfit(&stream).is_some() {
-                    let message = format!("`on` takes a stream, and this is {}", stream.description());
+                    let message =
+                        format!("`on` takes a stream, and this is {}", stream.description());
                     return Err(expression.at.mistake(message).into());
                 }
                 self.hold_for_statement(&stream);
@@ -208,7 +209,11 @@ impl<M: Machine> Walker<'_, M> {
             Opener::Thread => {
                 self.context.no_grad = false;
                 self.context.streams.clear();
-                if self.machine.has_threads() { self.on_new_thread(block) } else { self.block(block) }
+                if self.machine.has_threads() {
+                    self.on_new_thread(block)
+                } else {
+                    self.block(block)
+                }
             }
             Opener::Try => {
                 self.context.in_try = true;
@@ -255,7 +260,11 @@ impl<M: Machine> Walker<'_, M> {
 
     fn let_go(&mut self, handle: Handle, at: Position) -> Result<(), Halt> {
         self.owners[handle.id] -= 1;
-        if self.owners[handle.id] > 0 { Ok(()) } else { self.machine.release(handle, self.site(at)) }
+        if self.owners[handle.id] > 0 {
+            Ok(())
+        } else {
+            self.machine.release(handle, self.site(at))
+        }
     }
 
     fn evaluate(&mut self, Expression { form, at }: &Expression) -> Result<Value, Halt> {
@@ -308,7 +317,9 @@ impl<M: Machine> Walker<'_, M> {
                     misfit.description()
                 );
                 let help = match misfit {
-                    Value::None => "`next` gives none past the end, and `grad` before a backward".into(),
+                    Value::None => {
+                        "`next` gives none past the end, and `grad` before a backward".into()
+                    }
                     _ => format!("it is `{}`", op.usage()),
                 };
                 return Err(expression.at.mistake(message).help(help).into());
@@ -336,7 +347,9 @@ fn check_size(items: usize, depth: usize, at: Position) -> Result<(), Mistake> {
 
 fn item(list: Value, index: i64, at: Position) -> Result<Value, Mistake> {
     let Value::List(mut items) = list else {
-        return Err(at.mistake(format!("only a list has items, and this is {}", list.description())));
+        return Err(
+            at.mistake(format!("only a list has items, and this is {}", list.description()))
+        );
     };
     let from_start = if index < 0 { index + items.len() as i64 } else { index };
     match usize::try_from(from_start).ok().filter(|&place| place < items.len()) {

@@ -48,10 +48,15 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool) -> fmt::Result 
     let mut owed = trial.owed().iter().map(|&kind| (kind, trial.finding_of(kind)));
     match trial.status() {
         Status::Caught => {
-            return owed.filter_map(|(_, found)| found).try_for_each(|found| writeln!(out, "{found}"));
+            return owed
+                .filter_map(|(_, found)| found)
+                .try_for_each(|found| writeln!(out, "{found}"));
         }
         Status::Clean if !in_full => {
-            return report.unwatched.iter().try_for_each(|what| writeln!(out, "not watched: {what}"));
+            return report
+                .unwatched
+                .iter()
+                .try_for_each(|what| writeln!(out, "not watched: {what}"));
         }
         _ => {}
     }
@@ -90,7 +95,8 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
         (Status::Mistaken, "with a mistake"),
     ];
     let tallies = tallies.iter().filter(|(status, _)| replays(*status) > 0);
-    let tallies: Vec<_> = tallies.map(|(status, name)| format!("{} {name}", replays(*status))).collect();
+    let tallies: Vec<_> =
+        tallies.map(|(status, name)| format!("{} {name}", replays(*status))).collect();
     let mut text = counted(campaign.replays().count() as f64, "program");
     if !tallies.is_empty() {
         text = format!("{text}: {}", tallies.join(", "));
@@ -98,7 +104,10 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
     let proofs = || campaign.trials.iter().filter(|trial| trial.is_proof());
     if proofs().next().is_some() {
         let caught = proofs().filter(|trial| trial.status() == Status::Caught).count();
-        text = format!("{text}; {caught} of {} caught", counted(proofs().count() as f64, "planted bug"));
+        text = format!(
+            "{text}; {caught} of {} caught",
+            counted(proofs().count() as f64, "planted bug")
+        );
     }
     format!("{text}\n{}", campaign.conclusion().1)
 }

@@ -118,7 +118,10 @@ impl<'a> Lockstep<'a> {
             }
             self.pairs[handle.id] = Some(given.handle());
         }
-        expected.children().zip(given.children()).for_each(|(ours, theirs)| self.pair(ours, theirs));
+        expected
+            .children()
+            .zip(given.children())
+            .for_each(|(ours, theirs)| self.pair(ours, theirs));
     }
 
     /// Stops a subject that holds far more than the program can reach. A `loop` has its own,

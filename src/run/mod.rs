@@ -6,6 +6,8 @@ mod lockstep;
 mod progress;
 mod rehearsal;
 mod reruns;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod watched;
 
@@ -18,10 +20,10 @@ use watched::Watched;
 
 use crate::finding::{Finding, Kind};
 use crate::ledger::{Error, Ledger};
+use crate::oracle::allocator;
+use crate::oracle::growth::Growth;
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
-use crate::oracle::growth::Growth;
-use crate::oracle::allocator;
 use crate::probe::private::{seen, unseen};
 use crate::program::{Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::Outcome;
@@ -42,12 +44,16 @@ pub(crate) fn run(
 ) -> Outcome {
     if program.gpus > subject.gpus() {
         let (needed, present) = (program.gpus - 1, subject.gpus());
-        return Outcome::Skipped(format!("it needs cuda:{needed}, and the subject has {present} GPUs"));
+        return Outcome::Skipped(format!(
+            "it needs cuda:{needed}, and the subject has {present} GPUs"
+        ));
     }
     let judge = || {
         let ledger = match seen(Ledger::open) {
             Ok(ledger) => ledger,
-            Err(error) => return Outcome::Judged(Report::without_verdict(Undecided::because(error))),
+            Err(error) => {
+                return Outcome::Judged(Report::without_verdict(Undecided::because(error)));
+            }
         };
         let verdict = Verdict::new(announce);
         Run { program, lockstep: Lockstep::new(subject, progress), ledger, plan, verdict }.judge()
@@ -156,7 +162,8 @@ impl Run<'_> {
         };
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
         let ran_out = matches!(watched.lockstep.interruption, Some(Interruption::OutOfMemory));
-        let met_limit = |growth: &_| matches!(halt, Halt::Mistake(_)) && Growth::is_own_fault(growth);
+        let met_limit =
+            |growth: &_| matches!(halt, Halt::Mistake(_)) && Growth::is_own_fault(growth);
         if let Some(growth) = watched.growth.filter(|growth| ran_out || met_limit(growth)) {
             let report = growth.verdict(Stop::OutOfMemory);
             if ran_out || !report.findings.is_empty() {

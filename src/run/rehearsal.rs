@@ -48,7 +48,8 @@ impl Machine for Rehearsal<'_, '_> {
 
     fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
         self.lockstep.model.sweep_if_due();
-        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat) {
+        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat)
+        {
             match gauge.read() {
                 Some(depth) => {
                     let deepest = depths.entry(site.at).or_default();

@@ -77,7 +77,10 @@ impl Run<'_> {
             (Err(halt), _) => return Err(self.conclude(halt)),
         };
         self.lockstep.interruption = None;
-        self.verdict.report.unwatched.extend(obstacle.map(|obstacle| format!("{check} ({obstacle})")));
+        self.verdict
+            .report
+            .unwatched
+            .extend(obstacle.map(|obstacle| format!("{check} ({obstacle})")));
         self.finish()?;
         Ok(obstacle.is_none())
     }

@@ -98,11 +98,15 @@ impl Embedded {
 
     fn nested(&self, value: &Value) -> Nested {
         match value {
-            Value::List(items) => Nested::List(items.iter().map(|item| self.nested(item)).collect()),
+            Value::List(items) => {
+                Nested::List(items.iter().map(|item| self.nested(item)).collect())
+            }
             Value::Map(entries) => Nested::Map(
                 entries.iter().map(|(key, value)| (key.clone(), self.nested(value))).collect(),
             ),
-            _ => value.number().map_or_else(|| Nested::Tensor(self.tensor(value).clone()), Nested::Number),
+            _ => value
+                .number()
+                .map_or_else(|| Nested::Tensor(self.tensor(value).clone()), Nested::Number),
         }
     }
 
@@ -159,14 +163,16 @@ impl Embedded {
             }
             (Op::Reshape, [_, shape]) => {
                 let shape = shape.shape_for(input().shape().iter().product());
-                input().reshape(&shape.ok_or_else(|| Failure::Error("no size fits the -1".into()))?)?
+                input()
+                    .reshape(&shape.ok_or_else(|| Failure::Error("no size fits the -1".into()))?)?
             }
             (Op::Transpose, [_, a, b]) => input().transpose(dim(a), dim(b))?,
             (Op::Split, [_, size, along]) => {
                 return Ok(self.keep_all(input().split(size.size(), dim(along))?));
             }
             (Op::Cat, [parts, along]) => {
-                let parts: Vec<_> = parts.children().map(|part| self.tensor(part).clone()).collect();
+                let parts: Vec<_> =
+                    parts.children().map(|part| self.tensor(part).clone()).collect();
                 Tensor::cat(&parts, dim(along))?
             }
             (Op::Clone, _) => input().duplicate()?,
@@ -175,8 +181,11 @@ impl Embedded {
             (Op::To, [_, place, _]) => input().to(device(place))?,
             (Op::Grad, _) => return Ok(self.keep_if_any(input().grad())),
             (Op::ToDlpack, [_, versioned]) => {
-                let capsule =
-                    if versioned.flag() { input().to_dlpack() } else { input().to_dlpack_legacy()? };
+                let capsule = if versioned.flag() {
+                    input().to_dlpack()
+                } else {
+                    input().to_dlpack_legacy()?
+                };
                 return Ok(self.keep(Object::Capsule(capsule)));
             }
             (Op::FromDlpack, [capsule]) => {
@@ -240,7 +249,12 @@ impl Embedded {
                     .persistent(persistent.flag());
                 let (engine, shape) = (self.engine.clone(), shape.shape());
                 let make = move |_| Ok(vec![engine.ones(&shape, Device::Cpu)?]);
-                Ok(self.keep(Object::Loader(Loader::new(&self.engine, batches.size(), options, make))))
+                Ok(self.keep(Object::Loader(Loader::new(
+                    &self.engine,
+                    batches.size(),
+                    options,
+                    make,
+                ))))
             }
             (Op::Iter, [loader]) => {
                 let batches = object!(&self.objects[loader.handle().id], Loader).iter()?;

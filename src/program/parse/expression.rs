@@ -68,7 +68,9 @@ impl<'a> Parser<'a> {
             Token::Mark('[') => return self.list(['[', ']'], wanted),
             Token::Mark('(') => return self.list(['(', ')'], wanted),
             Token::Mark('{') => return self.map(),
-            Token::Name(name) if self.look_ahead(1).0 == Token::Mark('(') => return self.call(name),
+            Token::Name(name) if self.look_ahead(1).0 == Token::Mark('(') => {
+                return self.call(name);
+            }
             Token::Name(name) => return self.name(name, wanted),
             Token::Number(text) => number(text, at)?,
             Token::Text(text) => Value::device_or_dtype(text).ok_or_else(|| {
@@ -100,17 +102,19 @@ impl<'a> Parser<'a> {
         {
             self.advance();
             self.advance();
-            return DType::named(member).map(|dtype| Form::Literal(Value::DType(dtype))).ok_or_else(
-                || match wanted {
+            return DType::named(member)
+                .map(|dtype| Form::Literal(Value::DType(dtype)))
+                .ok_or_else(|| match wanted {
                     Some(Type::DType) => self.names.unknown(member, at, &constants(wanted)),
                     _ => no_methods(member, at),
-                },
-            );
+                });
         }
         // So that `pinned = to(x, pinned)` does not spoil the next `to`.
         let wants_constant = matches!(wanted, Some(Type::Device | Type::Devices | Type::DType));
         match (Value::keyword(name).or_else(|| Value::device_or_dtype(name)), variable) {
-            (Some(constant), _) if wants_constant || variable.is_none() => Ok(self.literal(constant)),
+            (Some(constant), _) if wants_constant || variable.is_none() => {
+                Ok(self.literal(constant))
+            }
             (_, Some(slot)) => Ok(Form::Variable(slot)),
             _ => Err(self.names.unknown(name, at, &constants(wanted))),
         }
@@ -134,7 +138,9 @@ impl<'a> Parser<'a> {
                 return Err(parser.expected("a key"));
             };
             if entries.len() == limits::ITEMS {
-                return Err(at.mistake(format!("this is over the limit of {} items", limits::ITEMS)));
+                return Err(
+                    at.mistake(format!("this is over the limit of {} items", limits::ITEMS))
+                );
             }
             if entries.iter().any(|(earlier, _)| earlier == key) {
                 return Err(at.mistake(format!("the key `{key}` is given twice")));
@@ -171,11 +177,17 @@ impl<'a> Parser<'a> {
                     next_by_place = Some(index + 1);
                     index
                 }
-                _ if parser.tokens[parser.next].0 == Token::LineEnd && token == Token::Mark('}') => {
-                    return Err(start.mistake("this call is not closed").help("add a `)`".to_owned()));
+                _ if parser.tokens[parser.next].0 == Token::LineEnd
+                    && token == Token::Mark('}') =>
+                {
+                    return Err(start
+                        .mistake("this call is not closed")
+                        .help("add a `)`".to_owned()));
                 }
                 (.., Some(_)) => {
-                    return Err(at.mistake(format!("`{name}` has too many arguments")).help(usage()));
+                    return Err(at
+                        .mistake(format!("`{name}` has too many arguments"))
+                        .help(usage()));
                 }
                 (.., None) => {
                     return Err(at
@@ -189,7 +201,8 @@ impl<'a> Parser<'a> {
             arguments[index] = Some(parser.expression(Some(parameters[index].takes))?);
             Ok(())
         })?;
-        for (parameter, _) in parameters.iter().zip(&arguments).filter(|(_, given)| given.is_none()) {
+        for (parameter, _) in parameters.iter().zip(&arguments).filter(|(_, given)| given.is_none())
+        {
             match parameter.default.map(|default| default()) {
                 Some(Value::Device(device)) => self.uses(device),
                 Some(_) => {}

@@ -72,7 +72,8 @@ fn starts_with_digit(text: &str) -> bool {
 impl<'a> Cursor<'a> {
     fn take(&mut self, bytes: usize) -> (&'a str, Position) {
         let (taken, rest) = self.rest.split_at(bytes);
-        let at = Position { line: self.line, column: self.column, width: taken.chars().count() as u32 };
+        let at =
+            Position { line: self.line, column: self.column, width: taken.chars().count() as u32 };
         (self.rest, self.column) = (rest, self.column + at.width);
         (taken, at)
     }

@@ -109,7 +109,9 @@ impl<'a> Parser<'a> {
     fn descend(&mut self, at: Position) -> Result<()> {
         self.nesting += 1;
         match self.nesting > limits::NESTING {
-            true => Err(at.mistake(format!("the nesting is over the limit of {}", limits::NESTING))),
+            true => {
+                Err(at.mistake(format!("the nesting is over the limit of {}", limits::NESTING)))
+            }
             false => Ok(()),
         }
     }
@@ -124,9 +126,8 @@ impl<'a> Parser<'a> {
         self.require(open)?;
         self.descend(at)?;
         self.brackets += 1;
-        let unclosed = || {
-            at.mistake(format!("this `{open}` is not closed")).help(format!("add a `{close}`"))
-        };
+        let unclosed =
+            || at.mistake(format!("this `{open}` is not closed")).help(format!("add a `{close}`"));
         while !self.accept(close) {
             if self.peek() == Token::End {
                 return Err(unclosed());

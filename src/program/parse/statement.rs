@@ -42,7 +42,8 @@ impl<'a> Parser<'a> {
                 }
                 _ => {
                     statements.push(self.statement(around)?);
-                    if !matches!(self.peek(), Token::End | Token::LineEnd | Token::Mark('}' | ';')) {
+                    if !matches!(self.peek(), Token::End | Token::LineEnd | Token::Mark('}' | ';'))
+                    {
                         return Err(self.expected("the end of the statement"));
                     }
                 }
@@ -130,7 +131,8 @@ impl<'a> Parser<'a> {
             if matches!(parser.peek(), Token::Mark('(' | '[' | '.')) {
                 return Err(at.mistake("`drop` takes whole variables, by name"));
             }
-            let slot = parser.names.find(name).ok_or_else(|| parser.names.unknown(name, at, &[]))?;
+            let slot =
+                parser.names.find(name).ok_or_else(|| parser.names.unknown(name, at, &[]))?;
             slots.push((slot, at));
             Ok(())
         })?;
@@ -190,7 +192,9 @@ impl<'a> Parser<'a> {
         self.advance();
         let count = text.replace('_', "").parse::<f64>().ok();
         match count.filter(|count| *count >= 0.0 && count.trunc() == *count) {
-            Some(count) if count * outer_repeats as f64 <= limits::REPEATS as f64 => Ok(count as u64),
+            Some(count) if count * outer_repeats as f64 <= limits::REPEATS as f64 => {
+                Ok(count as u64)
+            }
             Some(_) => Err(at.mistake(format!(
                 "this is over the limit of {} million repeats, with those around it",
                 limits::REPEATS / 1_000_000

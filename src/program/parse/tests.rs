@@ -103,7 +103,9 @@ fn nesting_is_refused_past_its_limit() {
     {
         assert!(nested(open, middle, close, 32).is_ok());
         for depth in [33, 100_000] {
-            assert!(nested(open, middle, close, depth).unwrap_err().message.contains("limit of 32"));
+            assert!(
+                nested(open, middle, close, depth).unwrap_err().message.contains("limit of 32")
+            );
         }
     }
 }
