@@ -28,7 +28,11 @@ struct Neighbours {
 
 impl Company {
     pub fn look_around() -> Self {
-        if isolation::is_child() || !is_test_thread() {
+        if !is_test_thread() {
+            return Self::default();
+        }
+        wait_for_harness();
+        if isolation::is_child() {
             return Self::default();
         }
         let arguments: Vec<_> =
@@ -59,14 +63,17 @@ impl Company {
     }
 }
 
+/// The harness goes on allocating after it has started a test, until it sleeps on the result. A
+/// main thread that never sleeps is not waited for: its allocations give it away later.
+fn wait_for_harness() {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while ledger::main_thread_is_busy() && Instant::now() < deadline {
+        std::thread::yield_now();
+    }
+}
+
 impl Neighbours {
     fn count() -> Self {
-        // The harness is still starting tests until it goes to sleep on their results. A main
-        // thread that never sleeps is not waited for: its allocations give it away later.
-        let deadline = Instant::now() + Duration::from_secs(1);
-        while ledger::main_thread_is_busy() && Instant::now() < deadline {
-            std::thread::yield_now();
-        }
         Self {
             harness_allocations: ledger::main_thread_allocations(),
             threads_at_start: ledger::running_threads(),

@@ -6,6 +6,9 @@ use crate::finding::{Finding, Kind, Resource};
 use crate::ledger::{Meter, Unit};
 use crate::steady::{PASSES_MIN, SLOW_PASSES_MIN, Stop, Trend};
 
+/// About 80 bytes for each 64 MiB, in heaps that may be a third full.
+const HEAP_HEADER_SHARE: f64 = 256.0 / (64 << 20) as f64;
+
 /// How the caller spells the options that settle an undecided run.
 pub(crate) struct Options {
     pub more_time: &'static str,
@@ -38,6 +41,8 @@ impl Rise {
             (DeviceReserved, Device) | (PinnedReserved, Pinned) => true,
             (Mapped | CHeap, Threads) => true,
             (Mapped, RustHeap | CHeap) => other.bytes.map(|bytes| 2.0 * bytes) >= self.bytes,
+            // glibc counts the header of each heap that it adds as in use.
+            (CHeap, RustHeap) => other.bytes.map(|bytes| bytes * HEAP_HEADER_SHARE) >= self.bytes,
             _ => false,
         }
     }

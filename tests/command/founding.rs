@@ -1,0 +1,80 @@
+//! The programs that the repository comes with.
+
+use serde_json::{Value, json};
+
+use crate::{leakgate, leakgate_among};
+
+#[test]
+fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
+    let ran = leakgate(&["gate", "--format", "json"]);
+    let report = ran.json();
+    assert_eq!(
+        (ran.code, &report["format"], &report["findings"]),
+        (0, &json!(1), &json!([])),
+        "{ran:?}"
+    );
+    let runs = report["runs"].as_array().unwrap();
+    let clean = runs.iter().filter(|run| run["planted"].is_null() && run["status"] == "clean");
+    assert_eq!(report["programs"], clean.count());
+
+    let expected = [
+        ("scatter-cycle", "growth", "rust-heap", 6, "3 blocks a pass"),
+        ("gather-cycle", "growth", "rust-heap", 6, "2 blocks a pass"),
+        ("recursive-drop", "stack-depth", "stack", 12, "after 512 repeats"),
+        ("deep-drop-multi-edge", "stack-depth", "stack", 18, "after 512 repeats"),
+        ("pin-loop-keeps-batch", "late-release", "pinned", 10, "from `next` on line 9"),
+        ("record-stream-null", "error", "subject", 8, "a valid `record_stream` failed"),
+        ("unconsumed-capsule", "growth", "device", 5, "4,000,000 bytes in 1 block a pass"),
+    ];
+    for (bug, kind, resource, line, words) in expected {
+        let run = runs.iter().find(|run| run["planted"] == bug).unwrap();
+        let finding = &run["gave"][0];
+        let facts = ["kind", "resource", "line"].map(|key| finding[key].clone());
+        assert_eq!(facts, [json!(kind), json!(resource), json!(line)], "{run:#}");
+        assert!(finding["message"].as_str().unwrap().contains(words), "{run:#}");
+        assert_eq!((&run["status"], &finding["holder"]), (&json!("caught"), &Value::Null));
+    }
+
+    let bugs = leakgate(&["bugs"]).out;
+    let names: Vec<_> = bugs.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    assert_eq!(names, expected.map(|(bug, ..)| bug));
+}
+
+const RUNNING_TOTAL: &str = include_str!("../../examples/example-running-total.leak");
+
+#[test]
+fn a_running_total_grows_until_it_is_detached() {
+    let run = |text: &str| leakgate_among(&[("a.leak", text)], &["run", "a.leak", "--format=json"]);
+    let ran = run(RUNNING_TOTAL);
+    let findings = ran.json()["findings"].as_array().unwrap().clone();
+    assert_eq!((ran.code, findings.len()), (1, 1), "{ran:?}");
+    let facts =
+        ["kind", "resource", "holder", "bytes_per_pass", "program"].map(|key| &findings[0][key]);
+    assert_eq!(json!(facts), json!(["growth", "device", "total", 2048.0, RUNNING_TOTAL]));
+
+    let detached = run(&RUNNING_TOTAL.replace("add(total, loss)", "add(total, detach(loss))"));
+    assert_eq!((detached.code, &detached.json()["runs"][0]["passes"]), (0, &json!(4096)));
+}
+
+#[test]
+fn a_rerun_gives_the_same_findings_and_the_same_counts() {
+    let run = || {
+        let file = "regressions/pytorch-83595-pin-loop.leak";
+        let arguments =
+            ["run", file, "--plant=pin-loop-keeps-batch", "--passes=64", "--format=json"];
+        let report = leakgate(&arguments).json();
+        let mut levels = report["runs"][0]["levels"].as_array().unwrap().clone();
+        levels.retain(|level| !["c-heap", "mapped"].contains(&level["resource"].as_str().unwrap()));
+        (report["findings"].clone(), levels)
+    };
+    let first = run();
+    assert_eq!(first.0[0]["kind"], "late-release");
+    assert_eq!(first, run());
+}
+
+#[test]
+fn growth_that_meets_a_limit_is_still_growth() {
+    let text = "x = [zeros([1])]\nloop { x = [x, zeros([1])] }";
+    let ran = leakgate_among(&[("a.leak", text)], &["run", "a.leak"]);
+    assert!(ran.code == 1 && ran.out.contains("a pass, held by `x`"), "{ran:?}");
+}

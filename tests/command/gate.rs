@@ -1,0 +1,72 @@
+//! When the gate passes, fails, and says that it cannot judge.
+
+use crate::{Ran, leakgate_among};
+
+const STEADY: &str = "loop { x = ones([4]) }\n";
+const EXPORTS: &str = "loop { c = to_dlpack(ones([4])) }\n";
+const GROWS: &str = "x = ones([1], requires_grad=true)\nloop { x = mul(x, 1) }\n";
+const THREE_GPUS: &str = "x = ones([4], cuda:2)\n";
+
+fn gate(files: &[(&str, &str)], options: &[&str]) -> Ran {
+    leakgate_among(files, &[&["gate", ".", "--passes=64"], options].concat())
+}
+
+#[track_caller]
+fn assert_ends(ran: Ran, code: i32, last_words: &str) {
+    assert!(ran.code == code && ran.out.trim_end().ends_with(last_words), "{ran:?}");
+}
+
+#[test]
+fn a_planted_bug_must_be_seen_as_the_named_kind() {
+    let proof =
+        |header: &str, body: &str| gate(&[("a.leak", &format!("catches {header}\n{body}"))], &[]);
+    assert_ends(
+        proof("unconsumed-capsule growth", EXPORTS),
+        0,
+        "1 of 1 planted bug caught\npassed",
+    );
+    assert_ends(proof("unconsumed-capsule growth", STEADY), 3, "`unconsumed-capsule` went unseen");
+    assert_ends(proof("unconsumed-capsule crash", EXPORTS), 3, "`unconsumed-capsule` went unseen");
+}
+
+#[test]
+fn a_bug_planted_for_the_whole_gate_turns_it_red() {
+    let files = [("a.leak", STEADY), ("deeper/b.LEAK", EXPORTS)];
+    assert_ends(gate(&files, &[]), 0, "2 programs: 2 clean\npassed");
+    assert_ends(
+        gate(&files, &["--plant=unconsumed-capsule"]),
+        1,
+        "1 clean, 1 with findings\nfailed",
+    );
+    assert_ends(gate(&files, &["--plant=gather-cycle"]), 3, "`gather-cycle` went unseen");
+}
+
+#[test]
+fn a_canary_must_go_red() {
+    let canary = |body: &str| gate(&[("a.leak", &format!("expect growth\n{body}"))], &[]);
+    assert_ends(canary(GROWS), 0, "1 red as expected\npassed");
+    assert_ends(canary(STEADY), 3, "did not go red");
+    assert_ends(gate(&[("a.leak", GROWS)], &[]), 1, "failed");
+}
+
+#[test]
+fn nothing_run_is_never_a_pass() {
+    assert_ends(gate(&[], &[]), 3, "no program ran");
+    assert_ends(gate(&[("a.txt", STEADY), (".a.leak", STEADY)], &[]), 3, "no program ran");
+    assert_ends(
+        gate(&[("a.leak", THREE_GPUS)], &[]),
+        3,
+        "1 skipped\ncould not judge: no program ran",
+    );
+    assert_ends(gate(&[("a.leak", THREE_GPUS), ("b.leak", STEADY)], &[]), 0, "1 skipped\npassed");
+    assert_eq!(gate(&[], &["--format=json"]).json()["programs"], 0);
+    let missing = leakgate_among(&[], &["gate"]);
+    assert!(missing.code == 2 && missing.errors.contains("folder `regressions`"), "{missing:?}");
+}
+
+#[test]
+fn a_loop_that_runs_out_of_time_is_undecided() {
+    let ran = gate(&[("a.leak", STEADY)], &["--max-time=0.000001ms"]);
+    assert!(ran.out.contains("raise `--max-time`"), "{ran:?}");
+    assert_ends(ran, 3, "is undecided");
+}
