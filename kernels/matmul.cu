@@ -2,20 +2,36 @@
 
 #include "floats.cuh"
 
+constexpr i64 RUN = 256;
+
 template <typename F>
 static __device__ void matmul_as(const Launch& launch) {
     typedef typename F::Stored Stored;
     Stored* out = (Stored*)launch.operands[0];
     const Plan plan = launch.plan;
     const i64 columns = plan.shape[1], terms = plan.shape[2];
-    FOR_EACH_INDEX(index, plan.shape[0] * columns) {
-        const Stored* row = (const Stored*)launch.operands[1] + index / columns * plan.strides[1][0];
-        const Stored* column = (const Stored*)launch.operands[2] + index % columns * plan.strides[2][1];
-        typename F::Value sum = 0;
-        for (i64 term = 0; term < terms; term++) {
-            sum += F::load(row[term * plan.strides[1][2]]) * F::load(column[term * plan.strides[2][2]]);
+    // Each thread walks b along its rows if those are contiguous, and else down one column.
+    const i64 width = plan.strides[2][1] == 1 ? RUN : 1, runs = (columns + width - 1) / width;
+    FOR_EACH_INDEX(index, plan.shape[0] * runs) {
+        const i64 first = index % runs * width, count = columns - first < width ? columns - first : width;
+        const Stored* a = (const Stored*)launch.operands[1] + index / runs * plan.strides[1][0];
+        const Stored* b = (const Stored*)launch.operands[2] + first * plan.strides[2][1];
+        typename F::Value sums[RUN];
+        for (i64 column = 0; column < count; column++) sums[column] = 0;
+        if (count == 1) {
+            for (i64 term = 0; term < terms; term++) {
+                sums[0] += F::load(a[term * plan.strides[1][2]]) * F::load(b[term * plan.strides[2][2]]);
+            }
+        } else {
+            for (i64 term = 0; term < terms; term++) {
+                const typename F::Value factor = F::load(a[term * plan.strides[1][2]]);
+                const Stored* row = b + term * plan.strides[2][2];
+                for (i64 column = 0; column < count; column++) sums[column] += factor * F::load(row[column]);
+            }
         }
-        out[index] = F::store(sum);
+        for (i64 column = 0; column < count; column++) {
+            out[index / runs * columns + first + column] = F::store(sums[column]);
+        }
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> Check<'a> {
     }
 
     /// Starts no new pass after this long, 60 s by default. A counter that is still rising then
-    /// makes the check undecided.
+    /// makes the check undecided. [`Self::min_time`] comes first.
     pub fn max_time(mut self, time: Duration) -> Self {
         self.plan.max_time = time;
         self

@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
         let (meter, stop) = self.outcome();
         let mut report = Report::of_passes(meter, stop, &OPTIONS);
         report.findings.extend(self.broken_limits(meter));
-        report.unwatched = self.ledger.unwatched();
+        report.unwatched.extend(self.ledger.unwatched());
         if let Some(mut doubt) = self.company.doubt(&report) {
             doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
             report.undecided = Some(doubt);

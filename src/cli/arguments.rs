@@ -40,7 +40,7 @@ pub(super) enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Run programs and show where each counter settled
+    /// Run programs, and show where each counter settled in their loops
     #[command(after_help = EXIT_CODES)]
     Run {
         /// The .leak programs

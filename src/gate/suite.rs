@@ -20,7 +20,7 @@ pub(crate) struct Case {
 pub(crate) enum BadInput {
     #[error("cannot read `{}`: {cause}", path.display())]
     File { path: PathBuf, cause: Unreadable },
-    #[error("cannot read the folder `{}`: {cause}", path.display())]
+    #[error("cannot read the folder `{}`: {cause}; `gate DIR` takes a folder of programs", path.display())]
     Folder { path: PathBuf, cause: io::Error },
     /// As it is shown.
     #[error("{0}")]

@@ -36,9 +36,13 @@ impl Census {
         self.counts.push(Count { pass, by_variable: by_variable.collect() });
     }
 
-    /// The variable that gained most, of those that gained over each of the last two intervals.
     pub fn holder(&self) -> Option<Holder> {
-        let [first, second, last] = self.counts.last_chunk()?;
+        self.holders().into_iter().next()
+    }
+
+    /// The variables that gained over each of the last two intervals, those that gained most first.
+    pub fn holders(&self) -> Vec<Holder> {
+        let Some([first, second, last]) = self.counts.last_chunk() else { return Vec::new() };
         let gains = |before: Weight, after: Weight| {
             after.bytes > before.bytes
                 || after.nodes > before.nodes
@@ -56,7 +60,9 @@ impl Census {
             })
         });
         let gain = |holder: &Holder| holder.bytes_per_pass + holder.nodes_per_pass;
-        holders.reduce(|best, other| if gain(&other) > gain(&best) { other } else { best })
+        let mut holders: Vec<_> = holders.collect();
+        holders.sort_by(|a, b| gain(b).total_cmp(&gain(a)));
+        holders
     }
 }
 

@@ -36,11 +36,7 @@ impl Invalid {
         let mistake = |reason| site.at.mistake(format!("`{}`: {reason}", op.name()));
         match self {
             Self::Refusal(_) if site.in_try => Halt::Refused,
-            Self::Refusal(reason) => Halt::Mistake(
-                mistake(reason)
-                    .help("a step that is meant to fail goes in `try { ... }`".to_owned()),
-            ),
-            Self::Misuse(reason) => Halt::Mistake(mistake(reason)),
+            Self::Refusal(reason) | Self::Misuse(reason) => Halt::Mistake(mistake(reason)),
         }
     }
 }

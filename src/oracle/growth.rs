@@ -45,10 +45,16 @@ impl Growth {
     /// It has one finding at most. Other resources that grow are among its notes.
     pub fn verdict(&self, stop: Stop) -> Report {
         let mut report = Report::of_passes(&self.meter, stop, &OPTIONS);
+        if stop == Stop::Time && self.is_own_fault() {
+            // A short run cannot tell a leak from a filling cache, and the model can.
+            report.findings = Report::of_passes(&self.meter, Stop::Finished, &OPTIONS).findings;
+            report.undecided = report.undecided.filter(|_| report.findings.is_empty());
+        }
         let mut findings = std::mem::take(&mut report.findings).into_iter();
         let holder = self.census.holder();
         if let Some(first) = findings.next() {
             let mut finding = holder.iter().fold(first.at_line(self.line), blame);
+            finding.notes.extend(self.census.holders().iter().skip(1).take(4).map(account));
             finding.notes.extend(findings.map(|other| format!("also, {}", other.message)));
             report.findings.push(finding);
         } else if let (Some(undecided), Some(holder)) = (&mut report.undecided, &holder) {
@@ -62,7 +68,7 @@ fn blame(finding: Finding, holder: &Holder) -> Finding {
     let message = format!("{}, held by `{}`", finding.message, holder.name);
     let mut notes = vec![account(holder)];
     if holder.nodes_per_pass > 0.0 {
-        notes.push("`detach` a value that outlives its pass, to let its graph go".into());
+        notes.push("to let the graph go, `detach` a running value, or `zero_grad` a leaf".into());
     }
     Finding {
         bytes_per_pass: finding.bytes_per_pass,
@@ -75,12 +81,12 @@ fn blame(finding: Finding, holder: &Holder) -> Finding {
 }
 
 fn account(holder: &Holder) -> String {
-    let gains = [(holder.nodes_per_pass, "graph node"), (holder.bytes_per_pass, "tensor byte")];
+    let gains = [(holder.nodes_per_pass, "graph node"), (holder.bytes_per_pass, "byte")];
     let gains: Vec<_> = gains
         .iter()
         .filter(|(rate, _)| *rate > 0.0)
         .map(|(rate, noun)| counted(*rate, noun))
         .collect();
-    let gains = if gains.is_empty() { "more".to_owned() } else { gains.join(" and ") };
-    format!("the program itself keeps it: `{}` gains {gains} with each pass", holder.name)
+    let gains = if gains.is_empty() { "a little".to_owned() } else { gains.join(" and ") };
+    format!("the program itself keeps it: `{}` reaches {gains} more with each pass", holder.name)
 }

@@ -38,6 +38,11 @@ impl Mistake {
         Self { help: help.into(), ..self }
     }
 
+    /// Whether it is only that the program asks for too much. Each such message has these words.
+    pub fn is_over_limit(&self) -> bool {
+        self.message.contains(" over the limit of ")
+    }
+
     /// The message, the place and the line, for the file `name` that holds `text`.
     pub fn render(&self, name: &str, text: &str) -> String {
         let Position { line, column, .. } = self.at;

@@ -13,6 +13,7 @@ pub(crate) struct Program {
     pub expects: Vec<Kind>,
     pub body: Block,
     pub variables: Vec<String>,
+    pub has_loop: bool,
     /// One more than the highest GPU that it names.
     pub gpus: usize,
 }

@@ -317,7 +317,7 @@ impl<M: Machine> Walker<'_, M> {
                     misfit.description()
                 );
                 let help = match misfit {
-                    Value::None => {
+                    Value::None if !matches!(parameter.takes, Type::Nested | Type::Parts) => {
                         "`next` gives none past the end, and `grad` before a backward".into()
                     }
                     _ => format!("it is `{}`", op.usage()),
@@ -347,9 +347,8 @@ fn check_size(items: usize, depth: usize, at: Position) -> Result<(), Mistake> {
 
 fn item(list: Value, index: i64, at: Position) -> Result<Value, Mistake> {
     let Value::List(mut items) = list else {
-        return Err(
-            at.mistake(format!("only a list has items, and this is {}", list.description()))
-        );
+        let message = format!("only a list has items, and this is {}", list.description());
+        return Err(at.mistake(message).help("for part of a tensor, use `narrow`".to_owned()));
     };
     let from_start = if index < 0 { index + items.len() as i64 } else { index };
     match usize::try_from(from_start).ok().filter(|&place| place < items.len()) {

@@ -78,7 +78,12 @@ impl Report {
             undecided,
             passes: meter.rule.passes(),
             levels: levels(meter, &trends),
-            unwatched: Vec::new(),
+            unwatched: Vec::from_iter((stop == Stop::Time).then(|| {
+                format!(
+                    "later passes, as time ran out; for rare leaks, raise {}",
+                    options.more_time
+                )
+            })),
         }
     }
 }

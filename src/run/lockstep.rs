@@ -22,6 +22,8 @@ pub(super) struct Lockstep<'a> {
     pub progress: &'a Progress,
     /// There after `Halt::Stopped`.
     pub interruption: Option<Interruption>,
+    /// The model's reason for the last `Halt::Refused`.
+    pub last_refusal: String,
     subject: &'a mut dyn Subject,
     /// The subject's handle for each of the model's.
     pairs: Vec<Option<Handle>>,
@@ -35,6 +37,7 @@ impl<'a> Lockstep<'a> {
             model: Model::default(),
             progress,
             interruption: None,
+            last_refusal: String::new(),
             subject,
             pairs: Vec::new(),
             bytes_at_start: ledger::bytes_in_use(),
@@ -102,7 +105,10 @@ impl<'a> Lockstep<'a> {
             Err(Invalid::Refusal(reason)) if site.in_try => {
                 match self.ask(site, |subject| subject.apply(&translated))? {
                     Ok(given) => (error::accepted(action, &reason, line), given),
-                    Err(_) => return Err(Halt::Refused),
+                    Err(_) => {
+                        self.last_refusal = reason;
+                        return Err(Halt::Refused);
+                    }
                 }
             }
             Err(invalid) => return Err(invalid.into_halt(step.op, site)),

@@ -100,6 +100,9 @@ impl Run<'_> {
             Ok(()) | Err(End::Concluded) => {}
         }
         allocator::audit().into_iter().for_each(|finding| self.verdict.add(finding));
+        if !self.program.has_loop {
+            self.verdict.leave_out("growth, as the program has no `loop`".into());
+        }
         self.verdict.report.unwatched.extend(self.ledger.unwatched());
         Outcome::Judged(self.verdict.report)
     }
@@ -162,10 +165,18 @@ impl Run<'_> {
         };
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
         let ran_out = matches!(watched.lockstep.interruption, Some(Interruption::OutOfMemory));
-        let met_limit =
-            |growth: &_| matches!(halt, Halt::Mistake(_)) && Growth::is_own_fault(growth);
+        let limit = match &halt {
+            Halt::Mistake(mistake) if mistake.is_over_limit() => Some(mistake),
+            _ => None,
+        };
+        let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();
         if let Some(growth) = watched.growth.filter(|growth| ran_out || met_limit(growth)) {
-            let report = growth.verdict(Stop::OutOfMemory);
+            let mut report = growth.verdict(Stop::OutOfMemory);
+            if let (Some(finding), Some(Mistake { at, message, .. })) =
+                (report.findings.first_mut(), limit)
+            {
+                finding.notes.push(format!("the run ended on line {}: {message}", at.line));
+            }
             if ran_out || !report.findings.is_empty() {
                 self.verdict.add_loop(report);
                 return Err(End::Concluded);

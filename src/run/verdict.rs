@@ -35,12 +35,20 @@ impl<'a> Verdict<'a> {
             self.report.passes = report.passes;
             self.report.levels = std::mem::take(&mut report.levels);
         }
+        self.report.unwatched.append(&mut report.unwatched);
         self.add_all(report);
     }
 
     pub fn add_all(&mut self, report: Report) {
         report.findings.into_iter().for_each(|finding| self.add(finding));
         self.report.undecided = self.report.undecided.take().or(report.undecided);
+    }
+
+    /// Says once, and for the first few only, that something was not checked.
+    pub fn leave_out(&mut self, what: String) {
+        if self.report.unwatched.len() < 8 && !self.report.unwatched.contains(&what) {
+            self.report.unwatched.push(what);
+        }
     }
 
     pub fn leave_open(&mut self, reason: impl fmt::Display) {

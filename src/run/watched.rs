@@ -66,7 +66,15 @@ impl Watched<'_, '_> {
 
 impl Machine for Watched<'_, '_> {
     fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
-        let result = self.lockstep.call(step, site)?;
+        let result = self.lockstep.call(step, site).inspect_err(|halt| {
+            // A slip of the pen under `try` would otherwise pass in silence.
+            if matches!(halt, Halt::Refused) {
+                let (op, line, reason) =
+                    (step.op.name(), site.at.line, &self.lockstep.last_refusal);
+                self.verdict
+                    .leave_out(format!("a `try` from its `{op}` on line {line} on: {reason}"));
+            }
+        })?;
         self.follow(&result, step.op, site)?;
         Ok(result)
     }

@@ -122,19 +122,42 @@ impl<'a> Series<'a> {
             && later_steps.iter().all(|&step| step % unit == 0 && step <= 8 * unit)
     }
 
-    /// A container that doubles: one step a window, each twice the one before. Its steps may fall
-    /// anywhere, so the windows are tried at several places.
+    /// A container that doubles: one step a window, each twice the one before.
+    ///
+    /// Threads that start one by one make those ratios too, for a few placings of the windows. A
+    /// container that began empty makes them for most placings, and made a step before these. One
+    /// with a head start does neither, but its steps are large, and each comes all at once.
     fn doubles(&self) -> bool {
         // Steps of a few units are in the ratio 1 : 2 : 4 by chance too often.
         const FIRST_STEP_MIN: i128 = 16;
-        (8..PARTS).any(|last| {
+        const LARGE_STEP: i128 = 1024;
+        let mut placings = 0;
+        for last in 8..PARTS {
             let windows = self.doubling_windows(last);
-            let Some([first, second, third]) = rises(windows) else { return false };
+            let Some([first, second, third]) = rises(windows) else { continue };
             let slack = third / 100 + (4 * windows[0].noise).min(third / 16);
-            first >= FIRST_STEP_MIN
-                && (third - 2 * second).abs() <= slack
-                && (third - 4 * first).abs() <= slack
-        })
+            if (third - 2 * second).abs() > slack || (third - 4 * first).abs() > slack {
+                continue;
+            }
+            let is_sudden = |index: usize| self.rises_at_once(windows[index], windows[index + 1]);
+            if first >= LARGE_STEP && (0..3).all(is_sudden) {
+                return true;
+            }
+            let before = self.window(windows[0].start / 2, windows[0].start).rise_to(windows[0]);
+            let has_history = (third - 8 * before).abs() <= 2 * slack;
+            placings += usize::from(first >= FIRST_STEP_MIN && has_history);
+        }
+        placings > PARTS / 4
+    }
+
+    /// Whether most of the rise from one window to the next comes within a sixteenth of the first.
+    fn rises_at_once(&self, earlier: Window, later: Window) -> bool {
+        let floor = |part: usize| {
+            let start = earlier.start + (later.start - earlier.start) * part / (2 * PARTS);
+            self.window(start, self.readings.len()).floor
+        };
+        (2..=2 * PARTS)
+            .any(|part| 8 * (floor(part) - floor(part - 2)) >= 7 * earlier.rise_to(later))
     }
 
     /// A leak whose first half is hidden by a cache that filled or a buffer that shrank.
@@ -151,6 +174,11 @@ impl<'a> Series<'a> {
     /// The rise a pass, over the last half of the run if that rose.
     pub fn rate(&self) -> f64 {
         let last = self.sixteenths(15, PARTS);
+        if self.doubles() {
+            // Exactly one doubling of the passes holds exactly one step of each container.
+            let [.., half, _] = self.doubling_windows(15);
+            return half.rise_to(last) as f64 / (last.start - half.start).max(1) as f64;
+        }
         let rate_from = |from| {
             let early = self.sixteenths(from, PARTS);
             early.rise_to(last) as f64 / (last.start - early.start).max(1) as f64

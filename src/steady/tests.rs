@@ -71,6 +71,33 @@ fn a_doubling_container_is_growth_also_with_a_head_start() {
 }
 
 #[test]
+fn a_doubling_container_has_its_rate_also_under_noise() {
+    for mut rng in seeds() {
+        let trend =
+            judge(|pass| 100 * (pass as u64 + 1).next_power_of_two() as i64 + rng.i64(0..100_000));
+        assert!(matches!(trend, Trend::Growing(100.0..110.0)), "{trend:?}");
+    }
+}
+
+#[test]
+fn two_containers_that_double_at_different_passes_are_growth() {
+    let capacity = |items: i64| (items as u64).next_power_of_two() as i64;
+    assert!(grows(|pass| 4 * capacity(pass) + 17 * capacity(pass * 8 / 5)));
+}
+
+#[test]
+fn threads_that_each_start_up_when_they_first_get_work_are_steady() {
+    for mut rng in seeds() {
+        let (seed, spread) = (rng.get_seed(), rng.f64() * 8000.0);
+        let starts = [(); 8].map(|()| (-spread * (1.0 - rng.f64()).ln()) as i64);
+        let started = |pass| starts.iter().filter(|&&start| start <= pass).count() as i64;
+        for bytes in [48, 4096] {
+            assert_eq!(judge(|pass| bytes * started(pass)), Trend::Steady, "seed {seed}, {bytes}");
+        }
+    }
+}
+
+#[test]
 fn a_small_leak_shows_through_noise() {
     for mut rng in seeds() {
         assert!(grows(|pass| 64 * pass + rng.i64(0..1 << 20)));
@@ -85,7 +112,7 @@ fn a_leak_shows_beside_a_cache_that_fills_or_a_buffer_that_shrinks() {
 
 #[test]
 fn bounded_shapes_are_steady() {
-    for size in [10, 1000, 3000, 5000] {
+    for size in [10, 1000, 3000, 5000, 10_000] {
         assert_eq!(judge(|pass| pass.min(size)), Trend::Steady, "a cache of {size}");
         assert_eq!(judge(|pass| pass % size), Trend::Steady, "a batch of {size}");
     }

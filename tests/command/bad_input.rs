@@ -44,6 +44,10 @@ fn a_mistake_that_only_a_late_pass_meets_is_no_finding() {
     let text = "it = iter(loader([2], batches=100))\nloop { exp(next(it)) }";
     let ran = leakgate_among(&[("a.leak", text)], &["run", "a.leak"]);
     assert!(ran.code == 2 && ran.errors.contains("a.leak:2:12"), "{ran:?}");
+    let text =
+        "it = iter(loader([2], batches=100)); x = ones([2])\nloop { x = cat([x, next(it)]) }";
+    let ran = leakgate_among(&[("a.leak", text)], &["run", "a.leak"]);
+    assert!(ran.code == 2 && ran.errors.contains("holds none"), "{ran:?}");
 }
 
 #[test]

@@ -70,3 +70,14 @@ fn a_loop_that_runs_out_of_time_is_undecided() {
     assert!(ran.out.contains("raise `--max-time`"), "{ran:?}");
     assert_ends(ran, 3, "is undecided");
 }
+
+#[test]
+fn a_clean_run_says_what_it_left_out() {
+    let ran = gate(&[("a.leak", "try { add(ones([2]), ones([3])) }")], &[]);
+    assert!(
+        ran.out.contains("not watched: a `try` from its `add` on line 1 on: the shapes"),
+        "{ran:?}"
+    );
+    assert!(ran.out.contains("not watched: growth, as the program has no `loop`"), "{ran:?}");
+    assert!(!gate(&[("a.leak", STEADY)], &[]).out.contains("not watched"));
+}

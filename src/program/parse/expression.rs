@@ -19,6 +19,8 @@ impl Value {
     }
 }
 
+const NO_SLICES: &str = "for part of a tensor, write `narrow(input, dim, start, length)`";
+
 /// The words that stand for values of a type.
 fn constants(wanted: Option<Type>) -> Vec<&'static str> {
     match wanted {
@@ -54,7 +56,7 @@ impl<'a> Parser<'a> {
             };
             self.advance();
             if mark == '[' {
-                self.require(']')?;
+                self.require(']').map_err(|mistake| mistake.help(NO_SLICES.to_owned()))?;
             }
             expression = Expression { form, at: self.since(start) };
         }
@@ -232,8 +234,12 @@ fn unknown_operation(name: &str, at: Position) -> Mistake {
     if name == "drop" {
         return at.mistake("`drop` is a statement, and has no value");
     }
-    let names = Op::ALL.iter().map(|op| op.name()).chain(["drop"]);
-    at.mistake(format!("unknown operation `{name}`")).help(suggest(name, names))
+    let help = match name {
+        "sub_" => "in place, write `add_(a, mul(b, -1))`".to_owned(),
+        "div_" => "in place, write `mul_(a, div(1, b))`".to_owned(),
+        _ => suggest(name, Op::ALL.iter().map(|op| op.name()).chain(["drop"])),
+    };
+    at.mistake(format!("unknown operation `{name}`")).help(help)
 }
 
 fn no_methods(name: &str, at: Position) -> Mistake {

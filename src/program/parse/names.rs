@@ -50,6 +50,8 @@ impl<'a> Names<'a> {
                 "it was bound on line {line}, and died with that block; to keep it, put \
                  `{name} = none` before the block"
             )
+        } else if name == "gpu" && constants.contains(&"cuda") {
+            "did you mean `cuda`?".to_owned()
         } else if let Some(op) = Op::named(name) {
             format!("to call the operation, write `{}`", op.usage())
         } else if let Some(near) = nearest(name, constants.iter().copied().chain(variables)) {

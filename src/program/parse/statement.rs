@@ -152,7 +152,10 @@ impl<'a> Parser<'a> {
                         .mistake(format!("a `loop` cannot be inside `{outer}`"))
                         .help("for a fixed number of times, write `repeat N { ... }`".to_owned()));
                 }
-                None => (Opener::Loop, barring("loop")),
+                None => {
+                    self.program.has_loop = true;
+                    (Opener::Loop, barring("loop"))
+                }
             },
             "repeat" => {
                 let count = self.repeat_count(around.repeats)?;
