@@ -1,67 +1,58 @@
-//! What each gradient needs, and what a backward pass releases and leaves behind.
+//! The backward pass: what it releases, what it leaves behind, and how much it may take meanwhile.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use super::store::{Edge, History, NodeId, Object, Saved, StorageId, TensorId};
+use super::compute::Operand;
+use super::graph::{Keeping, Rule, Term};
+use super::store::{Data, Edge, History, NodeId, Object, Saved, StorageId, TensorId};
+use super::values::Map;
 use super::{Model, Result, refuse};
+use crate::program::{Dims, Handle, Value};
 
-/// Operations by what their gradients need.
-#[derive(Clone, Copy)]
-pub(super) enum Rule {
-    /// Nothing.
-    Linear,
-    /// Each side needs the other: `mul` and `matmul`.
-    Product,
-    /// Both sides need the divisor, and the divisor needs the dividend.
-    Quotient,
-    /// A number over a tensor needs the tensor.
-    Reciprocal,
-    /// These three need their output.
-    Exp,
-    Tanh,
-    Gate,
+/// The blocks that one node's formulas, hooks and copies may have in use at once.
+const BLOCKS_AT_WORK: u64 = 10;
+
+/// It multiplies a gradient.
+#[derive(Clone)]
+pub(super) struct Hook {
+    number: u64,
+    factor: Factor,
+    shape: Dims,
 }
 
-/// The input of an operation.
-#[derive(Clone, Copy)]
-pub(super) struct Term {
-    pub storage: StorageId,
-    pub edge: Option<Edge>,
+#[derive(Clone)]
+enum Factor {
+    Tensor(Data),
+    Number(f64),
 }
 
-/// The history of a gradient on its way back. It has one only under `create_graph`.
-type Flow = Option<Edge>;
+impl Hook {
+    pub fn captured(&self) -> Option<StorageId> {
+        if let Factor::Tensor(data) = &self.factor { Some(data.storage) } else { None }
+    }
+}
+
+/// What a backward pass will go through.
+#[derive(Default)]
+struct Survey {
+    leaves: FxHashSet<TensorId>,
+    /// Each lets one more gradient wait for its turn, whatever order the subject takes.
+    branches: u64,
+    largest_block: u64,
+    most_stages: u64,
+}
+
+impl Survey {
+    /// A leaf has a sum and a new total. A checkpoint in progress has two entries for each stage.
+    fn bytes_at_most(&self) -> u64 {
+        let on_each_branch = 1 + 2 * self.most_stages;
+        let blocks = (1 + self.branches) * on_each_branch + 2 * self.leaves.len() as u64;
+        (blocks + BLOCKS_AT_WORK).saturating_mul(self.largest_block)
+    }
+}
 
 impl Model {
-    /// Where a tensor's gradient goes, whatever the grad mode.
-    pub(super) fn edge(&self, tensor: TensorId) -> Option<Edge> {
-        match self.store.tensors[tensor].history {
-            History::Constant => None,
-            History::Leaf(_) => Some(Edge::Leaf(tensor)),
-            History::Computed(edge) => Some(edge),
-            History::ViewOf(base) => self.edge(base),
-        }
-    }
-
-    pub(super) fn term(&self, tensor: TensorId) -> Term {
-        let edge = if self.recording { self.edge(tensor) } else { None };
-        Term { storage: self.data(tensor).storage, edge }
-    }
-
-    pub(super) fn linear(&mut self, inputs: &[Option<Edge>]) -> Option<Edge> {
-        self.store.new_node(Rule::Linear, inputs, [None, None])
-    }
-
-    pub(super) fn product(&mut self, a: Term, b: Term) -> Option<Edge> {
-        let needed = [b.edge.map(|_| a.storage), a.edge.map(|_| b.storage)];
-        self.store.new_node(Rule::Product, &[a.edge, b.edge], needed)
-    }
-
-    pub(super) fn quotient(&mut self, a: Term, b: Term) -> Option<Edge> {
-        let needed = [b.edge.map(|_| a.storage), Some(b.storage)];
-        self.store.new_node(Rule::Quotient, &[a.edge, b.edge], needed)
-    }
-
     /// Where a leaf keeps its gradient. `None` for any other tensor.
     pub(super) fn gradient(&mut self, tensor: TensorId) -> Option<&mut Option<TensorId>> {
         match &mut self.store.tensors.get_mut(tensor)?.history {
@@ -70,60 +61,92 @@ impl Model {
         }
     }
 
-    pub(super) fn backward(&mut self, root: TensorId, retain: bool, create: bool) -> Result<()> {
-        let Some(edge) = self.edge(root) else { return refuse("the tensor has no history") };
-        if self.data(root).layout.elements() != 1 {
-            return refuse(format!(
-                "it takes one element, and the shape is {:?}",
-                self.shape(root)
-            ));
+    pub(super) fn register_hook(&mut self, tensor: TensorId, factor: Operand) -> Result<Value> {
+        if self.base(tensor) != tensor {
+            return refuse("a view takes no hook");
         }
-        let reached_leaves = self.survey(edge)?;
-        self.sweep_if_in_doubt(reached_leaves);
-        let mut sums: FxHashMap<NodeId, Edge> = FxHashMap::default();
-        let mut leaves: FxHashMap<TensorId, Flow> = FxHashMap::default();
-        let mut sent = vec![(edge, None)];
-        while let Some((edge, flow)) = sent.pop() {
-            let id = match edge {
-                Edge::Node(id) => id,
-                Edge::Leaf(leaf) => {
-                    let sum = leaves.entry(leaf).or_default();
-                    *sum = self.linear(&[*sum, flow]);
-                    continue;
-                }
-            };
-            let sum = self.linear(&[sums.remove(&id), flow]);
-            self.store.nodes[id].waiting -= 1;
-            if self.store.nodes[id].waiting > 0 {
-                sums.extend(sum.map(|sum| (id, sum)));
-                continue;
-            }
-            for slot in 0..self.store.nodes[id].inputs.len() {
-                if let Some(input) = self.store.nodes[id].inputs[slot] {
-                    sent.push((
-                        input,
-                        if create { self.differentiate(id, slot, sum) } else { None },
-                    ));
-                }
-            }
-            let saved = &mut self.store.nodes[id].saved;
-            if !retain && matches!(saved, Saved::Held(_)) {
-                *saved = Saved::Released;
-            }
-        }
-        leaves.into_iter().try_for_each(|(leaf, sum)| self.deposit(leaf, sum, create))
+        let Some(edge) = self.edge(tensor) else { return refuse("the tensor has no history") };
+        let factor = match factor {
+            Operand::Tensor(other) => {
+ self.check_fits_into(tensor, other)?;
+ Factor::Tensor(self.data(other).clone())
+ }
+            Operand::Number(number) => Factor::Number(number),
+        };
+        self.hooks_made += 1;
+        let hook = Hook { number: self.hooks_made, factor, shape: self.shape(tensor).into() };
+        self.store.hooks.entry(edge).or_default().push(hook);
+        Ok(self.hand_out(Object::Hook(edge, self.hooks_made)))
     }
 
-    /// Counts the edges into each node, and checks that each still has what it saved. Gives the
-    /// leaves.
-    fn survey(&mut self, root: Edge) -> Result<FxHashSet<TensorId>> {
+    pub(super) fn remove_hook(&mut self, hook: Handle) {
+        if let Object::Hook(edge, number) = self.store.objects[hook.id]
+            && let Some(hooks) = self.store.hooks.get_mut(&edge)
+        {
+            hooks.retain(|hook| hook.number != number);
+        }
+    }
+
+    pub(super) fn backward(&mut self, root: TensorId, retain: bool, create: bool) -> Result<()> {
+        if !self.requires_grad(root) {
+            return refuse("the tensor has no history");
+        }
+        if self.data(root).layout.elements() != 1 {
+            return refuse(format!("it takes one element, and the shape is {:?}", self.shape(root)));
+        }
+        self.sweep_if_in_doubt();
+        let edge = self.edge(root).expect("it requires a gradient");
+        let one = Term { storage: None, values: self.filled(1, 1.0), ..self.look(self.data(root)) };
+        let mut survey = self.survey(edge)?;
+        survey.largest_block = survey.largest_block.max(one.room.bytes);
+        self.peak_allowed = (!create).then(|| survey.bytes_at_most());
+        self.keeping = Keeping::InPlace;
+
+        let mut arrived: FxHashMap<Edge, SmallVec<[Term; 1]>> = FxHashMap::default();
+        let mut sent = vec![(edge, one)];
+        while let Some((edge, gradient)) = sent.pop() {
+            arrived.entry(edge).or_default().push(gradient);
+            let Edge::Node(id) = edge else { continue };
+            self.store.nodes[id].waiting -= 1;
+            if self.store.nodes[id].waiting == 0 {
+                let total = self.total(edge, &arrived.remove(&edge).expect("one has just arrived"));
+                self.pass_through(id, &total, create, &mut sent);
+                if let (saved @ Saved::Held(_), false) = (&mut self.store.nodes[id].saved, retain) {
+                    *saved = Saved::Released;
+                }
+            }
+        }
+        // All hooks come first, as one may have captured a gradient that is about to change.
+        let totals = arrived.into_iter().filter_map(|(edge, gradients)| match edge {
+            Edge::Leaf(leaf) if self.gradient(leaf).is_some() => Some((leaf, self.total(edge, &gradients))),
+            _ => None,
+        });
+        let totals: FxHashMap<_, _> = totals.collect();
+        totals.iter().try_for_each(|(&leaf, total)| self.deposit(leaf, total, create))?;
+        self.average_gradients(&totals);
+        Ok(())
+    }
+
+    /// A dead leaf's gradient must not change, so the model must know which leaves are dead.
+    fn sweep_if_in_doubt(&mut self) {
+        if self.statements_since_sweep > 0 {
+            let names = |leaf| self.store.objects.iter().any(|(_, object)| matches!(object, Object::Tensor(id) if *id == leaf));
+            let mut tensors = self.store.tensors.iter();
+            if tensors.any(|(id, tensor)| matches!(tensor.history, History::Leaf(Some(_))) && !names(id)) {
+                self.store.sweep(false);
+            }
+        }
+    }
+
+    /// Counts the edges into each node, and checks that each still has what it saved.
+    fn survey(&mut self, root: Edge) -> Result<Survey> {
         let (mut pending, mut reached, mut fault) = (vec![root], Vec::new(), None);
-        let mut leaves = FxHashSet::default();
+        let mut survey = Survey::default();
         while let Some(edge) = pending.pop() {
             let id = match edge {
                 Edge::Node(id) => id,
                 Edge::Leaf(leaf) => {
-                    leaves.insert(leaf);
+                    survey.leaves.insert(leaf);
                     continue;
                 }
             };
@@ -134,76 +157,117 @@ impl Model {
             }
             reached.push(id);
             pending.extend(node.inputs.iter().flatten());
-            if matches!(node.saved, Saved::Released) {
-                fault = Some(
-                    "an earlier backward released the graph; give that one `retain_graph=true`",
-                );
-            } else if node.held().any(|(id, version)| self.store.storages[id].version != version) {
-                fault = Some("a tensor that a gradient needs has been changed in place");
+            survey.branches += node.earlier_nodes().count().saturating_sub(1) as u64;
+            survey.largest_block = survey.largest_block.max(node.room.bytes);
+            match &node.saved {
+                Saved::Nothing => {}
+                Saved::Released => {
+                    fault = Some("an earlier backward released the graph; give that one `retain_graph=true`");
+                }
+                Saved::Held(saving) => {
+                    survey.most_stages = survey.most_stages.max(saving.stages as u64);
+                    if saving.kept.iter().any(|&(id, version)| self.store.storages[id].version != version) {
+                        fault = Some("a tensor that a gradient needs has been changed in place");
+                    }
+                }
             }
         }
-        let Some(fault) = fault else { return Ok(leaves) };
+        let Some(fault) = fault else { return Ok(survey) };
         reached.into_iter().for_each(|id| self.store.nodes[id].waiting = 0);
         refuse(fault)
     }
 
-    /// The graph of the gradient that a node sends to its input `slot`.
-    fn differentiate(&mut self, id: NodeId, slot: usize, flow: Flow) -> Flow {
+    /// The sum of the gradients that have arrived at a node or a leaf, after its hooks.
+    fn total(&mut self, edge: Edge, gradients: &[Term]) -> Term {
+        let parts: SmallVec<[_; 2]> = gradients.iter().map(|gradient| (gradient, Map::Same)).collect();
+        let mut total = match gradients {
+            [only] => only.clone(),
+            _ => self.linear(&parts, gradients[0].elements),
+        };
+        // It has been moved to where its node or its leaf works.
+        total.room = match edge {
+            Edge::Node(id) => self.store.nodes[id].room,
+            Edge::Leaf(leaf) => self.look(self.data(leaf)).room,
+        };
+        for hook in self.store.hooks.get(&edge).cloned().unwrap_or_default() {
+            total = match &hook.factor {
+                Factor::Tensor(data) => {
+                    self.touch(data.storage, false);
+                    let factor = self.expand(self.look(data), &data.layout.shape, &hook.shape);
+                    self.product(&total, &factor)
+                }
+                Factor::Number(number) => self.scale(&total, *number),
+            };
+        }
+        total
+    }
+
+    /// Sends each input of a node its gradient.
+    fn pass_through(&mut self, id: NodeId, gradient: &Term, create: bool, sent: &mut Vec<(Edge, Term)>) {
+        for index in 0..self.store.nodes[id].kept().len() {
+            self.touch(self.store.nodes[id].kept()[index].0, false);
+        }
+        for slot in 0..self.store.nodes[id].inputs.len() {
+            if let Some(input) = self.store.nodes[id].inputs[slot] {
+                sent.push((input, self.differentiate(id, slot, gradient, create)));
+            }
+        }
+    }
+
+    fn differentiate(&mut self, id: NodeId, slot: usize, g: &Term, create: bool) -> Term {
         let node = &self.store.nodes[id];
-        let Saved::Held(held) = &node.saved else { return flow };
-        let (rule, held, inputs) = (node.rule, **held, node.inputs.clone());
-        let saved = |slot: usize| held[slot].expect("a rule saves what its gradients need").0;
-        let input = |slot: usize| Term { storage: saved(slot), edge: inputs[slot] };
-        let output = || Term { storage: saved(0), edge: Some(Edge::Node(id)) };
-        let scratch = self.store.new_scratch(saved(usize::from(held[0].is_none())));
-        let value = |edge| Term { storage: scratch, edge };
-        let gradient = value(flow);
+        let Saved::Held(saving) = &node.saved else {
+            let way_back = node.ways_back.as_ref().map(|ways| ways[slot].clone());
+            let (map, elements) = way_back.unwrap_or((Map::Unknown, 0));
+            return self.linear(&[(g, map)], elements);
+        };
+        let (rule, entries, inputs) = (node.rule, saving.entries.clone(), node.inputs.clone());
+        let unpack = |slot: usize, edge: Option<Edge>| {
+            let entry = entries[slot].clone().expect("a rule saves what its gradients need");
+            Term { storage: entry.storage, edge: edge.filter(|_| create), values: entry.values, ..*g }
+        };
+        let input = |slot: usize| unpack(slot, inputs[slot]);
+        let output = || unpack(0, Some(Edge::Node(id)));
         match (rule, slot) {
-            (Rule::Linear, _) => flow,
-            (Rule::Product, _) => self.product(gradient, input(1 - slot)),
-            (Rule::Quotient, 0) => self.quotient(gradient, input(1)),
+            (Rule::Linear, _) => unreachable!("it saves nothing"),
+            (Rule::Product, _) => self.product(g, &input(1 - slot)),
+            (Rule::Quotient, 0) => self.quotient(g, &input(1)),
             (Rule::Quotient, _) => {
-                let scaled = self.quotient(gradient, input(1));
-                let ratio = self.quotient(input(0), input(1));
-                self.product(value(scaled), value(ratio))
+                let (scaled, ratio) = (self.quotient(g, &input(1)), self.quotient(&input(0), &input(1)));
+                let product = self.product(&scaled, &ratio);
+                self.scale(&product, -1.0)
             }
-            (Rule::Reciprocal, _) => {
-                let once = self.quotient(gradient, input(0));
-                self.quotient(value(once), input(0))
+            (Rule::Reciprocal(number), _) => {
+                let once = self.quotient(g, &input(0));
+                let twice = self.quotient(&once, &input(0));
+                self.scale(&twice, -number)
             }
-            (Rule::Exp, _) => self.product(gradient, output()),
+            (Rule::Exp, _) => self.product(g, &output()),
             (Rule::Tanh, _) => {
-                let square = self.product(output(), output());
-                self.product(gradient, value(square))
+                let square = self.product(&output(), &output());
+                let slope = self.affine(&square, -1.0, 1.0);
+                self.product(g, &slope)
             }
-            (Rule::Gate, _) => self.store.new_node(Rule::Gate, &[flow], [Some(saved(0)), None]),
+            (Rule::Gate, _) => self.gate(g, &unpack(0, None)),
         }
     }
 
-    /// A dead leaf's gradient must not change, and one that no handle names may be dead.
-    fn sweep_if_in_doubt(&mut self, leaves: FxHashSet<TensorId>) {
-        let in_doubt = leaves.into_iter().any(|leaf| {
-            let names_it =
-                |(_, object): (_, &Object)| matches!(object, Object::Tensor(id) if *id == leaf);
-            self.gradient(leaf).is_some_and(|gradient| gradient.is_some())
-                && !self.store.objects.iter().any(names_it)
-        });
-        if in_doubt {
-            self.store.sweep();
-        }
-    }
-
-    fn deposit(&mut self, leaf: TensorId, sum: Flow, create: bool) -> Result<()> {
-        let Some(&mut old) = self.gradient(leaf) else { return Ok(()) };
-        let old_edge = old.and_then(|old| self.edge(old));
-        if let (Some(old), None, false) = (old, old_edge, create) {
-            let storage = self.data(old).storage;
-            self.store.storages[storage].version += 1;
+    /// Adds to a leaf's gradient: in place, unless either has a graph to keep.
+    fn deposit(&mut self, leaf: TensorId, sum: &Term, create: bool) -> Result<()> {
+        let old = *self.gradient(leaf).expect("the leaf is alive");
+        self.recording = create;
+        let before = old.map(|old| self.read(old));
+        let parts: SmallVec<[_; 2]> = before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
+        let total = self.linear(&parts, self.data(leaf).layout.elements());
+        if let Some(old) = old.filter(|&old| !create && !self.requires_grad(old)) {
+            let data = self.data(old).clone();
+            self.touch(data.storage, true);
+            self.overwrite(&data, &total.values);
             return Ok(());
         }
-        let (data, edge) = (self.new_like(leaf)?, self.linear(&[old_edge.filter(|_| create), sum]));
-        let total = self.computed(data, edge);
-        self.store.tensors[leaf].history = History::Leaf(Some(total));
+        let data = self.new_like(leaf)?;
+        let new = self.computed(data, &total);
+        self.store.tensors[leaf].history = History::Leaf(Some(new));
         Ok(())
     }
 }

@@ -1,71 +1,51 @@
 //! New tensors, arithmetic, and changes in place.
 
-use super::autograd::{Rule, Term};
-use super::layout::broadcast;
-use super::store::{Data, Edge, History, TensorId};
+use super::graph::{Keeping, Rule, Term};
+use super::layout::{Layout, broadcast};
+use super::memory::computes_on;
+use super::store::{History, TensorId};
+use super::values::Map;
 use super::{Invalid, Model, Result, refuse};
 use crate::program::{DType, Device, Op, limits};
 
-/// Where the results of work on `device` go.
-pub(super) fn computes_on(device: Device) -> Device {
-    if device == Device::Pinned { Device::Cpu } else { device }
+#[derive(Clone, Copy)]
+pub(super) enum Operand {
+    Tensor(TensorId),
+    Number(f64),
 }
 
-fn check_float(dtype: DType) -> Result<()> {
+pub(super) fn check_float(dtype: DType) -> Result<()> {
     if dtype.is_float() { Ok(()) } else { refuse(format!("it needs floats, and got {dtype}")) }
 }
 
 /// The rule of a function that saves its own output.
 fn rule_of_function(op: Op) -> Rule {
     match op {
-        Op::Exp | Op::ExpInPlace => Rule::Exp,
+        Op::Exp | Op::ExpInPlace | Op::CustomExp => Rule::Exp,
         Op::Tanh => Rule::Tanh,
         _ => Rule::Gate,
     }
 }
 
 impl Model {
-    pub(super) fn data(&self, tensor: TensorId) -> &Data {
-        &self.store.tensors[tensor].data
-    }
-
-    pub(super) fn shape(&self, tensor: TensorId) -> &[usize] {
-        &self.data(tensor).layout.shape
-    }
-
-    pub(super) fn device(&self, tensor: TensorId) -> Device {
-        self.store.storages[self.data(tensor).storage].device
-    }
-
-    /// Room for the result of work on `input`.
-    pub(super) fn new_result(&mut self, input: TensorId, shape: &[usize]) -> Result<Data> {
-        self.store.new_data(shape, computes_on(self.device(input)), self.data(input).dtype)
-    }
-
-    pub(super) fn new_like(&mut self, input: TensorId) -> Result<Data> {
-        self.new_result(input, &self.data(input).layout.shape.clone())
-    }
-
-    pub(super) fn computed(&mut self, data: Data, edge: Option<Edge>) -> TensorId {
-        self.store.new_tensor(data, edge.map_or(History::Constant, History::Computed))
-    }
-
-    /// `data` as a linear function of `input`.
-    pub(super) fn derived(&mut self, data: Data, input: TensorId) -> TensorId {
-        let input = self.term(input);
-        let edge = self.linear(&[input.edge]);
-        self.computed(data, edge)
-    }
-
     pub(super) fn check_alike(&self, a: TensorId, b: TensorId) -> Result<()> {
-        let (devices, dtypes) =
-            ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
+        let (devices, dtypes) = ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
         if computes_on(devices[0]) != computes_on(devices[1]) {
             refuse(format!("the tensors are on {} and {}", devices[0], devices[1]))
         } else if dtypes[0] != dtypes[1] {
             refuse(format!("the tensors are of {} and {}", dtypes[0], dtypes[1]))
         } else {
             Ok(())
+        }
+    }
+
+    /// Checks that `other` can be combined with `target` and leave its shape as it is.
+    pub(super) fn check_fits_into(&self, target: TensorId, other: TensorId) -> Result<()> {
+        self.check_alike(target, other)?;
+        let (a, b) = (self.shape(target), self.shape(other));
+        match *broadcast(a, b)? == *a {
+            true => Ok(()),
+            false => refuse(format!("the shape {b:?} does not broadcast to {a:?}")),
         }
     }
 
@@ -77,131 +57,188 @@ impl Model {
         dtype: DType,
         requires_grad: bool,
     ) -> Result<TensorId> {
-        let data = self.store.new_data(shape, device, dtype)?;
+        let data = self.new_data(shape, device, dtype)?;
         if op == Op::Randn || requires_grad {
             check_float(dtype)?;
+        }
+        if op != Op::Randn {
+            self.set_values(&data, &self.filled(data.layout.elements(), f64::from(op == Op::Ones)));
         }
         let history = if requires_grad { History::Leaf(None) } else { History::Constant };
         Ok(self.store.new_tensor(data, history))
     }
 
-    /// `None` stands for a number.
-    pub(super) fn arithmetic(
-        &mut self,
-        op: Op,
-        left: Option<TensorId>,
-        right: Option<TensorId>,
-    ) -> Result<TensorId> {
-        let Some(input) = left.or(right) else {
-            return Err(Invalid::Misuse("one side must be a tensor".into()));
-        };
-        check_float(self.data(input).dtype)?;
-        let Some((left, right)) = left.zip(right) else {
-            let data = self.new_like(input)?;
-            if op != Op::Div || left.is_some() {
-                return Ok(self.derived(data, input));
-            }
-            let Term { storage, edge } = self.term(input);
-            let edge = self.store.new_node(Rule::Reciprocal, &[edge], [Some(storage), None]);
-            return Ok(self.computed(data, edge));
-        };
-        self.check_alike(left, right)?;
-        let data = self.new_result(left, &broadcast(self.shape(left), self.shape(right))?)?;
-        let (left, right) = (self.term(left), self.term(right));
-        let edge = match op {
-            Op::Mul => self.product(left, right),
-            Op::Div => self.quotient(left, right),
-            _ => self.linear(&[left.edge, right.edge]),
-        };
-        Ok(self.computed(data, edge))
+    /// `term`, which has the shape `from`, repeated to fill `to`.
+    pub(super) fn expand(&mut self, term: Term, from: &[usize], to: &[usize]) -> Term {
+        if from == to {
+            return term;
+        }
+        let elements = to.iter().product();
+        let map = self.map_of(Map::Gather, elements, || Layout::broadcast_places(from, to));
+        Term { storage: term.storage, ..self.linear(&[(&term, map)], elements) }
     }
 
-    pub(super) fn matmul(&mut self, left: TensorId, right: TensorId) -> Result<TensorId> {
-        check_float(self.data(left).dtype)?;
+    fn read_as(&mut self, tensor: TensorId, shape: &[usize]) -> Term {
+        let (term, own) = (self.read(tensor), self.data(tensor).layout.shape.clone());
+        self.expand(term, &own, shape)
+    }
+
+    /// An operation that takes one or two tensors and gives a new one.
+    pub(super) fn compute(&mut self, op: Op, input: TensorId, other: Option<TensorId>) -> Result<TensorId> {
+        if op != Op::Clone {
+            check_float(self.data(input).dtype)?;
+        }
+        match (op, other) {
+            (Op::Matmul, Some(other)) => self.matmul(input, other),
+            (_, Some(other)) => self.combine(op, input, other),
+            (Op::Clone, _) => {
+                let (data, source) = (self.new_like(input)?, self.read(input));
+                Ok(self.copied(data, &source))
+            }
+            (Op::Sum | Op::Mean, _) => {
+                let (data, term) = (self.new_result(input, &[])?, self.read(input));
+                let map = self.map_of(Map::Scatter, term.elements, || vec![0; term.elements]);
+                let sum = self.linear(&[(&term, map)], 1);
+                let result = if op == Op::Mean { self.scale(&sum, 1.0 / term.elements as f64) } else { sum };
+                Ok(self.computed(data, &result))
+            }
+            _ => {
+                let (data, term) = (self.new_like(input)?, self.read(input));
+                let result = self.function(rule_of_function(op), &term, data.storage);
+                Ok(self.computed(data, &result))
+            }
+        }
+    }
+
+    pub(super) fn arithmetic(&mut self, op: Op, left: Operand, right: Operand) -> Result<TensorId> {
+        let (input, number, is_left) = match (left, right) {
+            (Operand::Tensor(left), Operand::Tensor(right)) => return self.compute(op, left, Some(right)),
+            (Operand::Tensor(input), Operand::Number(number)) => (input, number, true),
+            (Operand::Number(number), Operand::Tensor(input)) => (input, number, false),
+            _ => return Err(Invalid::Misuse("one side must be a tensor".into())),
+        };
+        check_float(self.data(input).dtype)?;
+        let (data, term) = (self.new_like(input)?, self.read(input));
+        let result = match (op, is_left) {
+            (Op::Add, _) => self.affine(&term, 1.0, number),
+            (Op::Sub, true) => self.affine(&term, 1.0, -number),
+            (Op::Sub, false) => self.affine(&term, -1.0, number),
+            (Op::Mul, _) => self.scale(&term, number),
+            (_, true) => self.scale(&term, 1.0 / number),
+            (_, false) => self.reciprocal(number, &term),
+        };
+        Ok(self.computed(data, &result))
+    }
+
+    fn combine(&mut self, op: Op, left: TensorId, right: TensorId) -> Result<TensorId> {
+        self.check_alike(left, right)?;
+        let (a, b) = (self.shape(left), self.shape(right));
+        if op == Op::CustomMul && a != b {
+            return refuse(format!("the shapes {a:?} and {b:?} differ"));
+        }
+        let shape = broadcast(a, b)?;
+        let data = self.new_result(left, &shape)?;
+        let (a, b) = (self.read_as(left, &shape), self.read_as(right, &shape));
+        let result = match op {
+            Op::Mul => self.product(&a, &b),
+            Op::CustomMul => self.custom_product(&a, &b),
+            Op::Div => self.quotient(&a, &b),
+            Op::Sub => self.linear(&[(&a, Map::Same), (&b, Map::Scale(-1.0))], a.elements),
+            _ => self.linear(&[(&a, Map::Same), (&b, Map::Same)], a.elements),
+        };
+        Ok(self.computed(data, &result))
+    }
+
+    fn matmul(&mut self, left: TensorId, right: TensorId) -> Result<TensorId> {
         self.check_alike(left, right)?;
         let (a, b) = (self.shape(left), self.shape(right));
         if !matches!((a.len(), b.len()), (1..=2, 1..=2)) || a.last() != b.first() {
-            return refuse(format!(
-                "the shapes {a:?} and {b:?} are not matrices or vectors that fit"
-            ));
+            return refuse(format!("the shapes {a:?} and {b:?} are not matrices or vectors that fit"));
         }
-        let (shape, inner) = ([&a[..a.len() - 1], &b[1..]].concat(), b[0] as u64);
-        let data = self.new_result(left, &shape)?;
-        let terms = data.layout.elements() as u64 * inner;
+        let (rows, columns) = (&a[..a.len() - 1], &b[1..]);
+        let all @ [m, k, n] = [rows.iter().product(), b[0], columns.iter().product()];
+        let data = self.new_result(left, &[rows, columns].concat())?;
+        let terms = (m * n) as u64 * k as u64;
         if terms > limits::MATMUL_TERMS {
             let limit = limits::MATMUL_TERMS.ilog2();
-            return Err(Invalid::Misuse(format!(
-                "it is over the limit of 2^{limit} multiplications"
-            )));
+            return Err(Invalid::Misuse(format!("it is over the limit of 2^{limit} multiplications")));
         }
         self.work += terms;
-        let (left, right) = (self.term(left), self.term(right));
-        let edge = self.product(left, right);
-        Ok(self.computed(data, edge))
+        // Each product of an element of one with an element of the other, and then their sums.
+        let (a, b) = (self.read(left), self.read(right));
+        let (a, b) = (self.expand(a, &[1, m, k, 1], &all), self.expand(b, &[k, n], &all));
+        let products = self.product(&a, &b);
+        let map = self.map_of(Map::Scatter, products.elements, || Layout::broadcast_places(&[m, 1, n], &all));
+        let result = self.linear(&[(&products, map)], m * n);
+        Ok(self.computed(data, &result))
     }
 
-    pub(super) fn function(&mut self, op: Op, input: TensorId) -> Result<TensorId> {
-        check_float(self.data(input).dtype)?;
-        let (data, input) = (self.new_like(input)?, self.term(input));
-        let edge =
-            self.store.new_node(rule_of_function(op), &[input.edge], [Some(data.storage), None]);
-        Ok(self.computed(data, edge))
-    }
-
-    pub(super) fn reduce(&mut self, input: TensorId) -> Result<TensorId> {
-        check_float(self.data(input).dtype)?;
-        let data = self.new_result(input, &[])?;
-        Ok(self.derived(data, input))
-    }
-
-    /// An operation in place. `other` is `None` for a number, or for no operand.
-    pub(super) fn change(
-        &mut self,
-        op: Op,
-        target: TensorId,
-        other: Option<TensorId>,
-    ) -> Result<TensorId> {
-        self.check_change(target, other)?;
-        let mut before = self.term(target);
-        let changed = before.storage;
-        let mut operand = other.map(|other| self.term(other));
-        if let (Op::MulInPlace, Some(other), Some(operand)) = (op, other, &mut operand) {
-            // The gradients need the values as they were, so what the change overwrites is copied.
-            if operand.storage == changed {
-                operand.storage = self.new_like(other)?.storage;
-            }
-            before.storage = self.new_like(target)?.storage;
-        }
-        self.store.storages[changed].version += 1;
-        let edge = match (op, operand) {
-            (Op::MulInPlace, Some(operand)) => self.product(before, operand),
-            (Op::AddInPlace | Op::MulInPlace, _) => {
-                self.linear(&[before.edge, operand.and_then(|operand| operand.edge)])
-            }
-            _ => self.store.new_node(rule_of_function(op), &[before.edge], [Some(changed), None]),
+    /// The output of each stage. What their gradients need is computed again from `inputs`.
+    pub(super) fn checkpoint(&mut self, inputs: &[TensorId], stages: &[Op]) -> Result<Vec<TensorId>> {
+        let (Some(&first), false) = (inputs.first(), stages.is_empty()) else {
+            return Err(Invalid::Misuse("it needs an input and a stage".into()));
         };
-        if let Some(edge) = edge {
-            let base = self.base(target);
-            let rest = if base == target { None } else { self.edge(base) };
-            let edge = self.linear(&[rest, Some(edge)]).expect("an input wants a gradient");
-            self.store.tensors[base].history = History::Computed(edge);
+        let storages = inputs.iter().map(|&input| self.data(input).storage).collect();
+        self.keeping = Keeping::Recomputed(storages, stages.len());
+        let mut latest = first;
+        let outputs = Op::second_operands(stages, inputs.len()).map(|(op, other)| {
+            latest = self.compute(op, latest, other.map(|index| inputs[index]))?;
+            Ok(latest)
+        });
+        outputs.collect()
+    }
+
+    /// An operation in place.
+    pub(super) fn change(&mut self, op: Op, target: TensorId, other: Option<Operand>) -> Result<TensorId> {
+        self.check_writable(target)?;
+        if let Some(Operand::Tensor(other)) = other {
+            self.check_fits_into(target, other)?;
         }
+        let (data, mut before) = (self.data(target).clone(), self.read(target));
+        let operand = match other {
+            Some(Operand::Tensor(other)) => {
+                let mut operand = self.read_as(other, &data.layout.shape);
+                // The gradients need the values as they were, so what is overwritten is copied.
+                if operand.storage == before.storage {
+                    operand.storage = Some(self.new_like(other)?.storage);
+                }
+                before.storage = Some(self.new_like(target)?.storage);
+                Some(operand)
+            }
+            _ => None,
+        };
+        self.touch(data.storage, true);
+        self.store.storages[data.storage].version += 1;
+        let after = match (op, other, operand) {
+            (Op::MulInPlace, _, Some(operand)) => self.product(&before, &operand),
+            (_, _, Some(operand)) => self.linear(&[(&before, Map::Same), (&operand, Map::Same)], before.elements),
+            (Op::MulInPlace, Some(Operand::Number(number)), _) => self.scale(&before, number),
+            (_, Some(Operand::Number(number)), _) => self.affine(&before, 1.0, number),
+            _ => self.function(rule_of_function(op), &before, data.storage),
+        };
+        self.set_values(&data, &after.values);
+        self.rewrite_history(target, &after);
         Ok(target)
     }
 
-    fn check_change(&self, target: TensorId, other: Option<TensorId>) -> Result<()> {
-        check_float(self.data(target).dtype)?;
-        if self.recording
-            && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_))
-        {
-            return refuse("a leaf that requires a gradient can change only under `no_grad`");
+    fn rewrite_history(&mut self, target: TensorId, after: &Term) {
+        let (base, Some(mut edge)) = (self.base(target), after.edge) else { return };
+        if base != target {
+            let rest = Term { edge: self.edge(base), ..self.look(self.data(base)) };
+            let parts = [(&rest, self.window(Map::Erase, target)), (after, self.window(Map::Scatter, target))];
+            edge = self.linear(&parts, rest.elements).edge.expect("an input wants a gradient");
         }
-        let Some(other) = other else { return Ok(()) };
-        self.check_alike(target, other)?;
-        let (a, b) = (self.shape(target), self.shape(other));
-        match *broadcast(a, b)? == *a {
-            true => Ok(()),
-            false => refuse(format!("the shape {b:?} does not broadcast to {a:?}")),
+        self.store.tensors[base].history = History::Computed(edge);
+    }
+
+    fn check_writable(&self, target: TensorId) -> Result<()> {
+        check_float(self.data(target).dtype)?;
+        if self.store.storages[self.data(target).storage].is_read_only {
+            refuse("the tensor was imported as read-only")
+        } else if self.recording && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_)) {
+            refuse("a leaf that requires a gradient can change only under `no_grad`")
+        } else {
+            Ok(())
         }
     }
 }

@@ -1,27 +1,55 @@
-//! Runs a program on the model alone, to find its mistakes before any subject is started.
+//! Runs a program on the model alone, to find its mistakes and its flaws with no subject.
 
-use super::{Census, Holder, Model};
-use crate::program::{Halt, Handle, Machine, Mistake, Program, Site, Step, Value, Variables, walk};
+use super::store::Object;
+use super::{Census, Holder, Model, Weight};
+use crate::program::{Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk};
+use crate::steady::PASSES_MIN;
 
 /// A longer program is only checked this far.
 const STATEMENTS_MAX: usize = 50_000;
 
-/// Makes `passes` passes of each loop. Gives a variable that makes one of them grow, if any does.
-pub(crate) fn dry_run(program: &Program, passes: usize) -> Result<Option<Holder>, Mistake> {
-    let mut run = DryRun { passes, ..DryRun::default() };
+/// Why a valid program would give a finding on a correct subject.
+#[derive(Debug)]
+pub(crate) enum Flaw {
+    /// A loop's passes do not all end alike.
+    Unsteady(Option<Holder>),
+    Race(Position),
+}
+
+/// Each loop runs until two passes in a row end alike, and at most 8 times.
+pub(crate) fn dry_run(program: &Program) -> Result<Option<Flaw>, Mistake> {
+    let mut run = DryRun::default();
     match walk(program, &mut run) {
         Err(Halt::Mistake(mistake)) => Err(mistake),
-        _ => Ok(run.holder),
+        _ => Ok(run.flaw),
     }
 }
 
 #[derive(Default)]
 struct DryRun {
     model: Model,
-    passes: usize,
     statements: usize,
     census: Census,
-    holder: Option<Holder>,
+    last_state: Option<State>,
+    flaw: Option<Flaw>,
+}
+
+#[derive(PartialEq)]
+struct State {
+    weight: Weight,
+    batches_left: usize,
+    backlog: u64,
+}
+
+impl Model {
+    fn state(&mut self) -> State {
+        let batches_left = self.store.objects.iter().map(|(_, object)| match object {
+            Object::Iterator(epoch) => epoch.batches,
+            _ => 0,
+        });
+        let batches_left = batches_left.fold(0, usize::wrapping_add);
+        State { batches_left, weight: self.sweep(), backlog: self.store.order.backlog() }
+    }
 }
 
 impl Machine for DryRun {
@@ -34,21 +62,27 @@ impl Machine for DryRun {
         Ok(())
     }
 
-    fn end_statement(&mut self, _: Site) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
         self.statements += 1;
-        if self.statements.is_multiple_of(64) {
-            self.model.sweep_if_due();
+        self.model.sweep_if_due();
+        if self.model.has_race() {
+            self.flaw.get_or_insert(Flaw::Race(site.at));
         }
         if self.statements < STATEMENTS_MAX { Ok(()) } else { Err(Halt::Stopped) }
     }
 
     fn wants_pass(&mut self, done: usize, _: Site, variables: Variables) -> Result<bool, Halt> {
-        let is_last = done == self.passes;
-        self.census.note(&mut self.model, variables, done, is_last);
-        if is_last {
-            let census = std::mem::take(&mut self.census);
-            self.holder = self.holder.take().or(census.holder());
+        let state = Some(self.model.state());
+        let is_steady = done >= 2 && state == self.last_state;
+        self.last_state = state;
+        if done >= 2 && !is_steady {
+            self.census.note(&mut self.model, variables, done, false);
         }
-        Ok(!is_last)
+        let is_over = is_steady || done == PASSES_MIN;
+        if is_over {
+            let holder = std::mem::take(&mut self.census).holder();
+            self.flaw = self.flaw.take().or((!is_steady).then_some(Flaw::Unsteady(holder)));
+        }
+        Ok(!is_over)
     }
 }

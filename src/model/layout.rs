@@ -7,6 +7,7 @@ use crate::program::{DType, Dims, limits};
 pub(super) struct Layout {
     pub shape: Dims,
     pub strides: Dims,
+    pub offset: usize,
 }
 
 impl Layout {
@@ -30,7 +31,7 @@ impl Layout {
                 limits::TENSOR_BYTES >> 30
             )));
         }
-        Ok(Self { shape: shape.into(), strides })
+        Ok(Self { shape: shape.into(), strides, offset: 0 })
     }
 
     pub fn elements(&self) -> usize {
@@ -43,6 +44,41 @@ impl Layout {
                 || self.strides[dim] == self.shape[dim + 1..].iter().product::<usize>()
         };
         self.elements() == 0 || (0..self.shape.len()).all(is_in_step)
+    }
+
+    /// Where each element lies in the storage, in row-major order.
+    pub fn places(&self) -> Vec<usize> {
+        let place = |mut index: usize| {
+            self.shape.iter().zip(&self.strides).rev().fold(self.offset, |place, (size, stride)| {
+                let position = index % size;
+                index /= size;
+                place + position * stride
+            })
+        };
+        (0..self.elements()).map(place).collect()
+    }
+
+    /// For each element of `whole`, the index of the element of `part` that is broadcast to it.
+    pub fn broadcast_places(part: &[usize], whole: &[usize]) -> Vec<usize> {
+        let (mut strides, mut stride) = (Dims::from_elem(0, whole.len()), 1);
+        for (own, &size) in strides.iter_mut().rev().zip(part.iter().rev()) {
+            *own = if size == 1 { 0 } else { stride };
+            stride *= size;
+        }
+        Self { shape: whole.into(), strides, offset: 0 }.places()
+    }
+
+    /// For each element of this view, its index in `base`.
+    pub fn places_in(&self, base: &Self) -> Vec<usize> {
+        let own = base.places();
+        let index = |place| own.iter().position(|&other| other == place).expect("a view is in its base");
+        self.places().into_iter().map(index).collect()
+    }
+
+    pub fn narrowed(&self, dim: usize, start: usize, length: usize) -> Self {
+        let mut layout = Self { offset: self.offset + start * self.strides[dim], ..self.clone() };
+        layout.shape[dim] = length;
+        layout
     }
 
     /// The index of a dimension that may be counted from the end.

@@ -1,6 +1,7 @@
 //! Loaders and their iterators.
 
 use super::layout::Layout;
+use super::order::{Lane, Uses};
 use super::store::{History, Object};
 use super::{Invalid, Model, Result};
 use crate::program::{DType, Device, Dims, Handle, Value, limits};
@@ -10,7 +11,7 @@ pub(super) struct Loader {
     /// Where its batches end up.
     pub device: Device,
     shape: Dims,
-    batches: usize,
+    pub batches: usize,
     /// How many batches its threads keep ready.
     ahead: usize,
 }
@@ -24,7 +25,7 @@ impl Loader {
 
 impl Model {
     pub(super) fn loader(&mut self, arguments: &[Value]) -> Result<Value> {
-        let [shape, batches, workers, prefetch, pin_memory, _persistent] = arguments else {
+        let [shape, batches, workers, prefetch, pin_memory, _persistent, device] = arguments else {
             unreachable!("`loader` got other arguments than the table gives it");
         };
         for (name, value, limit) in
@@ -35,7 +36,10 @@ impl Model {
             }
         }
         Ok(self.hand_out(Object::Loader(Loader {
-            device: if pin_memory.flag() { Device::Pinned } else { Device::Cpu },
+            device: match device.device() {
+                Device::Cpu if pin_memory.flag() => Device::Pinned,
+                device => device,
+            },
             shape: Layout::dense(&shape.shape(), DType::F32)?.shape,
             batches: batches.size(),
             ahead: workers.size() * prefetch.size().max(1),
@@ -58,8 +62,14 @@ impl Model {
         };
         let Some(left) = epoch.batches.checked_sub(1) else { return Ok(Value::None) };
         epoch.batches = left;
-        let Loader { shape, device, .. } = epoch.clone();
-        let data = self.store.new_data(&shape, device, DType::F32)?;
+        let Loader { shape, device, ahead, .. } = epoch.clone();
+        let data = self.new_data(&shape, device, DType::F32)?;
+        if ahead > 0 {
+            // Its block goes back to a worker's stream, which only the host's waits order.
+            let mut uses = Uses::new(Lane::Host);
+            uses.record(self.lane(device));
+            self.store.storages[data.storage].uses = uses;
+        }
         let batch = self.store.new_tensor(data, History::Constant);
         Ok(self.hand_out(Object::Tensor(batch)))
     }

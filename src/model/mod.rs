@@ -4,19 +4,29 @@
 //! alive exactly when a variable can reach it.
 
 mod autograd;
+mod capsule;
 mod census;
+mod collective;
+mod dispatch;
+mod graph;
+mod memory;
+mod nested;
+mod order;
+mod values;
 mod compute;
 mod dry_run;
 mod layout;
 mod loader;
-mod parallel;
 mod shape;
 mod store;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use census::{Census, Holder};
-pub(crate) use dry_run::dry_run;
+pub(crate) use capsule::foreign_element_is_one;
+pub(crate) use dry_run::{Flaw, dry_run};
+pub(crate) use values::Approx;
+use graph::Keeping;
 use store::{History, Object, Store, TensorId};
 pub(crate) use store::{StorageId, Weight};
 
@@ -50,8 +60,13 @@ fn refuse<T>(reason: impl Into<String>) -> Result<T> {
 #[derive(Default)]
 pub(crate) struct Model {
     store: Store,
-    /// Whether the step in hand records a graph.
+    /// These three are for the step in hand: whether it records a graph, how that keeps tensors,
+    /// and the streams that it has entered.
     recording: bool,
+    keeping: Keeping,
+    streams: Vec<Handle>,
+    peak_allowed: Option<u64>,
+    hooks_made: u64,
     statements_since_sweep: usize,
     /// About how many elements have been computed.
     work: u64,
@@ -66,103 +81,27 @@ pub(crate) struct StorageFacts {
 }
 
 impl Model {
+    /// A model that also computes the values of small tensors.
+    pub fn with_values() -> Self {
+        let mut model = Self::default();
+        model.store.computes_values = true;
+        model
+    }
+
     /// A refused step changes nothing.
     pub fn apply(&mut self, step: &Step) -> Result<Value> {
-        self.recording = !step.no_grad;
+        self.recording = !step.context.no_grad;
+        self.keeping = if step.context.save_on_cpu { Keeping::OnCpu } else { Keeping::InPlace };
+        self.streams.clone_from(&step.context.streams);
+        self.peak_allowed = None;
         let result = self.dispatch(step.op, &step.arguments)?;
         self.count_work(&step.arguments, &result);
         if self.excess().is_some() {
-            self.store.sweep();
+            self.store.sweep(self.statements_since_sweep == 0);
         }
         let Some(excess) = self.excess() else { return Ok(result) };
         result.for_each_handle(&mut |handle| self.release(handle));
         Err(Invalid::Misuse(excess))
-    }
-
-    fn dispatch(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
-        let tensor = |index: usize| self.tensor_of(&arguments[index]);
-        let made = match (op, arguments) {
-            (Op::Zeros | Op::Ones | Op::Randn, [shape, device, dtype, requires_grad]) => self
-                .create(op, &shape.shape(), device.device(), dtype.dtype(), requires_grad.flag())?,
-            (Op::Add | Op::Sub | Op::Mul | Op::Div, [left, right]) => {
-                self.arithmetic(op, self.operand(left), self.operand(right))?
-            }
-            (Op::Matmul, _) => self.matmul(tensor(0), tensor(1))?,
-            (Op::Exp | Op::Tanh | Op::Relu, _) => self.function(op, tensor(0))?,
-            (Op::Sum | Op::Mean, _) => self.reduce(tensor(0))?,
-            (Op::AddInPlace | Op::MulInPlace | Op::ExpInPlace | Op::ReluInPlace, _) => {
-                self.change(op, tensor(0), arguments.get(1).and_then(|other| self.operand(other)))?
-            }
-            (Op::Narrow, [_, dim, start, length]) => {
-                self.narrow(tensor(0), dim.int(), start.size(), length.size())?
-            }
-            (Op::Reshape, [_, shape]) => self.reshape(tensor(0), shape)?,
-            (Op::Transpose, [_, a, b]) => self.transpose(tensor(0), a.int(), b.int())?,
-            (Op::Split, [_, size, dim]) => {
-                let pieces = self.split(tensor(0), size.size(), dim.int())?;
-                return Ok(self.hand_out_all(pieces));
-            }
-            (Op::Cat, [parts, dim]) => {
-                let parts: Vec<_> = parts.children().map(|part| self.tensor_of(part)).collect();
-                self.cat(&parts, dim.int())?
-            }
-            (Op::Clone, _) => self.duplicate(tensor(0))?,
-            (Op::Detach, _) => {
-                self.store.new_tensor(self.data(tensor(0)).clone(), History::Constant)
-            }
-            (Op::To, [_, device, _]) => self.transfer(tensor(0), device.device())?,
-            (Op::Backward, [_, retain, create]) => {
-                let retain = if *retain == Value::None { create } else { retain };
-                self.backward(tensor(0), retain.flag(), create.flag())?;
-                return Ok(Value::None);
-            }
-            (Op::Grad, _) => match self.gradient(tensor(0)).and_then(|gradient| *gradient) {
-                Some(gradient) => gradient,
-                None => return Ok(Value::None),
-            },
-            (Op::ZeroGrad, _) => {
-                self.gradient(tensor(0)).map(Option::take);
-                return Ok(Value::None);
-            }
-            (Op::ToDlpack, _) => {
-                return Ok(self.hand_out(Object::Capsule(Some(self.data(tensor(0)).clone()))));
-            }
-            (Op::FromDlpack, [capsule]) => self.consume(capsule.handle())?,
-            (Op::Stream, [Value::Device(Device::Cuda(_))]) => {
-                return Ok(self.hand_out(Object::Stream));
-            }
-            (Op::Stream, _) => return Err(Invalid::Misuse("only a GPU has streams".into())),
-            (Op::RecordStream, _) if self.device(tensor(0)) == Device::Cpu => {
-                return refuse("no stream uses a tensor on cpu");
-            }
-            (Op::RecordStream | Op::Synchronize | Op::EmptyCache | Op::Settle, _) => {
-                return Ok(Value::None);
-            }
-            (Op::Scatter, [value, devices]) => return self.scatter(value, devices),
-            (Op::Gather, [parts, device]) => return self.gather(parts, device.device()),
-            (Op::Broadcast, [_, devices]) => {
-                let source = tensor(0);
-                let copies =
-                    devices.children().map(|device| self.transfer(source, device.device()));
-                let copies = copies.collect::<Result<_>>()?;
-                return Ok(self.hand_out_all(copies));
-            }
-            (Op::Loader, _) => return self.loader(arguments),
-            (Op::Iter, [loader]) => return Ok(self.iterate(loader.handle())),
-            (Op::Next, [iterator]) => return self.next_batch(iterator.handle()),
-            _ => unreachable!("`{}` got other arguments than the table gives it", op.name()),
-        };
-        Ok(self.hand_out(Object::Tensor(made)))
-    }
-
-    fn consume(&mut self, capsule: Handle) -> Result<TensorId> {
-        match &mut self.store.objects[capsule.id] {
-            Object::Capsule(held @ Some(_)) => {
-                let data = held.take().expect("it was just matched");
-                Ok(self.store.new_tensor(data, History::Constant))
-            }
-            _ => refuse("the capsule has already been consumed"),
-        }
     }
 
     fn hand_out(&mut self, object: Object) -> Value {
@@ -174,11 +113,11 @@ impl Model {
     }
 
     fn tensor_of(&self, value: &Value) -> TensorId {
-        self.operand(value).expect("the table of operations asks for a tensor")
+        self.tensor_if_any(value).expect("the table of operations asks for a tensor")
     }
 
     /// `None` for anything but a tensor.
-    fn operand(&self, value: &Value) -> Option<TensorId> {
+    fn tensor_if_any(&self, value: &Value) -> Option<TensorId> {
         let Value::Handle(Handle { class: Class::Tensor, id }) = value else { return None };
         if let Object::Tensor(tensor) = self.store.objects[*id] { Some(tensor) } else { None }
     }
@@ -205,13 +144,14 @@ impl Model {
     }
 
     pub fn release(&mut self, handle: Handle) {
-        self.store.objects.remove(handle.id);
+        if let Object::Stream(lane, _) = self.store.objects.remove(handle.id) {
+            self.store.order.close_stream(lane);
+        }
     }
 
-    /// Forgets what no handle can reach.
-    pub fn sweep(&mut self) {
-        self.statements_since_sweep = 0;
-        self.store.sweep();
+    /// Forgets what no handle can reach, and weighs the rest.
+    pub fn sweep(&mut self) -> Weight {
+        self.store.sweep(std::mem::take(&mut self.statements_since_sweep) <= 1)
     }
 
     /// Sweeps after each statement of a small program, and ever more rarely as it grows, so that
@@ -228,7 +168,11 @@ impl Model {
     }
 
     pub fn storage_of(&self, handle: Handle) -> Option<StorageFacts> {
-        let id = self.data(self.operand(&Value::Handle(handle))?).storage;
+        let id = match &self.store.objects[handle.id] {
+            Object::Tensor(tensor) => self.data(*tensor).storage,
+            Object::Capsule(Some(data)) => data.storage,
+            _ => return None,
+        };
         let storage = &self.store.storages[id];
         Some(StorageFacts { id, device: storage.device, bytes: storage.bytes })
     }
@@ -246,6 +190,36 @@ impl Model {
     /// while a gradient's graph holds values whose sizes are up to the subject.
     pub fn bytes_allowed(&self, counts: impl Fn(Device) -> bool) -> Option<u64> {
         self.store.bytes_allowed(counts)
+    }
+
+    /// How far the last step may have raised the bytes in use on the GPUs, if that is bounded.
+    pub fn peak_allowed(&self) -> Option<u64> {
+        self.peak_allowed
+    }
+
+    /// Whether the program has used memory on two streams with nothing to order them.
+    pub fn has_race(&self) -> bool {
+        self.store.order.has_race
+    }
+
+    /// The right values of a tensor, if they are computed.
+    pub fn values_of(&self, handle: Handle) -> Option<std::sync::Arc<[Approx]>> {
+        self.values(self.data(self.tensor_if_any(&Value::Handle(handle))?))
+    }
+
+    /// Takes a tensor's values from the subject, so that later bounds start from nothing.
+    pub fn adopt(&mut self, handle: Handle, values: &[f64]) {
+        let data = self.data(self.tensor_of(&Value::Handle(handle))).clone();
+        self.set_values(&data, &Some(values.iter().copied().map(Approx::exactly).collect()));
+    }
+
+    /// The handles of the leaves that require a gradient.
+    pub fn leaves(&self) -> Vec<Handle> {
+        let is_leaf = |object: &Object| {
+            matches!(object, Object::Tensor(id) if matches!(self.store.tensors[*id].history, History::Leaf(_)))
+        };
+        let leaves = self.store.objects.iter().filter(|(_, object)| is_leaf(object));
+        leaves.map(|(id, _)| Handle { class: Class::Tensor, id }).collect()
     }
 
     pub fn work(&self) -> u64 {

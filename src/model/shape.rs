@@ -1,19 +1,13 @@
 //! Views, copies and moves between devices.
 
 use super::layout::Layout;
+use super::order::Lane;
 use super::store::{Data, History, TensorId};
+use super::values::Map;
 use super::{Invalid, Model, Result, refuse};
 use crate::program::{Device, Dims, Value, limits};
 
 impl Model {
-    /// The tensor that `tensor` is a view of, or else itself.
-    pub(super) fn base(&self, tensor: TensorId) -> TensorId {
-        match self.store.tensors[tensor].history {
-            History::ViewOf(base) => base,
-            _ => tensor,
-        }
-    }
-
     pub(super) fn view(&mut self, tensor: TensorId, layout: Layout) -> TensorId {
         let history =
             if self.recording { History::ViewOf(self.base(tensor)) } else { History::Constant };
@@ -28,13 +22,12 @@ impl Model {
         start: usize,
         length: usize,
     ) -> Result<TensorId> {
-        let mut layout = self.data(tensor).layout.clone();
+        let layout = &self.data(tensor).layout;
         let dim = layout.dim(dim)?;
-        let size = std::mem::replace(&mut layout.shape[dim], length);
-        if start.saturating_add(length) > size {
-            return refuse(format!("{length} positions from {start} do not fit in {size}"));
+        if start.saturating_add(length) > layout.shape[dim] {
+            return refuse(format!("{length} positions from {start} do not fit in {}", layout.shape[dim]));
         }
-        Ok(self.view(tensor, layout))
+        Ok(self.view(tensor, layout.narrowed(dim, start, length)))
     }
 
     pub(super) fn transpose(&mut self, tensor: TensorId, a: i64, b: i64) -> Result<TensorId> {
@@ -53,10 +46,10 @@ impl Model {
             return refuse(format!("the shape {:?} cannot become {sizes:?}", old.shape));
         };
         if old.is_dense() {
-            return Ok(self.view(tensor, new));
+            return Ok(self.view(tensor, Layout { offset: old.offset, ..new }));
         }
-        let data = self.new_result(tensor, &new.shape)?;
-        Ok(self.derived(data, tensor))
+        let (data, source) = (self.new_result(tensor, &new.shape)?, self.read(tensor));
+        Ok(self.copied(data, &source))
     }
 
     pub(super) fn split(
@@ -96,22 +89,46 @@ impl Model {
             shape[dim] = shape[dim].saturating_add(b[dim]);
         }
         let data = self.new_result(first, &shape)?;
-        let inputs: Vec<_> = parts.iter().map(|&part| self.term(part).edge).collect();
-        let edge = self.linear(&inputs);
-        Ok(self.computed(data, edge))
+        let terms: Vec<_> = parts.iter().map(|&part| self.read(part)).collect();
+        let (elements, mut end) = (data.layout.elements(), 0);
+        let placed = parts.iter().zip(&terms).map(|(&part, term)| {
+            let size = self.shape(part)[dim];
+            end += size;
+            let places = || data.layout.narrowed(dim, end - size, size).places();
+            (term, self.map_of(Map::Scatter, elements, places))
+        });
+        let placed: Vec<_> = placed.collect();
+        let result = self.linear(&placed, elements);
+        Ok(self.computed(data, &result))
     }
 
-    pub(super) fn duplicate(&mut self, tensor: TensorId) -> Result<TensorId> {
-        let data = self.new_like(tensor)?;
-        Ok(self.derived(data, tensor))
-    }
-
-    pub(super) fn transfer(&mut self, tensor: TensorId, device: Device) -> Result<TensorId> {
-        if self.device(tensor) == device {
+    pub(super) fn transfer(&mut self, tensor: TensorId, device: Device, non_blocking: bool) -> Result<TensorId> {
+        let (from, source) = (self.device(tensor), self.data(tensor).clone());
+        if from == device {
             return Ok(tensor);
         }
-        let Data { layout, dtype, .. } = self.data(tensor).clone();
-        let data = self.store.new_data(&layout.shape, device, dtype)?;
-        Ok(self.derived(data, tensor))
+        let data = self.new_data(&source.layout.shape, device, source.dtype)?;
+        let (from_lane, to_lane) = (self.lane(from), self.lane(device));
+        // The host does not wait for these, and the pinned allocator does.
+        let pinned_end = match (from, device) {
+            (Device::Pinned, Device::Cuda(_)) if source.layout.is_dense() => Some((source.storage, to_lane)),
+            (Device::Cuda(_), Device::Pinned) => Some((data.storage, from_lane)),
+            _ => None,
+        };
+        let pinned_end = pinned_end.filter(|_| non_blocking);
+        if let Some((pinned, lane)) = pinned_end {
+            self.touch_on(lane, pinned, pinned == data.storage);
+            self.store.storages[pinned].uses.record(lane);
+        }
+        if pinned_end.is_none() || from != Device::Pinned {
+            self.touch(source.storage, false);
+        }
+        if let (Device::Cuda(gpu), Device::Cuda(_)) = (from, device) {
+            for (stalled, other) in [(from_lane, to_lane), (to_lane, from_lane), (to_lane, Lane::Side(gpu))] {
+                self.store.order.spread_stall(stalled, other);
+            }
+        }
+        let source = self.with_history(tensor);
+        Ok(self.copied(data, &source))
     }
 }

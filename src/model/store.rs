@@ -1,13 +1,17 @@
 //! The model's storages, tensors and nodes, and which of them can be reached.
 
+use rustc_hash::FxHashMap;
 use slab::Slab;
 use slotmap::{DenseSlotMap, new_key_type};
 use smallvec::SmallVec;
 
-use super::Result;
-use super::autograd::Rule;
+use super::autograd::Hook;
+use super::graph::{Room, Rule};
 use super::layout::Layout;
 use super::loader::Loader;
+use super::order::{Lane, Order, Uses};
+use super::collective::Work;
+use super::values::{Approx, Map, Values};
 use crate::program::{Class, DType, Device};
 
 new_key_type! {
@@ -24,8 +28,12 @@ pub(super) struct Storage {
     pub bytes: u64,
     /// Counts the changes made in place.
     pub version: u64,
-    /// It stands for the values inside a gradient's formula, and its size is a guess.
-    is_scratch: bool,
+    pub is_read_only: bool,
+    /// It stands for values that the subject keeps as it likes, and its size is a guess.
+    pub is_scratch: bool,
+    /// Empty unless they are computed.
+    pub values: Vec<Approx>,
+    pub uses: Uses,
     mark: Mark,
 }
 
@@ -52,7 +60,7 @@ pub(super) enum History {
     ViewOf(TensorId),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Edge {
     Node(NodeId),
     /// It does not keep the leaf alive.
@@ -63,6 +71,9 @@ pub(super) struct Node {
     pub rule: Rule,
     pub inputs: SmallVec<[Option<Edge>; 2]>,
     pub saved: Saved,
+    pub room: Room,
+    /// For a linear rule, when values are computed: each input's map and its elements.
+    pub ways_back: Option<Box<[(Map, usize)]>>,
     /// During a backward, the edges into it that have not delivered.
     pub waiting: u32,
     mark: Mark,
@@ -70,9 +81,24 @@ pub(super) struct Node {
 
 pub(super) enum Saved {
     Nothing,
-    /// Each with the version that it had.
-    Held(Box<[Option<(StorageId, u64)>; 2]>),
+    Held(Box<Saving>),
     Released,
+}
+
+pub(super) struct Saving {
+    pub entries: [Option<Entry>; 2],
+    /// What must stay alive and unchanged, each with the version that it had.
+    pub kept: SmallVec<[(StorageId, u64); 2]>,
+    /// Of the checkpoint that computes the entries again, if one does.
+    pub stages: usize,
+}
+
+/// A tensor that a gradient needs.
+#[derive(Clone)]
+pub(super) struct Entry {
+    /// `None` if backward gets a new copy.
+    pub storage: Option<StorageId>,
+    pub values: Values,
 }
 
 /// What a handle stands for.
@@ -80,10 +106,16 @@ pub(super) enum Object {
     Tensor(TensorId),
     /// Empty once it is consumed.
     Capsule(Option<Data>),
-    Stream,
+    /// With its GPU.
+    Stream(Lane, usize),
     Loader(Loader),
     /// A loader whose `batches` counts down.
     Iterator(Loader),
+    /// Where the hook is, and its number.
+    Hook(Edge, u64),
+    Work(Work),
+    /// The replicas, and the bucket that their gradients are summed in.
+    Wrapper(Vec<TensorId>, StorageId),
 }
 
 impl Object {
@@ -91,9 +123,12 @@ impl Object {
         match self {
             Self::Tensor(_) => Class::Tensor,
             Self::Capsule(_) => Class::Capsule,
-            Self::Stream => Class::Stream,
+            Self::Stream(..) => Class::Stream,
             Self::Loader(_) => Class::Loader,
             Self::Iterator(_) => Class::Iterator,
+            Self::Hook(..) => Class::Hook,
+            Self::Work(_) => Class::Work,
+            Self::Wrapper(..) => Class::Wrapper,
         }
     }
 }
@@ -104,6 +139,7 @@ pub(crate) struct Weight {
     pub bytes: u64,
     pub storages: u64,
     pub nodes: u64,
+    /// Hooks count too.
     pub handles: u64,
 }
 
@@ -112,10 +148,14 @@ pub(super) struct Store {
     pub storages: DenseSlotMap<StorageId, Storage>,
     pub tensors: DenseSlotMap<TensorId, Tensor>,
     pub nodes: DenseSlotMap<NodeId, Node>,
+    /// They live as long as their leaf or their node.
+    pub hooks: FxHashMap<Edge, Vec<Hook>>,
     /// By the numbers of their handles. These are the roots.
     pub objects: Slab<Object>,
+    pub order: Order,
     /// Of the storages, and of the batches that iterators may hold.
     pub bytes: u64,
+    pub computes_values: bool,
     search: Mark,
 }
 
@@ -126,41 +166,26 @@ enum Reached {
 }
 
 impl Store {
-    pub fn new_data(&mut self, shape: &[usize], device: Device, dtype: DType) -> Result<Data> {
-        let layout = Layout::dense(shape, dtype)?;
-        let storage = self.new_storage(device, layout.elements() as u64 * dtype.bytes(), false);
-        Ok(Data { storage, layout, dtype })
-    }
-
-    pub fn new_scratch(&mut self, like: StorageId) -> StorageId {
-        let Storage { device, bytes, .. } = self.storages[like];
-        self.new_storage(super::compute::computes_on(device), bytes, true)
-    }
-
-    fn new_storage(&mut self, device: Device, bytes: u64, is_scratch: bool) -> StorageId {
+    pub fn new_storage(&mut self, device: Device, bytes: u64, home: Lane) -> StorageId {
         self.bytes += bytes;
-        self.storages.insert(Storage { device, bytes, version: 0, is_scratch, mark: self.search })
+        self.storages.insert(Storage {
+            device,
+            bytes,
+            version: 0,
+            is_read_only: false,
+            is_scratch: false,
+            values: Vec::new(),
+            uses: Uses::new(home),
+            mark: self.search,
+        })
     }
 
     pub fn new_tensor(&mut self, data: Data, history: History) -> TensorId {
         self.tensors.insert(Tensor { data, history, mark: self.search })
     }
 
-    /// A node that saves `needed`, if any of its inputs wants a gradient.
-    pub fn new_node(
-        &mut self,
-        rule: Rule,
-        inputs: &[Option<Edge>],
-        needed: [Option<StorageId>; 2],
-    ) -> Option<Edge> {
-        inputs.iter().flatten().next()?;
-        let with_version = |id: StorageId| (id, self.storages[id].version);
-        let saved = match needed {
-            [None, None] => Saved::Nothing,
-            _ => Saved::Held(Box::new(needed.map(|id| id.map(with_version)))),
-        };
-        let node = Node { rule, inputs: inputs.into(), saved, waiting: 0, mark: self.search };
-        Some(Edge::Node(self.nodes.insert(node)))
+    pub fn insert_node(&mut self, node: Node) -> NodeId {
+        self.nodes.insert(Node { mark: self.search, ..node })
     }
 
     pub fn len(&self) -> usize {
@@ -182,19 +207,28 @@ impl Store {
             Object::Iterator(epoch) if counts(epoch.device) => Some(epoch.prefetched_bytes()),
             _ => Some(0),
         });
-        storages
-            .map(|storage| (!storage.is_scratch).then_some(storage.bytes))
-            .chain(prefetched)
-            .sum()
+        storages.map(|storage| (!storage.is_scratch).then_some(storage.bytes)).chain(prefetched).sum()
     }
 
-    pub fn sweep(&mut self) {
+    /// Forgets what no handle reaches, and weighs the rest. `is_fresh` says that nothing has been
+    /// dead for longer than the statement in hand.
+    pub fn sweep(&mut self, is_fresh: bool) -> Weight {
         let roots: SmallVec<[usize; 32]> = self.objects.iter().map(|(id, _)| id).collect();
-        self.bytes = self.reach(&roots).bytes;
-        let search = self.search;
-        self.storages.retain(|_, storage| storage.mark == search);
+        let (weight, search) = (self.reach(&roots), self.search);
+        self.bytes = weight.bytes;
+        self.storages.retain(|_, storage| {
+            if storage.mark != search {
+                self.order.free(&storage.uses, is_fresh);
+            }
+            storage.mark == search
+        });
         self.tensors.retain(|_, tensor| tensor.mark == search);
         self.nodes.retain(|_, node| node.mark == search);
+        self.hooks.retain(|edge, _| match *edge {
+            Edge::Node(node) => self.nodes.contains_key(node),
+            Edge::Leaf(leaf) => self.tensors.contains_key(leaf),
+        });
+        weight
     }
 
     /// Marks and weighs all that the handles with these numbers reach.
@@ -208,14 +242,20 @@ impl Store {
                 Object::Tensor(id) => pending.push(Reached::Tensor(*id)),
                 Object::Capsule(Some(data)) => pending.push(Reached::Storage(data.storage)),
                 Object::Iterator(epoch) => weight.bytes += epoch.prefetched_bytes(),
-                Object::Capsule(None) | Object::Stream | Object::Loader(_) => {}
+                Object::Work(work) => pending.extend(work.held.iter().copied().map(Reached::Storage)),
+                Object::Wrapper(replicas, bucket) => {
+                    pending.extend(replicas.iter().copied().map(Reached::Tensor));
+                    pending.push(Reached::Storage(*bucket));
+                }
+                Object::Capsule(None) | Object::Stream(..) | Object::Loader(_) | Object::Hook(..) => {}
             }
         }
         while let Some(reached) = pending.pop() {
-            match reached {
+            let owner = match reached {
                 Reached::Storage(id) if is_new(&mut self.storages[id].mark) => {
                     weight.storages += 1;
                     weight.bytes += self.storages[id].bytes;
+                    continue;
                 }
                 Reached::Tensor(id) if is_new(&mut self.tensors[id].mark) => {
                     let tensor = &self.tensors[id];
@@ -225,14 +265,20 @@ impl Store {
                         History::Computed(Edge::Node(id)) => Some(Reached::Node(id)),
                         _ => None,
                     });
+                    Edge::Leaf(id)
                 }
                 Reached::Node(id) if is_new(&mut self.nodes[id].mark) => {
                     let node = &self.nodes[id];
                     weight.nodes += 1;
                     pending.extend(node.earlier_nodes().map(Reached::Node));
-                    pending.extend(node.held().map(|(id, _)| Reached::Storage(id)));
+                    pending.extend(node.kept().iter().map(|&(id, _)| Reached::Storage(id)));
+                    Edge::Node(id)
                 }
-                _ => {}
+                _ => continue,
+            };
+            for hook in self.hooks.get(&owner).into_iter().flatten() {
+                weight.handles += 1;
+                pending.extend(hook.captured().map(Reached::Storage));
             }
         }
         weight
@@ -240,15 +286,18 @@ impl Store {
 }
 
 impl Node {
-    fn earlier_nodes(&self) -> impl Iterator<Item = NodeId> {
+    pub fn new(rule: Rule, inputs: SmallVec<[Option<Edge>; 2]>, saved: Saved, room: Room) -> Self {
+        Self { rule, inputs, saved, room, ways_back: None, waiting: 0, mark: 0 }
+    }
+
+    pub fn earlier_nodes(&self) -> impl Iterator<Item = NodeId> {
         self.inputs.iter().filter_map(|input| match input {
             Some(Edge::Node(id)) => Some(*id),
             _ => None,
         })
     }
 
-    pub fn held(&self) -> impl Iterator<Item = (StorageId, u64)> {
-        let held = if let Saved::Held(held) = &self.saved { **held } else { [None, None] };
-        held.into_iter().flatten()
+    pub fn kept(&self) -> &[(StorageId, u64)] {
+        if let Saved::Held(saving) = &self.saved { &saving.kept } else { &[] }
     }
 }

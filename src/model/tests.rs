@@ -69,8 +69,13 @@ fn a_storage_lives_as_long_as_something_reaches_it() {
 
 fn dry(body: &str) -> std::result::Result<Option<String>, String> {
     let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
-    dry_run(&program, 8)
-        .map(|holder| holder.map(|holder| holder.name))
+    dry_run(&program)
+        .map(|flaw| {
+            flaw.map(|flaw| match flaw {
+                Flaw::Unsteady(holder) => holder.map_or("nobody".into(), |holder| holder.name),
+                Flaw::Race(_) => "race".into(),
+            })
+        })
         .map_err(|error| error.message)
 }
 
@@ -120,5 +125,25 @@ fn a_limit_holds_under_try_too() {
         "loader([1], workers=1000)",
     ] {
         assert!(dry(&format!("try {{ {body} }}")).unwrap_err().contains("limit"), "{body}");
+    }
+}
+
+#[test]
+fn a_program_races_unless_it_orders_its_streams() {
+    let setting = "s = stream(cuda:0); x = ones([4], cuda:0); p = ones([4], pinned)";
+    for (body, flaw) in [
+        ("on s { exp(x) }; synchronize()", Some("race")),
+        ("fork(s); on s { exp(x) }; drop(x)", Some("race")),
+        ("fork(s); on s { exp(x) }; record_stream(x, s); drop(x)", None),
+        ("fork(s); on s { exp(x) }; join(s); drop(x)", None),
+        ("fork(s); on s { exp(x) }; exp_(x); join(s)", Some("race")),
+        ("y = to(p, cuda:0, non_blocking=true); exp_(p)", Some("race")),
+        ("y = to(p, cuda:0, non_blocking=true); exp(p); drop(p)", None),
+        ("k = all_reduce([x]); exp(x)", Some("race")),
+        ("wait(all_reduce([x])); exp(x)", None),
+        ("stall(s); loop { record_stream(exp(x), s) }", Some("nobody")),
+        ("loop { stall(s); record_stream(exp(x), s); synchronize(s) }", None),
+    ] {
+        assert_eq!(dry(&format!("{setting}; {body}")), Ok(flaw.map(String::from)), "{body}");
     }
 }

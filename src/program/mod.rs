@@ -4,17 +4,18 @@ pub(crate) mod limits;
 mod mistake;
 mod ops;
 mod parse;
+mod print;
 mod source;
 mod syntax;
+mod step;
 mod value;
 mod walk;
 
 pub(crate) use mistake::{Mistake, Position, printable, suggest};
-#[cfg(test)]
-pub(crate) use ops::Family;
-pub(crate) use ops::{Op, Type};
+pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable};
-pub(crate) use syntax::{Action, Block, Opener, Program};
+pub(crate) use syntax::{Action, Block, Catch, Expression, Form, Opener, Program, Statement};
 pub(crate) use value::{Class, DType, Device, Dims, Handle, Value};
-pub(crate) use walk::{Halt, Machine, Site, Step, Variables, walk};
+pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};
+pub(crate) use walk::walk;

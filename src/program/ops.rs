@@ -19,6 +19,11 @@ pub(crate) enum Type {
     Stream,
     Loader,
     Iterator,
+    Hook,
+    Work,
+    /// One of `Op::STAGES`.
+    Stage,
+    Stages,
     Shape,
     /// A shape that may hold a -1.
     NewShape,
@@ -43,6 +48,9 @@ impl Type {
             Self::Stream => "a stream",
             Self::Loader => "a loader",
             Self::Iterator => "an iterator, which `iter` makes of a loader",
+            Self::Hook => "a hook, which `register_hook` gives",
+            Self::Work => "the work that `all_reduce` gives",
+            Self::Stage | Self::Stages => "a list of operations, such as [mul, tanh]",
             Self::Shape | Self::NewShape => "a list of sizes, such as [8, 16]",
             Self::Dim => "a whole number",
             Self::Size => "a whole number from 0",
@@ -67,6 +75,10 @@ impl Type {
                 return sizes.iter().find(|size| !matches!(size, Int(-1..)));
             }
             (Self::Devices, Value::List(_)) => return each(Self::Device),
+            (Self::Stages, Value::List(_)) => return each(Self::Stage),
+            (Self::Stage, Value::Function(_)) => true,
+            (Self::Hook, _) => is(Class::Hook),
+            (Self::Work, _) => is(Class::Work),
             (Self::Operand | Self::Nested, _) => is(Class::Tensor) || value.number().is_some(),
             (Self::Tensor, _) => is(Class::Tensor),
             (Self::Capsule, _) => is(Class::Capsule),
@@ -97,7 +109,6 @@ macro_rules! operations {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Op { $($($op,)*)* }
 
-        #[cfg(test)]
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(crate) enum Family { $($family),* }
 
@@ -108,7 +119,6 @@ macro_rules! operations {
                 match self { $($(Self::$op => $name,)*)* }
             }
 
-            #[cfg(test)]
             pub fn family(self) -> Family {
                 match self { $($(Self::$op => Family::$family,)*)* }
             }
@@ -166,22 +176,40 @@ operations! {
         Backward "backward" (input: Tensor, retain_graph: Flag = Value::None, create_graph: Flag = NO);
         Grad "grad" (input: Tensor);
         ZeroGrad "zero_grad" (input: Tensor);
+        RegisterHook "register_hook" (input: Tensor, factor: Operand);
+        RemoveHook "remove_hook" (hook: Hook);
+        CustomExp "custom_exp" (input: Tensor);
+        CustomMul "custom_mul" (input: Tensor, other: Tensor);
+        Checkpoint "checkpoint" (inputs: Tensors, stages: Stages);
     }
     Dlpack {
         ToDlpack "to_dlpack" (input: Tensor, versioned: Flag = Bool(true));
         FromDlpack "from_dlpack" (capsule: Capsule);
+        Foreign "foreign" (
+            shape: Shape,
+            dtype: DType = F32,
+            versioned: Flag = Bool(true),
+            read_only: Flag = NO,
+            offset: Size = Int(0)
+        );
     }
     Streams {
         Stream "stream" (device: Device = Value::Device(Device::Cuda(0)));
         RecordStream "record_stream" (input: Tensor, stream: Stream);
+        Fork "fork" (stream: Stream);
+        Join "join" (stream: Stream);
+        Stall "stall" (stream: Stream);
         Synchronize "synchronize" (stream: Stream = Value::None);
         EmptyCache "empty_cache" ();
-        Settle "settle" ();
     }
     Parallel {
         Scatter "scatter" (value: Nested, devices: Devices);
         Gather "gather" (parts: Parts, device: Device);
         Broadcast "broadcast" (input: Tensor, devices: Devices);
+        Replicate "replicate" (parameters: Tensors, devices: Devices);
+        AllReduce "all_reduce" (tensors: Tensors);
+        Wait "wait" (work: Work);
+        DataParallel "data_parallel" (replicas: Tensors);
     }
     Loader {
         Loader "loader" (
@@ -190,14 +218,42 @@ operations! {
             workers: Size = Int(0),
             prefetch: Size = Int(2),
             pin_memory: Flag = NO,
-            persistent: Flag = NO
+            persistent: Flag = NO,
+            device: Device = CPU
         );
         Iter "iter" (loader: Loader);
         Next "next" (iterator: Iterator);
     }
+    Control {
+        Settle "settle" ();
+        PassShape "pass_shape" ();
+    }
 }
 
 impl Op {
+    /// What a checkpoint can run. Each takes the stage before it, and maybe one of the inputs.
+    pub const STAGES: [Self; 13] = [
+        Self::Exp, Self::Tanh, Self::Relu, Self::CustomExp, Self::Clone, Self::Sum, Self::Mean,
+        Self::Mul, Self::Add, Self::Sub, Self::Div, Self::Matmul, Self::CustomMul,
+    ];
+
+    /// For each stage of a checkpoint, which of `inputs` inputs is its second operand, if it has
+    /// one. They are taken in turn from the second, and then from the first again.
+    pub fn second_operands(stages: &[Self], inputs: usize) -> impl Iterator<Item = (Self, Option<usize>)> {
+        let mut turns = (0..inputs).cycle().skip(1);
+        stages.iter().map(move |&op| (op, if op.parameters().len() == 2 { turns.next() } else { None }))
+    }
+
+    /// Its place in a set of operations.
+    pub fn bit(self) -> u64 {
+        const { assert!(Self::ALL.len() <= 64) };
+        1 << self as u64
+    }
+
+    pub fn changes_in_place(self) -> bool {
+        self.name().ends_with('_')
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|op| op.name() == name)
     }

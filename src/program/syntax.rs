@@ -16,6 +16,8 @@ pub(crate) struct Program {
     pub has_loop: bool,
     /// One more than the highest GPU that it names.
     pub gpus: usize,
+    /// The operations that it calls, each as the bit of its place in the table.
+    pub ops: u64,
 }
 
 /// A `catches` line.
@@ -56,6 +58,11 @@ pub(crate) enum Opener {
     Repeat(u64),
     On(Expression),
     NoGrad,
+    SaveOnCpu,
+    /// Which allocation of each step fails, from 1.
+    FailAllocation(u64),
+    /// The bytes that each step may reserve.
+    MemoryLimit(u64),
     Thread,
     Try,
 }
@@ -76,4 +83,47 @@ pub(crate) enum Form {
     Entry(Box<Expression>, String),
     /// One argument for each parameter, and `None` where it has its default.
     Call(Op, Vec<Option<Expression>>),
+}
+
+impl Block {
+    /// Visits each statement, a block before what is in it.
+    pub fn for_each_statement(&self, visit: &mut impl FnMut(&Statement)) {
+        for statement in &self.statements {
+            visit(statement);
+            if let Action::Block(_, inner) = &statement.action {
+                inner.for_each_statement(visit);
+            }
+        }
+    }
+}
+
+impl Action {
+    pub fn expression_mut(&mut self) -> Option<&mut Expression> {
+        match self {
+            Self::Evaluate(value) | Self::Bind(_, value) | Self::Unpack(_, value) => Some(value),
+            Self::Block(Opener::On(stream), _) => Some(stream),
+            _ => None,
+        }
+    }
+}
+
+impl Expression {
+    pub fn parts_mut(&mut self) -> Vec<&mut Self> {
+        match &mut self.form {
+            Form::Literal(_) | Form::Variable(_) => Vec::new(),
+            Form::List(items) => items.iter_mut().collect(),
+            Form::Map(entries) => entries.iter_mut().map(|(_, value)| value).collect(),
+            Form::Item(whole, _) | Form::Entry(whole, _) => vec![whole],
+            Form::Call(_, arguments) => arguments.iter_mut().flatten().collect(),
+        }
+    }
+}
+
+impl Program {
+    /// A block counts as one, beside those in it.
+    pub fn statements(&self) -> usize {
+        let mut count = 0;
+        self.body.for_each_statement(&mut |_| count += 1);
+        count
+    }
 }

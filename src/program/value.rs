@@ -4,6 +4,8 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use super::Op;
+
 pub(crate) type Dims = SmallVec<[usize; 4]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +92,9 @@ pub(crate) enum Class {
     Stream,
     Loader,
     Iterator,
+    Hook,
+    Work,
+    Wrapper,
 }
 
 /// Something that a model or a subject holds, by a small number of its own choosing.
@@ -107,12 +112,21 @@ pub(crate) enum Value {
     Float(f64),
     Device(Device),
     DType(DType),
+    /// An operation as a stage of a checkpoint.
+    Function(Op),
     List(Vec<Value>),
     Map(Vec<(String, Value)>),
     Handle(Handle),
 }
 
 impl Value {
+    /// Five sizes from 1 to 8. No two of 32,768 passes in a row have the same, and they come in a
+    /// scattered order, so that the bytes have no trend.
+    pub fn pass_shape(pass: usize) -> Self {
+        let digits = pass.wrapping_mul(20_251);
+        Self::List((0..5).map(|place| Self::Int(1 + (digits >> (3 * place) & 7) as i64)).collect())
+    }
+
     /// What this is, for a message.
     pub fn description(&self) -> &'static str {
         match self {
@@ -123,6 +137,7 @@ impl Value {
             Self::Float(_) => "a decimal number",
             Self::Device(_) => "a device",
             Self::DType(_) => "a dtype",
+            Self::Function(_) => "an operation",
             Self::List(_) => "a list",
             Self::Map(_) => "a map",
             Self::Handle(handle) => match handle.class {
@@ -131,6 +146,9 @@ impl Value {
                 Class::Stream => "a stream",
                 Class::Loader => "a loader",
                 Class::Iterator => "an iterator",
+                Class::Hook => "a hook",
+                Class::Work => "the work of a collective",
+                Class::Wrapper => "a data-parallel wrapper",
             },
         }
     }
@@ -221,6 +239,10 @@ impl Value {
 
     pub fn dtype(&self) -> DType {
         if let Self::DType(dtype) = self { *dtype } else { self.unchecked() }
+    }
+
+    pub fn function(&self) -> Op {
+        if let Self::Function(op) = self { *op } else { self.unchecked() }
     }
 
     /// `None` for a tensor.

@@ -3,76 +3,8 @@
 use std::{mem, panic, thread};
 
 use super::syntax::{Action, Block, Expression, Form, Opener, Program, Slot, Statement};
-use super::{Handle, Mistake, Op, Position, Type, Value, limits, suggest};
+use super::{Context, Halt, Machine, Site, Step, Variables, Handle, Mistake, Op, Position, Type, Value, limits, suggest};
 use crate::probe::private::unseen;
-
-/// One call of an operation, with all that it depends on.
-#[derive(Clone, Debug)]
-pub(crate) struct Step {
-    pub op: Op,
-    /// One for each parameter, and of its type.
-    pub arguments: Vec<Value>,
-    pub no_grad: bool,
-    /// The streams that have been entered, the innermost last.
-    pub streams: Vec<Handle>,
-}
-
-/// Where a step stands in its program.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Site {
-    pub at: Position,
-    pub in_try: bool,
-    pub in_repeat: bool,
-}
-
-/// Why a block was left early.
-#[derive(Debug)]
-pub(crate) enum Halt {
-    Mistake(Mistake),
-    /// A step under `try` was rightly refused.
-    Refused,
-    /// The machine has a reason of its own.
-    Stopped,
-}
-
-impl From<Mistake> for Halt {
-    fn from(mistake: Mistake) -> Self {
-        Self::Mistake(mistake)
-    }
-}
-
-/// What a program is run on.
-pub(crate) trait Machine: Send {
-    /// Each handle in the result is new.
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt>;
-
-    fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt>;
-
-    /// Called after each statement and at each end of a block, when what dies there is released.
-    fn end_statement(&mut self, site: Site) -> Result<(), Halt>;
-
-    /// Called before the first pass of a loop and after each. Says whether to make another.
-    fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt>;
-
-    /// Whether a `thread` block gets a thread.
-    fn has_threads(&self) -> bool {
-        false
-    }
-}
-
-/// The variables that have a value.
-#[derive(Clone, Copy)]
-pub(crate) struct Variables<'a> {
-    names: &'a [String],
-    values: &'a [Option<Value>],
-}
-
-impl<'a> Variables<'a> {
-    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a Value)> {
-        let pairs = self.names.iter().zip(self.values);
-        pairs.filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?)))
-    }
-}
 
 /// After an `Err`, the handles that were alive have not been released.
 pub(crate) fn walk(program: &Program, machine: &mut impl Machine) -> Result<(), Halt> {
@@ -83,16 +15,9 @@ pub(crate) fn walk(program: &Program, machine: &mut impl Machine) -> Result<(), 
         owners: Vec::new(),
         temporaries: Vec::new(),
         context: Context::default(),
+        site: Site::default(),
     };
     walker.block(&program.body)
-}
-
-#[derive(Clone, Default)]
-struct Context {
-    no_grad: bool,
-    streams: Vec<Handle>,
-    in_try: bool,
-    in_repeat: bool,
 }
 
 struct Walker<'a, M> {
@@ -104,6 +29,7 @@ struct Walker<'a, M> {
     /// They live to the end of their statement.
     temporaries: Vec<Handle>,
     context: Context,
+    site: Site,
 }
 
 /// The work that is due on leaving a block is also due after a refusal.
@@ -113,7 +39,7 @@ fn goes_on(result: &Result<(), Halt>) -> bool {
 
 impl<M: Machine> Walker<'_, M> {
     fn site(&self, at: Position) -> Site {
-        Site { at, in_try: self.context.in_try, in_repeat: self.context.in_repeat }
+        Site { at, ..self.site }
     }
 
     fn block(&mut self, block: &Block) -> Result<(), Halt> {
@@ -166,9 +92,9 @@ impl<M: Machine> Walker<'_, M> {
                 self.set(slot, None, *at)
             }),
             Action::Block(opener, block) => {
-                let outside = self.context.clone();
+                let outside = (self.context.clone(), self.site);
                 let result = self.enter(opener, block, *at);
-                self.context = outside;
+                (self.context, self.site) = outside;
                 result
             }
         }
@@ -182,13 +108,14 @@ impl<M: Machine> Walker<'_, M> {
                     if !self.machine.wants_pass(done, self.site(at), variables)? {
                         break;
                     }
+                    self.site.pass = done;
                     self.block(block)?;
                 }
                 Ok(())
             }
             Opener::Repeat(_) if block.statements.is_empty() => Ok(()),
             Opener::Repeat(count) => {
-                self.context.in_repeat = true;
+                self.site.in_repeat = true;
                 (0..*count).try_for_each(|_| self.block(block))
             }
             Opener::On(expression) => {
@@ -206,9 +133,20 @@ impl<M: Machine> Walker<'_, M> {
                 self.context.no_grad = true;
                 self.block(block)
             }
+            Opener::SaveOnCpu => {
+                self.context.save_on_cpu = true;
+                self.block(block)
+            }
+            Opener::FailAllocation(number) => {
+                self.site.faults.successes = Some(number - 1);
+                self.block(block)
+            }
+            Opener::MemoryLimit(bytes) => {
+                self.site.faults.spare_bytes = Some(*bytes);
+                self.block(block)
+            }
             Opener::Thread => {
-                self.context.no_grad = false;
-                self.context.streams.clear();
+                self.context = Context::default();
                 if self.machine.has_threads() {
                     self.on_new_thread(block)
                 } else {
@@ -216,7 +154,7 @@ impl<M: Machine> Walker<'_, M> {
                 }
             }
             Opener::Try => {
-                self.context.in_try = true;
+                self.site.in_try = true;
                 let result = self.block(block);
                 if goes_on(&result) { Ok(()) } else { result }
             }
@@ -326,8 +264,10 @@ impl<M: Machine> Walker<'_, M> {
             }
             arguments.push(value);
         }
-        let Context { no_grad, streams, .. } = &self.context;
-        let step = Step { op, arguments, no_grad: *no_grad, streams: streams.clone() };
+        if op == Op::PassShape {
+            return Ok(Value::pass_shape(self.site.pass));
+        }
+        let step = Step { op, arguments, context: self.context.clone() };
         let result = self.machine.call(&step, self.site(at))?;
         self.hold_for_statement(&result);
         check_size(result.items(), result.depth(), at)?;

@@ -26,6 +26,7 @@ fn constants(wanted: Option<Type>) -> Vec<&'static str> {
     match wanted {
         Some(Type::Device | Type::Devices) => vec!["cpu", "pinned", "cuda", "cuda:0", "cuda:1"],
         Some(Type::DType) => DType::NAMES.iter().flat_map(|(_, names)| *names).copied().collect(),
+        Some(Type::Stages) => Op::STAGES.map(Op::name).into(),
         Some(Type::Flag) => vec!["true", "false"],
         _ => Vec::new(),
     }
@@ -99,6 +100,18 @@ impl<'a> Parser<'a> {
             return Err(at.mistake("a GPU is `cuda:N`, with a number from 0 and no space"));
         }
         let variable = self.names.find(name);
+        if wanted == Some(Type::Stages) {
+            return match (Op::named(name).filter(|op| Op::STAGES.contains(op)), variable) {
+                (Some(op), _) => {
+                    self.program.ops |= op.bit();
+                    Ok(Form::Literal(Value::Function(op)))
+                }
+                (None, Some(slot)) => Ok(Form::Variable(slot)),
+                (None, None) => Err(at
+                    .mistake(format!("`{name}` cannot be a stage of a checkpoint"))
+                    .help(suggest(name, constants(wanted)))),
+            };
+        }
         if let (None, "torch", Token::Mark('.'), (Token::Name(member), at)) =
             (variable, name, self.peek(), self.look_ahead(1))
         {
@@ -158,6 +171,7 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: &str) -> Result<Form> {
         let (_, start) = self.advance();
         let op = Op::named(name).ok_or_else(|| unknown_operation(name, start))?;
+        self.program.ops |= op.bit();
         let parameters = op.parameters();
         let usage = || format!("it is `{}`", op.usage());
         let mut arguments: Vec<Option<Expression>> = vec![None; parameters.len()];

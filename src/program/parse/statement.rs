@@ -6,7 +6,7 @@ use crate::program::mistake::nearest;
 use crate::program::syntax::{Action, Block, Form, Opener, Statement};
 use crate::program::{Mistake, Op, Position, Value, limits};
 
-const OPENERS: [&str; 6] = ["loop", "repeat", "on", "no_grad", "thread", "try"];
+const OPENERS: [&str; 9] = ["loop", "repeat", "on", "no_grad", "save_on_cpu", "fail_allocation", "memory_limit", "thread", "try"];
 
 /// What the blocks around a statement mean for it.
 #[derive(Clone, Copy)]
@@ -165,6 +165,9 @@ impl<'a> Parser<'a> {
             "on" if self.peek() == Token::Mark('{') => return Err(self.expected("a stream")),
             "on" => (Opener::On(self.expression(None)?), around),
             "no_grad" => (Opener::NoGrad, around),
+            "save_on_cpu" => (Opener::SaveOnCpu, around),
+            "fail_allocation" => (Opener::FailAllocation(self.whole_number(name, 1)?), around),
+            "memory_limit" => (Opener::MemoryLimit(self.whole_number(name, 0)?), around),
             "thread" => (Opener::Thread, around),
             _ => (Opener::Try, barring("try")),
         };
@@ -189,20 +192,26 @@ impl<'a> Parser<'a> {
     }
 
     fn repeat_count(&mut self, outer_repeats: u64) -> Result<u64> {
+        let (at, count) = (self.here(), self.whole_number("repeat", 0)?);
+        if count.saturating_mul(outer_repeats) <= limits::REPEATS {
+            return Ok(count);
+        }
+        Err(at.mistake(format!(
+            "this is over the limit of {} million repeats, with those around it",
+            limits::REPEATS / 1_000_000
+        )))
+    }
+
+    fn whole_number(&mut self, opener: &str, least: u64) -> Result<u64> {
+        // Beyond every limit, and still exact as a float.
+        const MOST: f64 = 1e15;
         let (Token::Number(text), at) = self.look_ahead(0) else {
-            return Err(self.expected("the number of times"));
+            return Err(self.expected("a whole number"));
         };
         self.advance();
-        let count = text.replace('_', "").parse::<f64>().ok();
-        match count.filter(|count| *count >= 0.0 && count.trunc() == *count) {
-            Some(count) if count * outer_repeats as f64 <= limits::REPEATS as f64 => {
-                Ok(count as u64)
-            }
-            Some(_) => Err(at.mistake(format!(
-                "this is over the limit of {} million repeats, with those around it",
-                limits::REPEATS / 1_000_000
-            ))),
-            None => Err(at.mistake("`repeat` takes a whole number from 0")),
+        match text.replace('_', "").parse::<f64>() {
+            Ok(number) if number >= least as f64 && number.trunc() == number => Ok(number.min(MOST) as u64),
+            _ => Err(at.mistake(format!("`{opener}` takes a whole number from {least}"))),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Scatter and gather, over tensors in lists and maps.
 
 use super::layout::Layout;
-use super::store::Object;
+use super::store::{Data, Object};
 use super::{Invalid, Model, Result, refuse};
 use crate::program::{Device, Value, limits};
 
@@ -31,7 +31,7 @@ impl Model {
         device: Device,
         made: &mut Vec<Value>,
     ) -> Result<Value> {
-        let Some(tensor) = self.operand(value) else {
+        let Some(tensor) = self.tensor_if_any(value) else {
             let shares =
                 value.children().map(|child| self.deal(child, (index, count), device, made));
             return Ok(value.with_children(shares.collect::<Result<Vec<_>>>()?));
@@ -41,7 +41,7 @@ impl Model {
         };
         let [start, end] = [index, index + 1].map(|index| rows.min(index * rows.div_ceil(count)));
         let share = self.narrow(tensor, 0, start, end - start)?;
-        let share = self.transfer(share, device)?;
+        let share = self.transfer(share, device, false)?;
         Ok(made.push_mut(self.hand_out(Object::Tensor(share))).clone())
     }
 
@@ -55,7 +55,7 @@ impl Model {
         if !parts.iter().all(|part| part.has_form_of(first)) {
             return refuse("the parts are not nested alike");
         }
-        if self.operand(first).is_none() {
+        if self.tensor_if_any(first).is_none() {
             let mut columns: Vec<_> = parts.iter().map(|part| part.children()).collect();
             let joined = first.children().map(|_| {
                 let column: Vec<_> = columns.iter_mut().filter_map(Iterator::next).collect();
@@ -66,13 +66,14 @@ impl Model {
         let rows = parts.iter().map(|part| {
             let mut rows = self.tensor_of(part);
             if self.shape(rows).is_empty() {
-                rows = self.view(rows, Layout::dense(&[1], self.data(rows).dtype)?);
+                let Data { layout, dtype, .. } = self.data(rows);
+                rows = self.view(rows, Layout { offset: layout.offset, ..Layout::dense(&[1], *dtype)? });
             }
-            self.transfer(rows, device)
+            self.transfer(rows, device, false)
         });
         let rows = rows.collect::<Result<Vec<_>>>()?;
         let whole = self.cat(&rows, 0)?;
-        let whole = self.transfer(whole, device)?;
+        let whole = self.transfer(whole, device, false)?;
         Ok(made.push_mut(self.hand_out(Object::Tensor(whole))).clone())
     }
 

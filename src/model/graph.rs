@@ -1,0 +1,190 @@
+//! The differentiable operations: their values, and what each saves. Gradients use them too.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Model;
+use super::store::{Edge, Entry, Node, Saved, Saving, StorageId};
+use super::values::{Approx, Map, Precision, Sum, Values};
+use crate::program::{DType, Device};
+
+/// Values are computed up to this many elements. The terms of a `matmul` count.
+pub(super) const TERMS_MAX: usize = 1024;
+
+/// Operations by what their gradients need.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    /// Nothing.
+    Linear,
+    /// Each side needs the other.
+    Product,
+    /// Both sides need the divisor, and the divisor needs the dividend.
+    Quotient,
+    /// This number over a tensor needs the tensor.
+    Reciprocal(f64),
+    /// These three need their output.
+    Exp,
+    Tanh,
+    Gate,
+}
+
+/// An input or a result of an operation.
+#[derive(Clone)]
+pub(super) struct Term {
+    /// `None` for a value that no variable can name.
+    pub storage: Option<StorageId>,
+    pub edge: Option<Edge>,
+    pub values: Values,
+    pub elements: usize,
+    pub room: Room,
+}
+
+/// Where the work on a term happens, and the largest block that it involves.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub device: Device,
+    pub dtype: DType,
+    pub bytes: u64,
+}
+
+/// Where the tensors that gradients need are kept.
+#[derive(Clone, Default)]
+pub(super) enum Keeping {
+    #[default]
+    InPlace,
+    OnCpu,
+    /// They are computed again from these inputs, in this many stages.
+    Recomputed(SmallVec<[StorageId; 2]>, usize),
+}
+
+impl Term {
+    fn map(&self, function: impl Fn(Precision, Approx) -> Approx) -> Values {
+        let precision = Precision::of(self.room.dtype);
+        Some(self.values.as_ref()?.iter().map(|&a| function(precision, a)).collect())
+    }
+
+    fn zip(&self, other: &Self, function: fn(Precision, Approx, Approx) -> Approx) -> Values {
+        let pairs = self.values.as_ref()?.iter().zip(&**other.values.as_ref()?);
+        Some(pairs.map(|(&a, &b)| function(Precision::of(self.room.dtype), a, b)).collect())
+    }
+}
+
+impl Model {
+    pub(super) fn computes(&self, elements: usize) -> bool {
+        self.store.computes_values && elements <= TERMS_MAX
+    }
+
+    /// The places of a `Map`, which are listed only if values are computed.
+    pub(super) fn map_of(
+        &self,
+        kind: fn(Arc<[usize]>) -> Map,
+        elements: usize,
+        places: impl FnOnce() -> Vec<usize>,
+    ) -> Map {
+        if self.computes(elements) { kind(places().into()) } else { Map::Unknown }
+    }
+
+    pub(super) fn filled(&self, elements: usize, value: f64) -> Values {
+        self.computes(elements).then(|| vec![Approx::exactly(value); elements].into())
+    }
+
+    /// The result of `rule`, with a node that saves `needed` if any input wants a gradient.
+    fn result(&mut self, rule: Rule, inputs: &[&Term], needed: [Option<&Term>; 2], values: Values) -> Term {
+        let bytes = inputs.iter().map(|input| input.room.bytes).max().unwrap_or(0);
+        let room = Room { bytes, ..inputs[0].room };
+        let edge = inputs.iter().any(|input| input.edge.is_some()).then(|| {
+            let saved = if needed.iter().all(Option::is_none) { Saved::Nothing } else { self.save(needed) };
+            let edges = inputs.iter().map(|input| input.edge).collect();
+            Edge::Node(self.store.insert_node(Node::new(rule, edges, saved, room)))
+        });
+        Term { storage: None, edge, values, elements: inputs[0].elements, room }
+    }
+
+    fn save(&mut self, needed: [Option<&Term>; 2]) -> Saved {
+        let (mut kept, stages) = match &self.keeping {
+            Keeping::Recomputed(inputs, stages) => (inputs.clone(), *stages),
+            _ => (SmallVec::new(), 0),
+        };
+        let entries = needed.map(|term| {
+            let Term { storage, values, room, .. } = term?;
+            let storage = match self.keeping {
+                Keeping::Recomputed(..) => storage.filter(|storage| kept.contains(storage)),
+                Keeping::InPlace => {
+                    kept.push(storage.unwrap_or_else(|| self.new_scratch(*room)));
+                    kept.last().copied()
+                }
+                Keeping::OnCpu => {
+                    kept.push(self.new_scratch(Room { device: Device::Cpu, ..*room }));
+                    None
+                }
+            };
+            Some(Entry { storage, values: values.clone() })
+        });
+        let kept = kept.into_iter().map(|id| (id, self.store.storages[id].version)).collect();
+        Saved::Held(Box::new(Saving { entries, kept, stages }))
+    }
+
+    /// The sum of a linear function of each part.
+    pub(super) fn linear(&mut self, parts: &[(&Term, Map)], elements: usize) -> Term {
+        let precision = Precision::of(parts[0].0.room.dtype);
+        let values = self.computes(elements).then(|| {
+            let mut sums = vec![Sum::default(); elements];
+            for (part, map) in parts {
+                map.add_to(&mut sums, part.values.as_ref()?, precision)?;
+            }
+            Some(sums.into_iter().map(|sum| sum.total(precision)).collect())
+        });
+        let inputs: SmallVec<[_; 2]> = parts.iter().map(|(part, _)| *part).collect();
+        let result = self.result(Rule::Linear, &inputs, [None, None], values.flatten());
+        if let (Some(Edge::Node(node)), true) = (result.edge, self.store.computes_values) {
+            let ways_back = parts.iter().map(|(part, map)| (map.transposed(), part.elements));
+            self.store.nodes[node].ways_back = Some(ways_back.collect());
+        }
+        Term { elements, ..result }
+    }
+
+    pub(super) fn scale(&mut self, term: &Term, factor: f64) -> Term {
+        self.linear(&[(term, Map::Scale(factor))], term.elements)
+    }
+
+    /// `factor` times `term`, plus `number`.
+    pub(super) fn affine(&mut self, term: &Term, factor: f64, number: f64) -> Term {
+        let ones = Term { edge: None, values: self.filled(term.elements, 1.0), ..term.clone() };
+        self.linear(&[(term, Map::Scale(factor)), (&ones, Map::Scale(number))], term.elements)
+    }
+
+    pub(super) fn product(&mut self, a: &Term, b: &Term) -> Term {
+        self.result(Rule::Product, &[a, b], [b.edge.map(|_| a), a.edge.map(|_| b)], a.zip(b, Precision::mul))
+    }
+
+    /// A product as people write one by hand, which saves both sides whatever is needed.
+    pub(super) fn custom_product(&mut self, a: &Term, b: &Term) -> Term {
+        self.result(Rule::Product, &[a, b], [Some(a), Some(b)], a.zip(b, Precision::mul))
+    }
+
+    pub(super) fn quotient(&mut self, a: &Term, b: &Term) -> Term {
+        self.result(Rule::Quotient, &[a, b], [b.edge.map(|_| a), Some(b)], a.zip(b, Precision::div))
+    }
+
+    pub(super) fn reciprocal(&mut self, number: f64, a: &Term) -> Term {
+        let values = a.map(|precision, a| precision.div(precision.number(number), a));
+        self.result(Rule::Reciprocal(number), &[a], [Some(a), None], values)
+    }
+
+    pub(super) fn gate(&mut self, a: &Term, sign: &Term) -> Term {
+        self.result(Rule::Gate, &[a], [Some(sign), None], a.zip(sign, Precision::gate))
+    }
+
+    /// One of the rules that save their output, which goes to `storage`.
+    pub(super) fn function(&mut self, rule: Rule, a: &Term, storage: StorageId) -> Term {
+        let output = |values| Term { storage: Some(storage), values, ..a.clone() };
+        let values = match rule {
+            Rule::Exp => a.map(Precision::exp),
+            Rule::Tanh => a.map(Precision::tanh),
+            // The input has the same signs, and is surer of those that are negative.
+            _ => return self.gate(a, &output(a.values.clone())),
+        };
+        self.result(rule, &[a], [Some(&output(values.clone())), None], values)
+    }
+}
