@@ -61,7 +61,7 @@ mod check;
 #[cfg(feature = "full")]
 mod subject;
 
-#[cfg(all(test, feature = "full"))]
+#[cfg(feature = "full")]
 mod generate;
 
 #[cfg(feature = "full")]
@@ -88,6 +88,8 @@ pub mod __private {
     pub use crate::check::isolation::{Passed, ran_in_child};
     #[cfg(feature = "full")]
     pub use crate::cli::main;
+    #[cfg(feature = "full")]
+    pub use crate::gate::targets::{fuzz_parser, fuzz_programs};
 }
 
 // So that unit tests can use `#[leakgate::test]`.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::engine::planted::Record;
-use crate::gate::{Settings, bug_named};
+use crate::gate::{Settings, Shard, Supervisor, bug_named};
+use crate::generate::Theme;
 use crate::steady::{PASSES_MIN, Plan};
 
 /// The harness keeps each pass's readings.
@@ -37,6 +38,9 @@ pub(super) enum Command {
         /// How many passes a steady loop gets
         #[arg(long, value_enum, default_value = "quick")]
         profile: Profile,
+        /// Run only the K-th of N parts of the programs
+        #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1")]
+        shard: Shard,
         #[command(flatten)]
         options: Options,
     },
@@ -49,6 +53,26 @@ pub(super) enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Generate programs until one has a finding, then shrink it and write it down
+    #[command(after_help = EXIT_CODES)]
+    Fuzz(FuzzOptions),
+    /// Make a program that has a finding as small as it can be
+    #[command(after_help = EXIT_CODES)]
+    Shrink {
+        /// The .leak program
+        file: PathBuf,
+        /// Give the engine this bug; `leakgate bugs` lists them
+        #[arg(long, value_name = "BUG", value_parser = bug_named)]
+        plant: Option<&'static Record>,
+        /// The folder for the small program
+        #[arg(long, value_name = "DIR", default_value = "findings")]
+        out: PathBuf,
+        #[command(flatten)]
+        subject: SubjectOptions,
+    },
+    /// Measure how long the fuzzer takes to find each planted bug, beside LeakSanitizer
+    #[command(after_help = EXIT_CODES)]
+    Score(ScoreOptions),
     /// List the bugs that can be planted
     Bugs,
 }
@@ -70,7 +94,7 @@ pub(super) enum Profile {
 impl Profile {
     pub fn plan(self) -> Plan {
         match self {
-            Self::Quick => Plan { clear_from: 256, ..Plan::FULL },
+            Self::Quick => Plan::QUICK,
             Self::Nightly => Plan::FULL,
         }
     }
@@ -88,6 +112,66 @@ pub(super) struct Options {
     /// The time limit for each loop, such as 90s or 5m [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_time: Option<Duration>,
+    #[command(flatten)]
+    subject: SubjectOptions,
+}
+
+#[derive(Args)]
+pub(super) struct FuzzOptions {
+    /// How long to search, such as 90s or 5m [default: 60s, or no limit with --programs]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub time: Option<Duration>,
+    /// Stop after this many programs, over all shards
+    #[arg(long, value_name = "N")]
+    pub programs: Option<u64>,
+    /// Decides the programs [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How many workers search at once
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u64).range(1..=1024))]
+    pub jobs: u64,
+    /// What the programs are about [default: each in turn]
+    #[arg(long, value_enum)]
+    pub family: Option<Theme>,
+    /// Give the engine this bug; `leakgate bugs` lists them
+    #[arg(long, value_name = "BUG", value_parser = bug_named)]
+    pub plant: Option<&'static Record>,
+    /// Search on after a finding
+    #[arg(long)]
+    pub keep_going: bool,
+    /// The folder for findings
+    #[arg(long, value_name = "DIR", default_value = "findings")]
+    pub out: PathBuf,
+    /// Try only the K-th of N parts of the seed's programs
+    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1")]
+    pub shard: Shard,
+    #[command(flatten)]
+    pub subject: SubjectOptions,
+}
+
+#[derive(Args)]
+pub(super) struct ScoreOptions {
+    /// How many searches each bug gets
+    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u64).range(1..=1000))]
+    pub seeds: u64,
+    /// The seed of the first search for each bug [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// When a search counts as a miss
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "60s")]
+    pub time: Duration,
+    /// Score only this bug; it may be given several times
+    #[arg(long, value_name = "BUG", value_parser = bug_named)]
+    pub plant: Vec<&'static Record>,
+    /// Score only the K-th of N parts of the bugs
+    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1")]
+    pub shard: Shard,
+    #[command(flatten)]
+    pub subject: SubjectOptions,
+}
+
+#[derive(Args)]
+pub(super) struct SubjectOptions {
     /// Call it a hang when one step takes this long, beyond what its size explains
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s")]
     step_timeout: Duration,
@@ -107,10 +191,23 @@ impl Options {
         };
         Settings {
             plan: Plan { max_time: self.max_time.unwrap_or(plan.max_time), ..plan },
-            step_timeout: self.step_timeout,
-            planted: self.plant,
+            supervisor: self.subject.supervisor(self.plant, false),
             obeys_headers,
         }
+    }
+}
+
+impl SubjectOptions {
+    pub fn supervisor(&self, planted: Option<&'static Record>, shields: bool) -> Supervisor<'static> {
+        Supervisor { planted: planted.map(|bug| bug.name), step_timeout: self.step_timeout, shields, preload: None }
+    }
+}
+
+fn shard(text: &str) -> Result<Shard, String> {
+    let number = |text: &str| text.trim().parse::<u16>().ok().map(u64::from);
+    match text.split_once('/').and_then(|(part, count)| number(part).zip(number(count))) {
+        Some((part, count)) if (1..=count).contains(&part) => Ok(Shard { index: part - 1, count }),
+        _ => Err("expected K/N with K from 1 to N, such as 2/4".into()),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::gate::{Case, Observer};
 use crate::program::printable;
@@ -26,52 +26,68 @@ pub(super) fn complain(problem: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "error: {problem}");
 }
 
+/// A line on a terminal's standard error that is written over.
+pub(super) struct StatusLine {
+    is_wanted: bool,
+    is_drawn: bool,
+    last_change: Instant,
+}
+
+impl StatusLine {
+    pub fn new() -> Self {
+        let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+        Self { is_wanted: io::stderr().is_terminal() && !is_dumb, is_drawn: false, last_change: Instant::now() }
+    }
+
+    pub fn update(&mut self, status: impl FnOnce() -> String) {
+        if self.is_wanted && self.last_change.elapsed() >= REDRAW_EVERY {
+            // With wrapping off, a long line can still be erased.
+            let _ = write!(io::stderr(), "\r\x1b[K\x1b[?7l{}\x1b[?7h", status());
+            (self.is_drawn, self.last_change) = (true, Instant::now());
+        }
+    }
+
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.is_drawn) {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    }
+}
+
 pub(super) struct Console {
     /// Whether each trial is printed, and if so whether in full.
     listing: Option<bool>,
     programs: usize,
     programs_done: usize,
-    has_status_line: bool,
-    last_drawn: Duration,
+    status: StatusLine,
 }
 
 impl Console {
     pub fn new(listing: Option<bool>, programs: usize) -> Self {
-        let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
-        let has_status_line = io::stderr().is_terminal() && !is_dumb;
-        Self { listing, programs, programs_done: 0, has_status_line, last_drawn: Duration::ZERO }
-    }
-
-    fn draw(&self, status: &str) {
-        // With wrapping off, a long line can still be erased.
-        let _ = write!(io::stderr(), "\r\x1b[K\x1b[?7l{status}\x1b[?7h");
+        Self { listing, programs, programs_done: 0, status: StatusLine::new() }
     }
 }
 
 impl Observer for Console {
     fn running(&mut self, case: &Case, planted: Option<&str>, progress: &Progress, took: Duration) {
-        if !self.has_status_line || took < self.last_drawn + REDRAW_EVERY {
-            return;
-        }
-        self.last_drawn = took;
-        let place = match progress.passes.load(Relaxed) {
-            0 => format!("line {}", progress.line.load(Relaxed)),
-            passes => format!("pass {}", grouped(passes)),
-        };
-        self.draw(&format!(
-            "[{} of {} done] {} s, {place}: {}{}",
-            self.programs_done,
-            self.programs,
-            took.as_secs(),
-            printable(&case.source.name),
-            planted.map_or(String::new(), |bug| format!(" --plant {bug}")),
-        ));
+        self.status.update(|| {
+            let place = match progress.passes.load(Relaxed) {
+                0 => format!("line {}", progress.line.load(Relaxed)),
+                passes => format!("pass {}", grouped(passes)),
+            };
+            format!(
+                "[{} of {} done] {} s, {place}: {}{}",
+                self.programs_done,
+                self.programs,
+                took.as_secs(),
+                printable(&case.source.name),
+                planted.map_or(String::new(), |bug| format!(" --plant {bug}")),
+            )
+        });
     }
 
     fn finished(&mut self, trial: &Trial) {
-        if !std::mem::take(&mut self.last_drawn).is_zero() {
-            self.draw("");
-        }
+        self.status.clear();
         self.programs_done += usize::from(!trial.is_proof());
         if let Some(in_full) = self.listing {
             print(&listing::trial(trial, in_full));

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod searching;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,18 +26,21 @@ pub fn main() -> ExitCode {
     }
     let Arguments { command, format } = Arguments::parse();
     let exit = match command {
-        Command::Gate { dir, profile, options } => match gate::find_programs(&dir) {
+        Command::Gate { dir, profile, shard, options } => match gate::find_programs(&dir) {
             Ok(files) => {
                 if files.is_empty() {
                     complain(format_args!("`{}` has no .leak programs", dir.display()));
                 }
-                replay(&files, &options.settings(profile.plan(), true), format)
+                replay(&shard.of(files), &options.settings(profile.plan(), true), format)
             }
             Err(error) => refuse(&[error]),
         },
         Command::Run { files, options } => {
             replay(&files, &options.settings(Plan::FULL, false), format)
         }
+        Command::Fuzz(options) => searching::fuzz(&options, format),
+        Command::Shrink { file, plant, out, subject } => searching::shrink(&file, plant, &out, &subject, format),
+        Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
     };
     ExitCode::from(exit as u8)

@@ -5,30 +5,42 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapAsRawDesc, MmapRaw};
 use serde::{Deserialize, Serialize};
 
+use super::search::Sequence;
 use crate::finding::Finding;
 use crate::report::campaign::Outcome;
-use crate::run::Progress;
-use crate::steady::Plan;
+use crate::report::search::LENGTHS;
+use crate::run::{Progress, Rigour};
 
-const JOB_OFFSET: usize = size_of::<Progress>();
+const JOB_OFFSET: usize = size_of::<Page>();
 /// Tells a message from what the subject prints.
 const PREFIX: &str = "leakgate-message: ";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
-    pub text: String,
     pub planted: Option<String>,
-    pub plan: Plan,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    Run { text: String, rigour: Rigour },
+    /// Runs the program and then drops the subject, for a checker that looks at exit.
+    RunToExit { text: String },
+    /// Examines every `step`-th program from `first` to before `end`, and stops at a suspect.
+    Search { sequence: Sequence, first: u64, step: u64, end: u64 },
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
     Found(Finding),
     Done(Outcome),
+    /// A search has reached its end.
+    Exhausted,
 }
 
 impl Message {
@@ -40,6 +52,19 @@ impl Message {
     pub fn all_in(output: &str) -> impl Iterator<Item = Self> {
         output.lines().filter_map(|line| serde_json::from_str(line.strip_prefix(PREFIX)?).ok())
     }
+}
+
+/// The start of the shared file. The fields after `progress` are for a search.
+#[repr(C)]
+pub(super) struct Page {
+    pub progress: Progress,
+    /// Of the program in hand.
+    pub index: AtomicU64,
+    pub not_judged: AtomicU64,
+    /// Those that judged programs called.
+    pub ops: AtomicU64,
+    /// How many judged programs had each number of statements.
+    pub lengths: [AtomicU64; LENGTHS],
 }
 
 pub(super) struct SharedFile(MmapRaw);
@@ -59,7 +84,7 @@ impl SharedFile {
         Ok(Self(mapping))
     }
 
-    pub fn progress(&self) -> &Progress {
+    pub fn page(&self) -> &Page {
         // SAFETY: the mapping starts on a page and is long enough, and atomics take any bytes.
         unsafe { &*self.0.as_ptr().cast() }
     }

@@ -1,26 +1,51 @@
 //! Campaigns over programs, each run in a supervised process of its own.
 
 mod channel;
+mod fuzz;
+mod pursuit;
+mod score;
+mod search;
 mod suite;
 mod supervisor;
+pub(crate) mod targets;
+#[cfg(test)]
+mod tests;
 pub(crate) mod worker;
 
 use std::io;
 use std::time::{Duration, Instant};
 
+pub(crate) use fuzz::Fuzz;
+pub(crate) use pursuit::save;
+pub(crate) use score::{leak_sanitizer, score};
+pub(crate) use search::Sequence;
 pub(crate) use suite::{BadInput, Case, bug_named, find_programs, load};
+pub(crate) use supervisor::Supervisor;
 
-use crate::engine::planted::Record;
 use crate::report::campaign::{Campaign, Purpose, Status, Trial};
-use crate::run::Progress;
+use crate::run::{Progress, Rigour};
 use crate::steady::Plan;
+
+/// One of several parts of the work that have nothing in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Shard {
+    /// From 0.
+    pub index: u64,
+    pub count: u64,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    pub fn of<T>(self, all: Vec<T>) -> Vec<T> {
+        all.into_iter().skip(self.index as usize).step_by(self.count as usize).collect()
+    }
+}
 
 pub(crate) struct Settings {
     pub plan: Plan,
-    /// How long a step may take, beyond what its size explains.
-    pub step_timeout: Duration,
-    /// A bug to plant for every program. There are then no proofs.
-    pub planted: Option<&'static Record>,
+    /// A bug that it has is planted for every program, and there are then no proofs.
+    pub supervisor: Supervisor<'static>,
     /// Whether `catches` and `expect` lines are acted on.
     pub obeys_headers: bool,
 }
@@ -40,16 +65,14 @@ pub(crate) fn replay<'a>(
     observer: &mut dyn Observer,
 ) -> io::Result<Campaign<'a>> {
     let mut campaign = Campaign::default();
-    let mut try_out = |case: &'a Case, planted: Option<&'static Record>, purpose| {
-        let (planted, started) = (planted.map(|bug| bug.name), Instant::now());
-        let job = channel::Job {
-            text: case.source.text.clone(),
-            planted: planted.map(str::to_owned),
-            plan: settings.plan,
-        };
-        let outcome = supervisor::supervise(&job, settings.step_timeout, &mut |progress| {
-            observer.running(case, planted, progress, started.elapsed());
+    let mut try_out = |case: &'a Case, planted: Option<&'static str>, purpose| {
+        let (supervisor, started) = (Supervisor { planted, ..settings.supervisor }, Instant::now());
+        let task = channel::Task::Run { text: case.source.text.clone(), rigour: Rigour::Rule(settings.plan) };
+        let ended = supervisor.launch(task, &mut |page| {
+            observer.running(case, planted, &page.progress, started.elapsed());
+            true
         })?;
+        let outcome = ended.outcome();
         let trial =
             Trial { source: &case.source, planted, purpose, outcome, took: started.elapsed() };
         observer.finished(&trial);
@@ -57,13 +80,13 @@ pub(crate) fn replay<'a>(
     };
     for case in cases {
         let expects = if settings.obeys_headers { case.expects.clone() } else { Vec::new() };
-        let status = try_out(case, settings.planted, Purpose::Replay { expects })?;
+        let status = try_out(case, settings.supervisor.planted, Purpose::Replay { expects })?;
         if settings.obeys_headers
-            && settings.planted.is_none()
+            && settings.supervisor.planted.is_none()
             && matches!(status, Status::Clean | Status::Caught)
         {
             for &(bug, kind) in &case.catches {
-                try_out(case, Some(bug), Purpose::Proof(kind))?;
+                try_out(case, Some(bug.name), Purpose::Proof(kind))?;
             }
         }
     }

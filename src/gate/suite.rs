@@ -7,7 +7,6 @@ use crate::engine::planted::{RECORDS, Record};
 use crate::finding::Kind;
 use crate::model::dry_run;
 use crate::program::{Mistake, Source, Unreadable, parse, suggest};
-use crate::steady::PASSES_MIN;
 
 /// A program that parses, and whose first steps the model accepts.
 pub(crate) struct Case {
@@ -42,7 +41,7 @@ pub(crate) fn load(path: &Path) -> Result<Case, BadInput> {
         Err(help) => Err(catch.at.mistake(format!("unknown bug `{}`", catch.bug)).help(help)),
     });
     let catches = catches.collect::<Result<_, _>>().map_err(shown)?;
-    dry_run(&program, PASSES_MIN).map_err(shown)?;
+    dry_run(&program).map_err(shown)?;
     Ok(Case { source, catches, expects: program.expects })
 }
 

@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, thread};
 
-use super::channel::{Job, Message, SharedFile};
+use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::worker;
 use crate::finding::Kind;
 use crate::ledger;
@@ -15,91 +16,123 @@ use crate::oracle::crash;
 use crate::program::printable;
 use crate::report::campaign::Outcome;
 use crate::report::{Report, Undecided};
-use crate::run::Progress;
 
 /// Far more than any element takes, also in a debug build.
 const NANOSECONDS_PER_WORK: u64 = 50;
 /// How Rust ends a process that panics. A subject's panic is caught, so this one is ours.
 const OWN_PANIC: i32 = 101;
 
-enum Ending {
+#[derive(Clone, Copy)]
+pub(crate) struct Supervisor<'a> {
+    pub planted: Option<&'static str>,
+    /// How long a step may take, beyond what its size explains.
+    pub step_timeout: Duration,
+    /// Whether Ctrl-C is handled, and so must not reach the worker.
+    pub shields: bool,
+    /// A library for the worker to load first.
+    pub preload: Option<&'a Path>,
+}
+
+pub(super) enum Ending {
     Exited(ExitStatus),
     Hung(Duration),
+    Cancelled,
 }
 
-pub(super) fn supervise(
-    job: &Job,
-    step_timeout: Duration,
-    show: &mut dyn FnMut(&Progress),
-) -> io::Result<Outcome> {
-    let (shared, input) = SharedFile::create(job)?;
-    let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
-    let mut command = Command::new(env::current_exe()?);
-    command
-        .arg(worker::ARGUMENT)
-        .stdin(input)
-        .stdout(output.try_clone()?)
-        .stderr(errors.try_clone()?);
-    ledger::prepare_child(&mut command);
-    let ending = watch(&mut command.spawn()?, shared.progress(), step_timeout, show)?;
-
-    let (mut findings, mut outcome) = (Vec::new(), None);
-    for message in Message::all_in(&tail(&mut output, 16 << 20)?) {
-        match message {
-            Message::Found(finding) => findings.push(finding),
-            Message::Done(done) => outcome = Some(done),
-        }
-    }
-    let last_words = last_lines(&tail(&mut errors, 4096)?);
-    let line = shared.progress().line.load(Relaxed);
-    let mut outcome = outcome.unwrap_or_else(|| {
-        let mut report = Report { findings, ..Report::default() };
-        match ending {
-            Ending::Hung(waited) => report.findings.push(crash::hung(waited, line)),
-            Ending::Exited(status) if status.code() == Some(OWN_PANIC) => {
-                let reason = "leakgate itself failed, which is a bug in leakgate";
-                report.undecided =
-                    Some(Undecided { rising: last_words.clone(), ..Undecided::because(reason) });
-            }
-            Ending::Exited(status) => {
-                let how = status.to_string().replace(" (core dumped)", "").replace(':', "");
-                report.findings.push(crash::died(&how, line));
-            }
-        }
-        Outcome::Judged(report)
-    });
-    if let Outcome::Judged(report) = &mut outcome
-        && let Some(crash) = report.findings.iter_mut().find(|finding| finding.kind == Kind::Crash)
-    {
-        crash.notes.extend(last_words);
-    }
-    Ok(outcome)
+pub(super) struct Ended {
+    pub ending: Ending,
+    pub messages: Vec<Message>,
+    pub shared: SharedFile,
+    last_words: Vec<String>,
 }
 
-fn watch(
-    child: &mut Child,
-    progress: &Progress,
-    step_timeout: Duration,
-    show: &mut dyn FnMut(&Progress),
-) -> io::Result<Ending> {
-    let (mut pause, mut beats, mut silence) = (Duration::from_millis(1), 0, Duration::ZERO);
-    loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Ending::Exited(status));
+impl Supervisor<'_> {
+    /// `goes_on` is asked many times a second.
+    pub(super) fn launch(&self, task: Task, goes_on: &mut dyn FnMut(&Page) -> bool) -> io::Result<Ended> {
+        let (shared, input) = SharedFile::create(&Job { planted: self.planted.map(String::from), task })?;
+        let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut command = Command::new(own_executable()?);
+        command.arg(worker::ARGUMENT).stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
+        #[cfg(unix)]
+        if self.shields {
+            std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
-        thread::sleep(pause);
-        // Pauses are added up, and no clock is read, so that a suspended job is not called hung.
-        let latest = progress.beats.load(Relaxed);
-        silence = if latest == beats { silence + pause } else { Duration::ZERO };
-        (beats, pause) = (latest, (pause * 2).min(Duration::from_millis(20)));
-        let work = progress.work.load(Relaxed).saturating_mul(NANOSECONDS_PER_WORK);
-        let allowed = step_timeout.saturating_add(Duration::from_nanos(work));
-        if silence > allowed {
-            child.kill()?;
-            child.wait()?;
-            return Ok(Ending::Hung(allowed));
+        ledger::prepare_child(&mut command);
+        Ok(Ended {
+            ending: self.watch(&mut command.spawn()?, shared.page(), goes_on)?,
+            messages: Message::all_in(&tail(&mut output, 16 << 20)?).collect(),
+            last_words: last_lines(&tail(&mut errors, 4096)?),
+            shared,
+        })
+    }
+
+    fn watch(&self, child: &mut Child, page: &Page, goes_on: &mut dyn FnMut(&Page) -> bool) -> io::Result<Ending> {
+        let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
+        let ending = loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Ending::Exited(status));
+            }
+            thread::sleep(pause);
+            // Pauses are added up, and no clock is read, so that a suspended job is not called hung.
+            let latest = page.progress.beats.load(Relaxed);
+            silence = if latest == beats { silence + pause } else { Duration::ZERO };
+            (beats, pause) = (latest, (pause + pause / 8).min(Duration::from_millis(20)));
+            let work = page.progress.work.load(Relaxed).saturating_mul(NANOSECONDS_PER_WORK);
+            let allowed = self.step_timeout.saturating_add(Duration::from_nanos(work));
+            if silence > allowed {
+                break Ending::Hung(allowed);
+            }
+            if !goes_on(page) {
+                break Ending::Cancelled;
+            }
+        };
+        child.kill()?;
+        child.wait()?;
+        Ok(ending)
+    }
+}
+
+/// On Linux this still works when a rebuild has replaced the file.
+fn own_executable() -> io::Result<std::path::PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if cfg!(target_os = "linux") && link.exists() { Ok(link.into()) } else { env::current_exe() }
+}
+
+impl Ended {
+    /// What the worker said, or else how it ended.
+    pub fn outcome(self) -> Outcome {
+        let (mut report, mut outcome) = (Report::default(), None);
+        for message in self.messages {
+            match message {
+                Message::Found(finding) => report.findings.push(finding),
+                Message::Done(done) => outcome = Some(done),
+                Message::Exhausted => {}
+            }
         }
-        show(progress);
+        let line = self.shared.page().progress.line.load(Relaxed);
+        let mut outcome = outcome.unwrap_or_else(|| {
+            match self.ending {
+                Ending::Exited(status) if status.success() && !report.findings.is_empty() => {}
+                Ending::Cancelled => report.undecided = Some(Undecided::because("it was stopped")),
+                Ending::Hung(waited) => report.findings.push(crash::hung(waited, line)),
+                Ending::Exited(status) if status.code() == Some(OWN_PANIC) => {
+                    let reason = "leakgate itself failed, which is a bug in leakgate";
+                    report.undecided = Some(Undecided { rising: self.last_words.clone(), ..Undecided::because(reason) });
+                }
+                Ending::Exited(status) => {
+                    let how = status.to_string().replace(" (core dumped)", "").replace(':', "");
+                    report.findings.push(crash::died(&how, line));
+                }
+            }
+            Outcome::Judged(report)
+        });
+        if let Outcome::Judged(report) = &mut outcome
+            && let Some(crash) = report.findings.iter_mut().find(|finding| finding.kind == Kind::Crash)
+        {
+            crash.notes.extend(self.last_words);
+        }
+        outcome
     }
 }
 

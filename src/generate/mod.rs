@@ -1,63 +1,93 @@
-//! Programs from a stream of choices.
+//! Programs from a stream of choices, and smaller programs from larger ones.
 //!
 //! The generator knows the table of operations and asks the model what is valid. It knows no
 //! subject and no bug.
 
 mod arguments;
+mod blocks;
 mod choices;
+mod edits;
+mod shrink;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use choices::Choices;
+use serde::{Deserialize, Serialize};
+pub(crate) use shrink::shrink;
 use writer::Writer;
 
-use crate::model::dry_run;
-use crate::program::{Family, Op, parse};
-
-/// More than a generated loader has batches, so that every later pass is like the last.
-const PASSES_CHECKED: usize = 16;
+use crate::model::{Flaw, dry_run};
+use crate::program::{Family, Op, Program, parse};
 
 /// What a program is mostly about.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub(crate) enum Theme {
-    Graphs,
-    Capsules,
-    Loaders,
+    Graph,
+    Capsule,
+    Loader,
+    Allocator,
     Mixed,
 }
 
 impl Theme {
+    pub const ALL: [Self; 5] = [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
+
     /// How often an operation is drawn, beside the others.
     fn weight(self, op: Op) -> usize {
+        use Family::*;
         match (self, op.family()) {
-            (Self::Graphs, Family::Autograd) => 4,
-            (Self::Graphs, Family::Create | Family::Compute | Family::Shape) => 2,
-            (Self::Capsules, Family::Dlpack) | (Self::Loaders, Family::Loader) => 10,
-            (Self::Graphs | Self::Capsules, Family::Loader) | (Self::Graphs, Family::Dlpack) => 0,
-            (Self::Mixed, Family::Compute | Family::Shape) => 1,
+            _ if op == Op::PassShape => 0,
+            (Self::Graph, Autograd) => 4,
+            (Self::Graph, Create | Compute | Shape) => 2,
+            (Self::Capsule, Dlpack) | (Self::Loader, Loader) => 12,
+            (Self::Allocator, Streams) => 5,
+            (Self::Allocator, _) if op == Op::To => 8,
+            (Self::Allocator, Create | Parallel) => 2,
+            (Self::Allocator, Autograd | Dlpack | Loader)
+            | (Self::Graph | Self::Capsule, Loader | Streams)
+            | (Self::Graph, Dlpack)
+            | (Self::Capsule | Self::Loader, Parallel) => 0,
+            (Self::Mixed, Compute | Shape) => 1,
             (Self::Mixed, _) => 2,
             _ => 1,
         }
     }
 }
 
-/// The text of a program that the model calls valid and steady. Any bytes give one.
-pub(crate) fn generate(theme: Theme, choices: &[u8]) -> String {
-    let mut choices = Choices::new(choices);
+/// A program that the model calls valid, steady and free of races. Any bytes give one.
+pub(crate) fn generate(theme: Theme, bytes: &[u8]) -> Program {
+    let mut choices = Choices::new(bytes);
     // Leaving operations out lets the rest meet each other more often.
-    let enabled = Op::ALL.iter().filter(|&&op| theme.weight(op) > 4 || !choices.one_in(3));
-    let ops = enabled.flat_map(|&op| vec![op; theme.weight(op)]).collect();
-    mend(Writer::new(choices, ops).write())
+    let kept_in_four = 3 - choices.below(3);
+    let mut ops = Vec::new();
+    for &op in Op::ALL {
+        let weight = theme.weight(op);
+        if weight > 0 && choices.below(4) < kept_in_four + weight / 4 {
+            ops.extend(std::iter::repeat_n(op, weight));
+        }
+    }
+    let mended = mend(Writer::new(choices, theme, ops).write());
+    mended.unwrap_or_else(|| generate(theme, &bytes[..bytes.len() / 2]))
 }
 
-/// The writer tries each block once. This takes out what goes wrong on a later pass.
-fn mend(mut lines: Vec<String>) -> String {
-    loop {
-        let text = lines.join("\n") + "\n";
-        match parse(&text).and_then(|program| dry_run(&program, PASSES_CHECKED)) {
-            Ok(None) => return text,
-            Ok(Some(_)) => {
-                let line = lines.iter_mut().find(|line| *line == "loop {");
-                *line.expect("only a loop grows") = "repeat 3 {".into();
+/// The writer tries each block once, and does not follow streams. This deals with what goes wrong
+/// on a later pass, and orders what races. `None` if the program is past mending.
+fn mend(mut lines: Vec<String>) -> Option<Program> {
+    const WAIT: &str = "synchronize()";
+    for _ in 0..2 * lines.len() + 2 {
+        match parse(&lines.join("\n")).and_then(|program| Ok((dry_run(&program)?, program))) {
+            Ok((None, program)) => return Some(program),
+            Ok((Some(Flaw::Costly), _)) => break,
+            Ok((Some(Flaw::Unsteady), _)) => *lines.iter_mut().find(|line| *line == "loop {")? = "repeat 2 {".into(),
+            Ok((Some(Flaw::Race(at)), _)) => {
+                let index = at.line as usize - 1;
+                if index > 0 && lines[index - 1] == WAIT && !lines[index].ends_with(['{', '}']) {
+                    lines.remove(index);
+                } else {
+                    // What a block's own line lets go of dies at the block's end.
+                    lines.insert(index + usize::from(lines[index].ends_with('{') || at.line as usize == lines.len()), WAIT.into());
+                }
             }
             Err(mistake) => {
                 let index = mistake.at.line as usize - 1;
@@ -69,4 +99,5 @@ fn mend(mut lines: Vec<String>) -> String {
             }
         }
     }
+    None
 }

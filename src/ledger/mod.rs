@@ -83,6 +83,19 @@ impl Ledger {
         Ok(Self { c_heap: CHeap::open(), process: private::unseen(os::Process::open) })
     }
 
+    /// Only the counters that are exact and need no system call. [`Self::open`] has succeeded.
+    #[cfg(feature = "full")]
+    pub fn exact() -> Self {
+        Self { c_heap: None, process: Err(io::Error::other("this is a screening")) }
+    }
+
+    #[cfg(feature = "full")]
+    pub fn readings(&self) -> Result<Vec<i64>, Error> {
+        let mut readings = Vec::with_capacity(16);
+        self.read(|_, _, reading| readings.push(reading))?;
+        Ok(readings)
+    }
+
     /// Gives each counter's reading to `take`, always in the same order.
     fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
         let mut memory = |resource: Resource, (bytes, blocks): (i64, i64)| {

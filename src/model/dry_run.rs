@@ -1,19 +1,22 @@
 //! Runs a program on the model alone, to find its mistakes and its flaws with no subject.
 
 use super::store::Object;
-use super::{Census, Holder, Model, Weight};
+use super::{Model, Weight};
 use crate::program::{Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk};
 use crate::steady::PASSES_MIN;
 
 /// A longer program is only checked this far.
 const STATEMENTS_MAX: usize = 50_000;
+const WORK_MAX: u64 = 1 << 23;
 
-/// Why a valid program would give a finding on a correct subject.
+/// Why a valid program is of no use to a search.
 #[derive(Debug)]
 pub(crate) enum Flaw {
     /// A loop's passes do not all end alike.
-    Unsteady(Option<Holder>),
+    Unsteady,
     Race(Position),
+    /// It computes far more than a generated program should.
+    Costly,
 }
 
 /// Each loop runs until two passes in a row end alike, and at most 8 times.
@@ -21,7 +24,7 @@ pub(crate) fn dry_run(program: &Program) -> Result<Option<Flaw>, Mistake> {
     let mut run = DryRun::default();
     match walk(program, &mut run) {
         Err(Halt::Mistake(mistake)) => Err(mistake),
-        _ => Ok(run.flaw),
+        _ => Ok(run.flaw.or((run.model.work() > WORK_MAX).then_some(Flaw::Costly))),
     }
 }
 
@@ -29,7 +32,6 @@ pub(crate) fn dry_run(program: &Program) -> Result<Option<Flaw>, Mistake> {
 struct DryRun {
     model: Model,
     statements: usize,
-    census: Census,
     last_state: Option<State>,
     flaw: Option<Flaw>,
 }
@@ -71,17 +73,13 @@ impl Machine for DryRun {
         if self.statements < STATEMENTS_MAX { Ok(()) } else { Err(Halt::Stopped) }
     }
 
-    fn wants_pass(&mut self, done: usize, _: Site, variables: Variables) -> Result<bool, Halt> {
+    fn wants_pass(&mut self, done: usize, _: Site, _: Variables) -> Result<bool, Halt> {
         let state = Some(self.model.state());
         let is_steady = done >= 2 && state == self.last_state;
         self.last_state = state;
-        if done >= 2 && !is_steady {
-            self.census.note(&mut self.model, variables, done, false);
-        }
         let is_over = is_steady || done == PASSES_MIN;
-        if is_over {
-            let holder = std::mem::take(&mut self.census).holder();
-            self.flaw = self.flaw.take().or((!is_steady).then_some(Flaw::Unsteady(holder)));
+        if is_over && !is_steady {
+            self.flaw.get_or_insert(Flaw::Unsteady);
         }
         Ok(!is_over)
     }

@@ -67,30 +67,24 @@ fn a_storage_lives_as_long_as_something_reaches_it() {
     }
 }
 
-fn dry(body: &str) -> std::result::Result<Option<String>, String> {
+fn dry(body: &str) -> std::result::Result<Option<&'static str>, String> {
     let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
-    dry_run(&program)
-        .map(|flaw| {
-            flaw.map(|flaw| match flaw {
-                Flaw::Unsteady(holder) => holder.map_or("nobody".into(), |holder| holder.name),
-                Flaw::Race(_) => "race".into(),
-            })
-        })
-        .map_err(|error| error.message)
+    let name = |flaw| if let Flaw::Race(_) = flaw { "race" } else { "unsteady" };
+    dry_run(&program).map(|flaw| flaw.map(name)).map_err(|mistake| mistake.message)
 }
 
 #[test]
-fn the_variable_that_makes_a_loop_grow_is_named() {
-    for (body, holder) in [
-        ("t = zeros([]); loop { t = add(t, sum(w)) }", Some("t")),
+fn a_loop_that_keeps_more_with_each_pass_is_unsteady() {
+    for (body, flaw) in [
+        ("t = zeros([]); loop { t = add(t, sum(w)) }", Some("unsteady")),
         ("t = zeros([]); loop { t = add(t, detach(sum(w))) }", None),
-        ("t = zeros([1]); loop { t = cat([t, ones([1])]) }", Some("t")),
-        ("t = zeros([10]); loop { add_(t, w) }", Some("t")),
-        ("loop { backward(sum(exp(w)), create_graph=true) }", Some("w")),
+        ("t = zeros([1]); loop { t = cat([t, ones([1])]) }", Some("unsteady")),
+        ("t = zeros([10]); loop { add_(t, w) }", Some("unsteady")),
+        ("loop { backward(sum(exp(w)), create_graph=true) }", Some("unsteady")),
         ("loop { backward(sum(exp(w)), create_graph=true); zero_grad(w) }", None),
         ("a = none; b = none; loop { b = a; a = exp(w) }", None),
     ] {
-        assert_eq!(dry(body), Ok(holder.map(String::from)), "{body}");
+        assert_eq!(dry(body), Ok(flaw), "{body}");
     }
 }
 
@@ -141,9 +135,9 @@ fn a_program_races_unless_it_orders_its_streams() {
         ("y = to(p, cuda:0, non_blocking=true); exp(p); drop(p)", None),
         ("k = all_reduce([x]); exp(x)", Some("race")),
         ("wait(all_reduce([x])); exp(x)", None),
-        ("stall(s); loop { record_stream(exp(x), s) }", Some("nobody")),
+        ("stall(s); loop { record_stream(exp(x), s) }", Some("unsteady")),
         ("loop { stall(s); record_stream(exp(x), s); synchronize(s) }", None),
     ] {
-        assert_eq!(dry(&format!("{setting}; {body}")), Ok(flaw.map(String::from)), "{body}");
+        assert_eq!(dry(&format!("{setting}; {body}")), Ok(flaw), "{body}");
     }
 }

@@ -1,4 +1,4 @@
-//! What a pool announces must agree with what the driver gave it.
+//! What a pool announces must agree with what the driver gave it, and it must not run out early.
 
 use crate::finding::{Finding, Kind, Resource};
 use crate::probe;
@@ -11,4 +11,16 @@ pub(crate) fn audit() -> Option<Finding> {
         device.or(pinned)
     })?;
     Some(Finding::new(Kind::Allocator, resource, &discrepancy, discrepancy.clone()))
+}
+
+/// How many blocks the device pools have ever given out.
+pub(crate) fn blocks_given() -> u64 {
+    probe::with_books(|books| books.device.in_use.inserted)
+}
+
+/// The first allocation of a step failed, and under the same limit the step succeeded once the
+/// harness had waited for the streams and emptied the cache.
+pub(crate) fn could_have_reclaimed(line: u32) -> Finding {
+    let message = "the allocator ran out of memory while it held enough that it could have reclaimed";
+    Finding::new(Kind::Allocator, Resource::DeviceReserved, "reclaim", message.into()).at_line(line)
 }

@@ -6,7 +6,7 @@ use crate::model::{Census, Holder, Model};
 use crate::program::Variables;
 use crate::report::words::counted;
 use crate::report::{Options, Report};
-use crate::steady::{Plan, Stop};
+use crate::steady::{PASSES_MIN, Plan, Stop};
 
 pub(crate) const OPTIONS: Options = Options {
     more_time: "`--max-time`",
@@ -89,4 +89,26 @@ fn account(holder: &Holder) -> String {
         .collect();
     let gains = if gains.is_empty() { "a little".to_owned() } else { gains.join(" and ") };
     format!("the program itself keeps it: `{}` reaches {gains} more with each pass", holder.name)
+}
+
+/// Tells within a few passes whether a loop needs the rule.
+#[derive(Default)]
+pub(crate) struct Screen {
+    readings: Vec<Vec<i64>>,
+}
+
+impl Screen {
+    /// Call it with `done` from 0. `Some` ends the loop, and says whether it was level.
+    pub fn end_pass(&mut self, ledger: &Ledger, done: usize) -> Result<Option<bool>, Error> {
+        if done == 0 {
+            self.readings.clear();
+            return Ok(None);
+        }
+        self.readings.push(ledger.readings()?);
+        // Over two passes, so that two buffers that take turns are level.
+        let is_level = self.readings.last_chunk().is_some_and(|[earlier, _, latest]| {
+            latest.iter().zip(earlier).all(|(latest, earlier)| latest <= earlier)
+        });
+        Ok((is_level || done == PASSES_MIN).then_some(is_level))
+    }
 }

@@ -59,6 +59,12 @@ impl LateRelease {
         self.followed.extend(tie.map(|tie| (storage.id, Followed { tie, storage, made_by, line })));
     }
 
+    /// A variable names `storage` at this moment, so its block must be held.
+    pub fn freed_already(&self, storage: StorageId) -> Option<Finding> {
+        let Followed { storage, made_by, line, .. } = self.followed.get(&storage).filter(|it| !it.tie.is_held())?;
+        Some(super::early_release::block_is_gone(resource_of(storage.device), *made_by, *line))
+    }
+
     /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
     pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
         self.followed.retain(|&id, followed| model.is_alive(id) || followed.tie.is_held());
@@ -93,5 +99,32 @@ impl Followed {
             counted(bytes as f64, "byte"),
         );
         Finding::new(Kind::LateRelease, resource_of(device), made_by, message)
+    }
+}
+
+/// Watches the device memory in use during one step.
+pub(crate) struct Peak {
+    before: u64,
+}
+
+impl Peak {
+    pub fn start() -> Self {
+        probe::with_books(|books| {
+            books.device.peak = books.device.in_use.bytes;
+            Self { before: books.device.peak }
+        })
+    }
+
+    /// The model has just taken the same step.
+    pub fn check(self, model: &Model) -> Option<Finding> {
+        let (rise, allowed) = (probe::with_books(|books| books.device.peak) - self.before, model.peak_allowed()?);
+        (rise > allowed).then(|| {
+            let message = format!(
+                "device memory rose by {} inside `backward`, and in any order it needs at most {}",
+                counted(rise as f64, "byte"),
+                counted(allowed as f64, ""),
+            );
+            Finding::new(Kind::LateRelease, Resource::Device, "backward", message)
+        })
     }
 }

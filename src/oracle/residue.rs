@@ -10,7 +10,7 @@ use crate::report::words::quantity;
 use crate::steady::{PASSES_MIN, Plan, Stop};
 
 /// For the reruns, each of which counts as a pass.
-pub(crate) const RERUNS: Plan = Plan { clear_from: PASSES_MIN, passes_max: 1024, ..Plan::FULL };
+pub(crate) const RERUNS: Plan = Plan { clear_from: PASSES_MIN, passes_max: 256, ..Plan::FULL };
 
 /// Every counter, at a time when the subject is drained.
 pub(crate) struct Drained(Vec<(Counter, i64)>);

@@ -14,7 +14,7 @@ mod walk;
 pub(crate) use mistake::{Mistake, Position, printable, suggest};
 pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
-pub(crate) use source::{Source, Unreadable};
+pub(crate) use source::{Source, Unreadable, decode};
 pub(crate) use syntax::{Action, Block, Catch, Expression, Form, Opener, Program, Statement};
 pub(crate) use value::{Class, DType, Device, Dims, Handle, Value};
 pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};

@@ -40,7 +40,7 @@ impl Source {
 }
 
 /// Bytes that are no text become U+FFFD, which is harmless in a comment and a mistake elsewhere.
-pub(super) fn decode(bytes: &[u8]) -> String {
+pub(crate) fn decode(bytes: &[u8]) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)

@@ -30,7 +30,11 @@ pub(crate) fn render(campaign: &Campaign) -> String {
     format!("{report:#}")
 }
 
-fn finding(finding: &Finding) -> Value {
+pub(super) fn seconds(time: std::time::Duration) -> f64 {
+    time.as_millis() as f64 / 1000.0
+}
+
+pub(super) fn finding(finding: &Finding) -> Value {
     json!({
         "kind": finding.kind.name(),
         "resource": finding.resource.name(),
@@ -61,7 +65,7 @@ fn run(trial: &Trial) -> Value {
         "passes": report.passes,
         "levels": report.levels.iter().map(level).collect::<Value>(),
         "unwatched": report.unwatched,
-        "seconds": trial.took.as_millis() as f64 / 1000.0,
+        "seconds": seconds(trial.took),
     })
 }
 

@@ -7,6 +7,10 @@ pub(crate) mod json;
 #[cfg(feature = "full")]
 pub(crate) mod listing;
 mod passes;
+#[cfg(feature = "full")]
+pub(crate) mod score;
+#[cfg(feature = "full")]
+pub(crate) mod search;
 mod text;
 pub(crate) mod words;
 

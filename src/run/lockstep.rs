@@ -3,28 +3,24 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Progress;
+use super::verdict::Verdict;
 use crate::finding::Finding;
 use crate::ledger;
 use crate::model::{Invalid, Model};
-use crate::oracle::{crash, error};
+use crate::oracle::deleter::Producer;
+use crate::oracle::{crash, error, race, wrong_value};
 use crate::probe::private::seen;
-use crate::program::{Halt, Handle, Site, Step, Value};
+use crate::program::{Halt, Handle, Op, Site, Step, Value};
 use crate::subject::{Failure, Subject};
 
-/// Why the subject cannot go on with this program.
-pub(super) enum Interruption {
-    Finding(Finding),
-    OutOfMemory,
-}
-
+/// After `Halt::Stopped`, either the verdict has the reason or `ran_out` is set.
 pub(super) struct Lockstep<'a> {
     pub model: Model,
     pub progress: &'a Progress,
-    /// There after `Halt::Stopped`.
-    pub interruption: Option<Interruption>,
-    /// The model's reason for the last `Halt::Refused`.
-    pub last_refusal: String,
+    pub verdict: Verdict<'a>,
+    pub ran_out: bool,
     subject: &'a mut dyn Subject,
+    producer: Producer,
     /// The subject's handle for each of the model's.
     pairs: Vec<Option<Handle>>,
     bytes_at_start: i64,
@@ -32,34 +28,36 @@ pub(super) struct Lockstep<'a> {
 }
 
 impl<'a> Lockstep<'a> {
-    pub fn new(subject: &'a mut dyn Subject, progress: &'a Progress) -> Self {
+    pub fn new(subject: &'a mut dyn Subject, progress: &'a Progress, verdict: Verdict<'a>) -> Self {
         Self {
             model: Model::default(),
             progress,
-            interruption: None,
-            last_refusal: String::new(),
+            verdict,
+            ran_out: false,
             subject,
+            producer: Producer::default(),
             pairs: Vec::new(),
             bytes_at_start: ledger::bytes_in_use(),
             work_at_last_weighing: 0,
         }
     }
 
-    fn interrupt(&mut self, interruption: Interruption) -> Halt {
-        self.interruption = Some(interruption);
+    /// For a finding that the subject cannot go on from.
+    pub fn stop_at(&mut self, finding: Finding) -> Halt {
+        self.verdict.add(finding);
+        Halt::Stopped
+    }
+
+    fn run_out(&mut self) -> Halt {
+        self.ran_out = true;
         Halt::Stopped
     }
 
     /// Runs the subject's code, with its memory counted and its panics caught.
-    pub fn ask<T>(
-        &mut self,
-        site: Site,
-        request: impl FnOnce(&mut dyn Subject) -> T,
-    ) -> Result<T, Halt> {
+    pub fn ask<T>(&mut self, site: Site, request: impl FnOnce(&mut dyn Subject) -> T) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
-        catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject)))).map_err(|payload| {
-            self.interrupt(Interruption::Finding(crash::panicked(&*payload, site.at.line)))
-        })
+        catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject))))
+            .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
     }
 
     /// [`Self::ask`] for something that must succeed. `action` is its name in a program.
@@ -69,32 +67,39 @@ impl<'a> Lockstep<'a> {
         site: Site,
         request: impl FnOnce(&mut dyn Subject) -> Result<T, Failure>,
     ) -> Result<T, Halt> {
-        self.ask(site, request)?.map_err(|failure| {
-            self.interrupt(match failure {
-                Failure::OutOfMemory => Interruption::OutOfMemory,
-                Failure::Error(reason) => {
-                    Interruption::Finding(error::failed(action, &reason, site.at.line))
-                }
-            })
-        })
+        self.ask(site, request)?.map_err(|failure| self.failed(action, failure, site))
+    }
+
+    pub fn failed(&mut self, action: &str, failure: Failure, site: Site) -> Halt {
+        match failure {
+            Failure::OutOfMemory => self.run_out(),
+            Failure::Error(reason) => self.stop_at(error::failed(action, &reason, site.at.line)),
+        }
     }
 
     pub fn subjects_handle(&self, handle: Handle) -> Handle {
         self.pairs[handle.id].expect("each of the model's handles has been paired")
     }
 
+    fn translated(&self, step: &Step) -> Step {
+        let mut context = step.context.clone();
+        context.streams.iter_mut().for_each(|stream| *stream = self.subjects_handle(*stream));
+        let arguments = step.arguments.iter().map(|value| value.map_handles(&|ours| self.subjects_handle(ours)));
+        Step { op: step.op, arguments: arguments.collect(), context }
+    }
+
     pub fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
-        let (action, line) = (step.op.name(), site.at.line);
-        let translate = |handle| self.subjects_handle(handle);
-        let translated = Step {
-            arguments: step.arguments.iter().map(|value| value.map_handles(&translate)).collect(),
-            streams: step.streams.iter().copied().map(translate).collect(),
-            ..*step
-        };
+        let (action, line, mut translated) = (step.op.name(), site.at.line, self.translated(step));
         let (finding, given) = match self.model.apply(step) {
             Ok(expected) => {
-                let given = self.require(action, site, |subject| subject.apply(&translated))?;
+                if step.op == Op::Foreign {
+                    let storage = self.model.storage_of(expected.handle()).expect("a new capsule has one");
+                    let address = self.producer.produce(&step.arguments, storage.id, line);
+                    translated.arguments.push(Value::Int(address as i64));
+                }
+                let given = self.apply_under_faults(&translated, site)?;
                 match error::compare(action, &expected, &given, line) {
+                    Some(_) if step.op == Op::Grad => (wrong_value::presence_of_gradient(&expected, line), given),
                     Some(finding) => (finding, given),
                     None => {
                         self.pair(&expected, &given);
@@ -103,18 +108,18 @@ impl<'a> Lockstep<'a> {
                 }
             }
             Err(Invalid::Refusal(reason)) if site.in_try => {
-                match self.ask(site, |subject| subject.apply(&translated))? {
-                    Ok(given) => (error::accepted(action, &reason, line), given),
-                    Err(_) => {
-                        self.last_refusal = reason;
-                        return Err(Halt::Refused);
-                    }
-                }
+                let Ok(given) = self.ask(site, |subject| subject.apply(&translated))? else {
+                    // A slip of the pen under `try` would otherwise pass in silence.
+                    self.verdict.leave_out(format!("a `try` from its `{action}` on line {line} on: {reason}"));
+                    return Err(Halt::Refused);
+                };
+                (error::accepted(action, &reason, line), given)
             }
             Err(invalid) => return Err(invalid.into_halt(step.op, site)),
         };
+        let halt = self.stop_at(finding);
         self.ask(site, |subject| given.for_each_handle(&mut |handle| subject.release(handle)))?;
-        Err(self.interrupt(Interruption::Finding(finding)))
+        Err(halt)
     }
 
     fn pair(&mut self, expected: &Value, given: &Value) {
@@ -124,10 +129,7 @@ impl<'a> Lockstep<'a> {
             }
             self.pairs[handle.id] = Some(given.handle());
         }
-        expected
-            .children()
-            .zip(given.children())
-            .for_each(|(ours, theirs)| self.pair(ours, theirs));
+        expected.children().zip(given.children()).for_each(|(ours, theirs)| self.pair(ours, theirs));
     }
 
     /// Stops a subject that holds far more than the program can reach. A `loop` has its own,
@@ -141,16 +143,30 @@ impl<'a> Lockstep<'a> {
         self.work_at_last_weighing = self.model.work();
         let weight = self.model.weight();
         let allowed = 2 * weight.bytes + 1024 * weight.nodes + SPARE_BYTES;
-        match ledger::bytes_in_use() - self.bytes_at_start > allowed as i64 {
-            true => Err(self.interrupt(Interruption::OutOfMemory)),
-            false => Ok(()),
-        }
+        if ledger::bytes_in_use() - self.bytes_at_start > allowed as i64 { Err(self.run_out()) } else { Ok(()) }
     }
 
     pub fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+        let early = self.model.storage_of(handle).and_then(|storage| self.producer.check_in_use(storage.id));
+        self.verdict.add_any(early.map(|finding| finding.at_line(site.at.line)));
         self.model.release(handle);
         let theirs = self.pairs[handle.id].take().expect("a handle is released once");
         self.ask(site, |subject| subject.release(theirs))
+    }
+
+    /// Says whether the model was swept.
+    pub fn end_statement(&mut self, site: Site) -> bool {
+        let is_swept = self.model.sweep_if_due();
+        self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
+        if is_swept {
+            self.check_deleters(site);
+        }
+        is_swept
+    }
+
+    fn check_deleters(&mut self, site: Site) {
+        let finding = self.producer.check(&self.model);
+        self.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
     }
 
     /// Releases what a program that was cut short has left, drains the subject, and starts afresh.
@@ -159,7 +175,9 @@ impl<'a> Lockstep<'a> {
             self.ask(site, |subject| subject.release(handle))?;
         }
         self.require("empty_cache", site, |subject| subject.drain())?;
+        self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
         self.model = Model::default();
+        self.check_deleters(site);
         (self.bytes_at_start, self.work_at_last_weighing) = (ledger::bytes_in_use(), 0);
         Ok(())
     }

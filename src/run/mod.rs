@@ -2,6 +2,8 @@
 //!
 //! The counters are the process's, so nothing else may be running in it.
 
+mod bench;
+mod faults;
 mod lockstep;
 mod progress;
 mod rehearsal;
@@ -11,71 +13,61 @@ mod tests;
 mod verdict;
 mod watched;
 
-use std::{panic, thread};
-
-use lockstep::{Interruption, Lockstep};
+pub(crate) use bench::Bench;
+use lockstep::Lockstep;
 pub(crate) use progress::Progress;
+use serde::{Deserialize, Serialize};
 use verdict::Verdict;
 use watched::Watched;
 
 use crate::finding::{Finding, Kind};
 use crate::ledger::{Error, Ledger};
 use crate::oracle::allocator;
-use crate::oracle::growth::Growth;
+use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
-use crate::probe::private::{seen, unseen};
 use crate::program::{Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::Outcome;
-use crate::report::{Report, Undecided};
 use crate::steady::{Plan, Stop};
 use crate::subject::Subject;
 
-/// Only touched pages cost anything, and a subject that recurses gets to finish its program.
-const STACK_BYTES: usize = 256 << 20;
+/// How a program's loops are judged.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Rigour {
+    /// A few passes, by the exact counters. A loop that is not level by then is undecided.
+    Screen,
+    Rule(Plan),
+}
 
-/// `announce` is told of each finding as it is made.
-pub(crate) fn run(
-    program: &Program,
-    subject: &mut dyn Subject,
-    plan: Plan,
-    progress: &Progress,
-    announce: &(dyn Fn(&Finding) + Sync),
-) -> Outcome {
-    if program.gpus > subject.gpus() {
-        let (needed, present) = (program.gpus - 1, subject.gpus());
-        return Outcome::Skipped(format!(
-            "it needs cuda:{needed}, and the subject has {present} GPUs"
-        ));
-    }
-    let judge = || {
-        let ledger = match seen(Ledger::open) {
-            Ok(ledger) => ledger,
-            Err(error) => {
-                return Outcome::Judged(Report::without_verdict(Undecided::because(error)));
-            }
-        };
-        let verdict = Verdict::new(announce);
-        Run { program, lockstep: Lockstep::new(subject, progress), ledger, plan, verdict }.judge()
-    };
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name("subject".into()).stack_size(STACK_BYTES);
-        match builder.spawn_scoped(scope, || unseen(judge)) {
-            Ok(thread) => thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
-            Err(error) => Outcome::Judged(Report::without_verdict(Undecided::because(format!(
-                "cannot start a thread with {} MiB of stack: {error}",
-                STACK_BYTES >> 20
-            )))),
+impl Rigour {
+    /// Enough to tell which suspects deserve the full rule, and to shrink them by.
+    pub const BRIEF: Self = Self::Rule(Plan { clear_from: 64, passes_max: 256, ..Plan::FULL });
+}
+
+impl Bench {
+    /// `announce` is told of each finding as it is made.
+    pub fn run(
+        &self,
+        program: &Program,
+        subject: &mut dyn Subject,
+        rigour: Rigour,
+        progress: &Progress,
+        announce: &(dyn Fn(&Finding) + Sync),
+    ) -> Outcome {
+        if program.gpus > subject.gpus() {
+            let (needed, present) = (program.gpus - 1, subject.gpus());
+            return Outcome::Skipped(format!("it needs cuda:{needed}, and the subject has {present} GPUs"));
         }
-    })
+        let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
+        Run { program, lockstep: Lockstep::new(subject, progress, Verdict::new(announce)), ledger, rigour }.judge()
+    }
 }
 
 struct Run<'a> {
     program: &'a Program,
     lockstep: Lockstep<'a>,
-    ledger: Ledger,
-    plan: Plan,
-    verdict: Verdict<'a>,
+    ledger: &'a Ledger,
+    rigour: Rigour,
 }
 
 /// Why a run ends early.
@@ -94,36 +86,37 @@ impl From<Error> for End {
 
 impl Run<'_> {
     fn judge(mut self) -> Outcome {
-        match self.all_checks() {
+        let ended = self.all_checks();
+        let mut verdict = self.lockstep.verdict;
+        match ended {
             Err(End::Mistake(mistake)) => return Outcome::Mistaken(mistake),
-            Err(End::Ledger(error)) => self.verdict.leave_open(error),
+            Err(End::Ledger(error)) => verdict.leave_open(error),
             Ok(()) | Err(End::Concluded) => {}
         }
-        allocator::audit().into_iter().for_each(|finding| self.verdict.add(finding));
-        if !self.program.has_loop {
-            self.verdict.leave_out("growth, as the program has no `loop`".into());
+        verdict.add_any(allocator::audit());
+        if let Rigour::Rule(_) = self.rigour {
+            if !self.program.has_loop {
+                verdict.leave_out("growth, as the program has no `loop`".into());
+            }
+            verdict.report.unwatched.extend(self.ledger.unwatched());
         }
-        self.verdict.report.unwatched.extend(self.ledger.unwatched());
-        Outcome::Judged(self.verdict.report)
+        Outcome::Judged(verdict.report)
     }
 
     fn all_checks(&mut self) -> Result<(), End> {
         // First, since the program at its full size may overflow the stack.
         self.check_stack()?;
         self.finish()?;
-        let before = Drained::read(&self.ledger)?;
+        let before = Drained::read(self.ledger)?;
         self.run_as_written()?;
         self.finish()?;
-        let after = Drained::read(&self.ledger)?;
-        let findings = &self.verdict.report.findings;
-        let subject_grows =
-            findings.iter().any(|finding| finding.kind == Kind::Growth && finding.holder.is_none());
-        if let Some(finding) = after.left_since(&before) {
-            self.verdict.add(finding);
-        } else if after.heaps_rose_since(&before) && !subject_grows {
-            self.check_heaps(&after)?;
-        }
-        Ok(())
+        let after = Drained::read(self.ledger)?;
+        self.lockstep.verdict.add_any(after.left_since(&before));
+        let findings = &self.lockstep.verdict.report.findings;
+        let is_explained = findings.iter().any(|finding| {
+            finding.kind == Kind::Residue || finding.kind == Kind::Growth && finding.holder.is_none()
+        });
+        self.check_values_and_heaps((after.heaps_rose_since(&before) && !is_explained).then_some(&after))
     }
 
     fn last_site(&self) -> Site {
@@ -134,15 +127,13 @@ impl Run<'_> {
         self.lockstep.finish(self.last_site()).map_err(|halt| self.conclude(halt))
     }
 
-    /// Puts the reason for `halt` into the verdict.
+    /// Makes sure that the verdict has the reason for `halt`.
     fn conclude(&mut self, halt: Halt) -> End {
-        match (halt, self.lockstep.interruption.take()) {
-            (Halt::Mistake(mistake), _) => return End::Mistake(mistake),
-            (_, Some(Interruption::Finding(finding))) => self.verdict.add(finding),
-            (_, Some(Interruption::OutOfMemory)) if self.verdict.report.findings.is_empty() => {
-                self.verdict.leave_open("memory ran out before the end of the program");
-            }
-            _ => {}
+        if let Halt::Mistake(mistake) = halt {
+            return End::Mistake(mistake);
+        }
+        if self.lockstep.ran_out && self.lockstep.verdict.report.findings.is_empty() {
+            self.lockstep.verdict.leave_open("memory ran out before the end of the program");
         }
         End::Concluded
     }
@@ -151,10 +142,10 @@ impl Run<'_> {
         let last_site = self.last_site();
         let mut watched = Watched {
             lockstep: &mut self.lockstep,
-            verdict: &mut self.verdict,
-            ledger: &self.ledger,
-            plan: self.plan,
+            ledger: self.ledger,
+            rigour: self.rigour,
             growth: None,
+            screen: Screen::default(),
             late_release: Some(LateRelease::start()),
         };
         let Err(halt) = walk(self.program, &mut watched).and_then(|()| {
@@ -164,7 +155,7 @@ impl Run<'_> {
             return Ok(());
         };
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
-        let ran_out = matches!(watched.lockstep.interruption, Some(Interruption::OutOfMemory));
+        let ran_out = watched.lockstep.ran_out;
         let limit = match &halt {
             Halt::Mistake(mistake) if mistake.is_over_limit() => Some(mistake),
             _ => None,
@@ -172,13 +163,11 @@ impl Run<'_> {
         let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();
         if let Some(growth) = watched.growth.filter(|growth| ran_out || met_limit(growth)) {
             let mut report = growth.verdict(Stop::OutOfMemory);
-            if let (Some(finding), Some(Mistake { at, message, .. })) =
-                (report.findings.first_mut(), limit)
-            {
+            if let (Some(finding), Some(Mistake { at, message, .. })) = (report.findings.first_mut(), limit) {
                 finding.notes.push(format!("the run ended on line {}: {message}", at.line));
             }
             if ran_out || !report.findings.is_empty() {
-                self.verdict.add_loop(report);
+                self.lockstep.verdict.add_loop(report);
                 return Err(End::Concluded);
             }
         }

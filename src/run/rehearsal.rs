@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::lockstep::Lockstep;
+use crate::finding::Kind;
 use crate::oracle::stack_depth::Gauge;
+use crate::oracle::wrong_value;
 use crate::program::{
-    Action, Block, Halt, Handle, Machine, Opener, Position, Program, Site, Step, Value, Variables,
+    Action, Block, Context, Faults, Halt, Handle, Machine, Op, Opener, Position, Program, Site, Step, Value, Variables,
 };
 
 /// Twice, so that what one pass leaves meets the next.
 const PASSES: usize = 2;
-const REPEATS_MAX: u64 = 64;
+const REPEATS_MAX: u64 = 8;
 
+/// It compares values if the model computes them. Reading them waits for the streams, which would
+/// hide races, so that is not done in the run as written.
 pub(super) struct Rehearsal<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
     /// With it, `thread` blocks run on this thread, where they are measured.
@@ -37,19 +41,58 @@ pub(super) fn shortened(program: &Program) -> Program {
     program
 }
 
+impl Rehearsal<'_, '_> {
+    /// `what` names the tensors of `value` in a sentence, and `action` is the step to blame.
+    fn compare(&mut self, value: &Value, what: &dyn Fn() -> String, action: &str, site: Site) -> Result<(), Halt> {
+        let Value::Handle(handle) = *value else {
+            return value.children().try_for_each(|child| self.compare(child, what, action, site));
+        };
+        let lockstep = &mut *self.lockstep;
+        if lockstep.model.has_race() || lockstep.verdict.has(Kind::WrongValue) {
+            return Ok(());
+        }
+        let Some(expected) = lockstep.model.values_of(handle) else { return Ok(()) };
+        let theirs = lockstep.subjects_handle(handle);
+        let given = lockstep.require("to", site, |subject| subject.read(theirs))?;
+        match wrong_value::compare(what, action, &expected, &given, site.at.line) {
+            Some(finding) => lockstep.verdict.add(finding),
+            None => lockstep.model.adopt(handle, &given),
+        }
+        Ok(())
+    }
+
+    fn compare_gradients(&mut self, site: Site) -> Result<(), Halt> {
+        let site = Site { faults: Faults::default(), ..site };
+        for leaf in self.lockstep.model.leaves() {
+            let step = Step { op: Op::Grad, arguments: vec![Value::Handle(leaf)], context: Context::default() };
+            let gradient = self.lockstep.call(&step, site)?;
+            self.compare(&gradient, &|| "a gradient after `backward`".into(), "backward", site)?;
+            if let Value::Handle(gradient) = gradient {
+                self.lockstep.release(gradient, site)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Machine for Rehearsal<'_, '_> {
     fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
-        self.lockstep.call(step, site)
+        let (action, result) = (step.op.name(), self.lockstep.call(step, site)?);
+        self.compare(&result, &|| format!("the result of `{action}`"), action, site)?;
+        if step.op == Op::Backward && self.gauge.is_none() {
+            self.compare_gradients(site)?;
+        }
+        Ok(result)
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+        self.compare(&Value::Handle(handle), &|| "a tensor that is dropped here".into(), "drop", site)?;
         self.lockstep.release(handle, site)
     }
 
     fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
-        self.lockstep.model.sweep_if_due();
-        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat)
-        {
+        self.lockstep.end_statement(site);
+        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat) {
             match gauge.read() {
                 Some(depth) => {
                     let deepest = depths.entry(site.at).or_default();

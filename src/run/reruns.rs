@@ -1,15 +1,16 @@
 //! The checks that run a smaller form of the program several times.
 
-use super::lockstep::Interruption;
+use super::bench::STACK_BYTES;
 use super::rehearsal::{Rehearsal, shortened};
-use super::{End, Run, STACK_BYTES};
+use super::{End, Rigour, Run};
+use crate::model::Model;
 use crate::ledger::Meter;
 use crate::oracle::residue::{self, Drained};
 use crate::oracle::stack_depth::{self, Depths, Gauge};
 use crate::program::{Halt, Program, walk};
 
 /// How much stack is painted. The next is tried when one is too little.
-const GAUGE_BYTES: [usize; 3] = [512 << 10, 8 << 20, STACK_BYTES / 2];
+const GAUGE_BYTES: [usize; 3] = [128 << 10, 4 << 20, STACK_BYTES / 2];
 
 impl Run<'_> {
     pub(super) fn check_stack(&mut self) -> Result<(), End> {
@@ -19,7 +20,7 @@ impl Run<'_> {
             && let Some(half) = self.depths(2)?
             && let Some(finding) = stack_depth::verdict(&quarter, &half, &whole)
         {
-            self.verdict.add(finding);
+            self.lockstep.verdict.add(finding);
         }
         Ok(())
     }
@@ -29,7 +30,7 @@ impl Run<'_> {
             return Ok(None);
         };
         for bytes in GAUGE_BYTES {
-            // SAFETY: `run` started this thread with twice as much, and with a gauge a rehearsal
+            // SAFETY: the bench's thread has twice as much, and with a gauge a rehearsal
             // starts no thread.
             let gauge = Some(unsafe { Gauge::paint(bytes) });
             let depths = Some(Default::default());
@@ -42,20 +43,27 @@ impl Run<'_> {
                 return Ok(Some(Depths { repeats, bytes }));
             }
         }
-        self.verdict.leave_open("the subject uses too much stack for it to be measured");
+        self.lockstep.verdict.leave_open("the subject uses too much stack for it to be measured");
         Ok(None)
     }
 
-    /// `after` is from the end of the run as written, by which start-up is mostly over.
-    pub(super) fn check_heaps(&mut self, after: &Drained) -> Result<(), End> {
+    /// One rerun compares values. `suspect` is the reading after the run as written, if the heaps
+    /// rose in that. It may have been start-up, so they are judged by whether they go on rising.
+    pub(super) fn check_values_and_heaps(&mut self, suspect: Option<&Drained>) -> Result<(), End> {
         let program = shortened(self.program);
-        if !self.rerun(&program)? || !Drained::read(&self.ledger)?.heaps_rose_since(after) {
+        self.lockstep.model = Model::with_values();
+        let (true, Some(earlier)) = (self.rerun(&program)?, suspect) else { return Ok(()) };
+        if !Drained::read(self.ledger)?.heaps_rose_since(earlier) {
             return Ok(());
         }
-        let mut meter = Meter::start(&self.ledger, residue::RERUNS, Vec::new())?;
+        if let Rigour::Screen = self.rigour {
+            self.lockstep.verdict.leave_open("the heaps rose with each of two runs");
+            return Ok(());
+        }
+        let mut meter = Meter::start(self.ledger, residue::RERUNS, Vec::new())?;
         while self.rerun(&program)? {
-            if let Some(stop) = meter.end_pass(&self.ledger, &[])? {
-                self.verdict.add_all(residue::left_by_each_run(&meter, stop));
+            if let Some(stop) = meter.end_pass(self.ledger, &[])? {
+                self.lockstep.verdict.add_all(residue::left_by_each_run(&meter, stop));
                 break;
             }
         }
@@ -65,22 +73,20 @@ impl Run<'_> {
     fn rerun(&mut self, program: &Program) -> Result<bool, End> {
         let mut rehearsal = Rehearsal { lockstep: &mut self.lockstep, gauge: None, depths: None };
         let walked = walk(program, &mut rehearsal);
-        self.close_rehearsal(walked, "residue on the heaps")
+        self.close_rehearsal(walked, "values, and residue on the heaps")
     }
 
     /// Says whether the rehearsal ran to its end. If not, the report says `check` was left out.
     fn close_rehearsal(&mut self, walked: Result<(), Halt>, check: &str) -> Result<bool, End> {
-        let obstacle = match (walked, &self.lockstep.interruption) {
-            (Ok(()), _) => None,
-            (Err(Halt::Mistake(_)), _) => Some("the program is not valid with fewer repeats"),
-            (_, Some(Interruption::OutOfMemory)) => Some("memory ran out"),
-            (Err(halt), _) => return Err(self.conclude(halt)),
+        let obstacle = match walked {
+            Ok(()) => None,
+            Err(Halt::Mistake(_)) => Some("the program is not valid with fewer repeats"),
+            Err(_) if std::mem::take(&mut self.lockstep.ran_out) => Some("memory ran out"),
+            Err(halt) => return Err(self.conclude(halt)),
         };
-        self.lockstep.interruption = None;
-        self.verdict
-            .report
-            .unwatched
-            .extend(obstacle.map(|obstacle| format!("{check} ({obstacle})")));
+        if let Some(obstacle) = obstacle {
+            self.lockstep.verdict.leave_out(format!("{check} ({obstacle})"));
+        }
         self.finish()?;
         Ok(obstacle.is_none())
     }

@@ -29,6 +29,10 @@ impl<'a> Verdict<'a> {
         }
     }
 
+    pub fn add_any(&mut self, finding: Option<Finding>) {
+        finding.into_iter().for_each(|finding| self.add(finding));
+    }
+
     /// The levels shown are those of the last loop, or of the first that was not steady.
     pub fn add_loop(&mut self, mut report: Report) {
         if !self.has(Kind::Growth) && self.report.undecided.is_none() {

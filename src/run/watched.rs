@@ -2,21 +2,20 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::Rigour;
 use super::lockstep::Lockstep;
-use super::verdict::Verdict;
 use crate::ledger::{Error, Ledger};
-use crate::oracle::growth::Growth;
-use crate::oracle::late_release::LateRelease;
+use crate::oracle::growth::{Growth, Screen};
+use crate::oracle::late_release::{LateRelease, Peak};
 use crate::program::{Halt, Handle, Machine, Op, Site, Step, Value, Variables};
-use crate::steady::Plan;
 
 pub(super) struct Watched<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
-    pub verdict: &'a mut Verdict<'b>,
     pub ledger: &'a Ledger,
-    pub plan: Plan,
-    /// There inside a loop.
+    pub rigour: Rigour,
+    /// There inside a loop that gets the rule.
     pub growth: Option<Growth>,
+    pub screen: Screen,
     /// There until it has a finding.
     pub late_release: Option<LateRelease>,
 }
@@ -43,54 +42,64 @@ impl Watched<'_, '_> {
         if oracle.overdue(&self.lockstep.model).is_some() {
             self.lockstep.ask(site, |subject| subject.wait_for_threads())?;
             if let Some(finding) = oracle.overdue(&self.lockstep.model) {
-                self.verdict.add(finding.at_line(site.at.line));
+                self.lockstep.verdict.add(finding.at_line(site.at.line));
                 self.late_release = None;
             }
         }
         Ok(())
     }
 
-    fn take_reading(&mut self, site: Site, variables: Variables) -> Result<bool, Error> {
-        let Some(growth) = &mut self.growth else {
-            self.growth = Some(Growth::start(self.ledger, self.plan, site.at.line)?);
-            return Ok(true);
-        };
-        let stop = growth.end_pass(self.ledger, &mut self.lockstep.model, variables)?;
-        if let Some(stop) = stop {
-            self.verdict.add_loop(growth.verdict(stop));
-            self.growth = None;
+    /// Says whether the loop goes on.
+    fn take_reading(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Error> {
+        let Lockstep { model, verdict, .. } = &mut *self.lockstep;
+        match (self.rigour, &mut self.growth) {
+            (Rigour::Screen, _) => {
+                let is_level = self.screen.end_pass(self.ledger, done)?;
+                if is_level == Some(false) {
+                    verdict.leave_open("a loop was not level within its screening");
+                }
+                Ok(is_level.is_none())
+            }
+            (Rigour::Rule(plan), None) => {
+                self.growth = Some(Growth::start(self.ledger, plan, site.at.line)?);
+                Ok(true)
+            }
+            (_, Some(growth)) => {
+                let Some(stop) = growth.end_pass(self.ledger, model, variables)? else { return Ok(true) };
+                verdict.add_loop(growth.verdict(stop));
+                self.growth = None;
+                Ok(false)
+            }
         }
-        Ok(stop.is_none())
     }
 }
 
 impl Machine for Watched<'_, '_> {
     fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
-        let result = self.lockstep.call(step, site).inspect_err(|halt| {
-            // A slip of the pen under `try` would otherwise pass in silence.
-            if matches!(halt, Halt::Refused) {
-                let (op, line, reason) =
-                    (step.op.name(), site.at.line, &self.lockstep.last_refusal);
-                self.verdict
-                    .leave_out(format!("a `try` from its `{op}` on line {line} on: {reason}"));
-            }
-        })?;
+        let peak = (step.op == Op::Backward).then(Peak::start);
+        let result = self.lockstep.call(step, site)?;
+        let finding = peak.and_then(|peak| peak.check(&self.lockstep.model));
+        self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
         self.follow(&result, step.op, site)?;
         Ok(result)
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+        if let (Some(oracle), Some(storage)) = (&self.late_release, self.lockstep.model.storage_of(handle)) {
+            let finding = oracle.freed_already(storage.id);
+            self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
+        }
         self.lockstep.release(handle, site)
     }
 
     fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
-        if self.lockstep.model.sweep_if_due() { self.look_for_late_release(site) } else { Ok(()) }
+        if self.lockstep.end_statement(site) { self.look_for_late_release(site) } else { Ok(()) }
     }
 
     fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt> {
         self.lockstep.require("settle", site, |subject| subject.settle())?;
-        let goes_on = self.take_reading(site, variables).map_err(|error| {
-            self.verdict.leave_open(error);
+        let goes_on = self.take_reading(done, site, variables).map_err(|error| {
+            self.lockstep.verdict.leave_open(error);
             Halt::Stopped
         })?;
         self.lockstep.progress.passes.store(if goes_on { done as u64 } else { 0 }, Relaxed);

@@ -32,6 +32,9 @@ impl Plan {
         max_time: Duration::from_secs(60),
     };
 
+    #[cfg(feature = "full")]
+    pub const QUICK: Self = Self { clear_from: 256, ..Self::FULL };
+
     pub fn exactly(self, passes: usize) -> Self {
         Self { clear_from: usize::MAX, passes_max: passes, ..self }
     }

@@ -11,13 +11,23 @@ use crate::program::{Handle, Step, Value};
 pub(crate) trait Subject: Send {
     fn gpus(&self) -> usize;
 
-    /// Takes a step. Each handle in the result is new.
+    /// Takes a step. Each handle in the result is new. `foreign` has one argument more than the
+    /// table gives it: the address of a managed tensor, which the subject now owns.
     fn apply(&mut self, step: &Step) -> Result<Value, Failure>;
 
     fn release(&mut self, handle: Handle);
 
     /// The block that holds a tensor's storage, if the subject can name it.
     fn block(&self, handle: Handle) -> Option<Block>;
+
+    /// A tensor's elements in row-major order, once all queued work is done.
+    fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure>;
+
+    /// Makes one allocation run out of memory, after so many have not. `None` takes that back.
+    fn fail_allocation(&mut self, successes: Option<usize>);
+
+    /// Lets each GPU reserve only so much more than it has now. `None` lifts the limit.
+    fn limit_memory(&mut self, spare_bytes: Option<usize>);
 
     /// Returns when the subject's threads are idle. They keep what they hold.
     fn wait_for_threads(&mut self);

@@ -4,12 +4,8 @@ use proptest::test_runner::RngSeed;
 use super::parse;
 use crate::program::source::decode;
 
-/// The tree with its positions left out.
 fn meaning(bytes: &[u8]) -> String {
-    let tree = format!("{:?}", parse(&decode(bytes)).unwrap());
-    let mut parts = tree.split("Position {");
-    let first = parts.next().unwrap().to_owned();
-    parts.fold(first, |text, part| text + part.split_once('}').unwrap().1)
+    parse(&decode(bytes)).unwrap().meaning()
 }
 
 const CLEAN: &str = "# A comment.

@@ -46,6 +46,18 @@ impl Subject for Faulty {
         self.engine.block(handle).filter(|_| self.names_blocks)
     }
 
+    fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure> {
+        self.engine.read(tensor)
+    }
+
+    fn fail_allocation(&mut self, successes: Option<usize>) {
+        self.engine.fail_allocation(successes);
+    }
+
+    fn limit_memory(&mut self, spare_bytes: Option<usize>) {
+        self.engine.limit_memory(spare_bytes);
+    }
+
     fn wait_for_threads(&mut self) {
         self.engine.wait_for_threads();
     }
@@ -199,7 +211,7 @@ fn only_stack_use_that_keeps_growing_is_a_finding() {
         let mut links = 0;
         faulty(Op::Settle, move |engine, step| {
             links += 1;
-            if !step.no_grad {
+            if !step.context.no_grad {
                 descend(std::mem::take(&mut links).min(most));
             }
             engine.apply(step)
@@ -209,4 +221,40 @@ fn only_stack_use_that_keeps_growing_is_a_finding() {
     assert_eq!(found(Kind::StackDepth, text, recursing(usize::MAX)).line, Some(2));
     let bounded = judge(text, &mut recursing(1000));
     assert!(bounded.is_clean(), "{bounded}");
+}
+
+#[leakgate::test]
+fn a_value_or_a_gradient_that_is_slightly_off_is_wrong() {
+    let scaling = |op| {
+        faulty(op, |engine, step| {
+            let (number, mut step) = (Value::Float(2.001), step.clone());
+            step.arguments[1] = number;
+            engine.apply(&step)
+        })
+    };
+    let finding = found(Kind::WrongValue, "x = randn([3], cuda:0)\nmul(x, 2)", scaling(Op::Mul));
+    assert!(finding.message.starts_with("element 0 of the result of `mul`"), "{}", finding.message);
+    let text = "w = randn([3], requires_grad=true)\nregister_hook(w, 2)\nbackward(sum(tanh(w)))";
+    let finding = found(Kind::WrongValue, text, scaling(Op::RegisterHook));
+    assert!(finding.message.contains("a gradient after `backward`") && finding.line == Some(3), "{finding:?}");
+}
+
+#[leakgate::test]
+fn a_block_that_is_taken_back_from_its_owner_is_early() {
+    let freeing = faulty(Op::Exp, |engine, step| {
+        let Some(Block::Pool(memory, address)) = engine.block(step.arguments[0].handle()) else { panic!() };
+        probe::took_back(memory, address);
+        engine.apply(step)
+    });
+    let finding = found(Kind::EarlyRelease, "x = ones([5], cuda:0)\nexp(x)\ndrop(x)", freeing);
+    assert_eq!(finding.message, "the tensor from `ones` on line 1 was freed while it had an owner");
+}
+
+#[leakgate::test]
+fn a_race_is_laid_on_the_subject_or_on_the_program() {
+    let text = "s = stream(); x = ones([4], cuda:0)\nfork(s)\non s { exp(x) }\njoin(s)";
+    let finding = found(Kind::Race, text, faulty(Op::Fork, |_, _| Ok(Value::None)));
+    assert!(finding.notes[0].contains("so the subject") && finding.line == Some(3), "{finding:?}");
+    let report = judge(&text.replace("fork(s)", ""), &mut Embedded::new(None));
+    assert!(report.findings()[0].notes[0].contains("the program does not order"), "{report}");
 }

@@ -1,0 +1,148 @@
+//! `fuzz`, `shrink` and `score`.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use super::arguments::{Format, FuzzOptions, ScoreOptions, SubjectOptions};
+use super::console::{StatusLine, complain, print};
+use crate::engine::planted::{RECORDS, Record};
+use crate::gate::{self, Fuzz, Sequence, Shard};
+use crate::program::parse;
+use crate::report::campaign::{Exit, Outcome};
+use crate::report::score;
+use crate::report::search::Search;
+use crate::run::Rigour;
+use crate::steady::Plan;
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// The first Ctrl-C ends the search and keeps what it found. A second ends the process.
+fn handle_interrupts() {
+    let handler = || {
+        if IS_INTERRUPTED.swap(true, Relaxed) {
+            std::process::exit(Exit::NotJudged as i32);
+        }
+    };
+    if let Err(error) = ctrlc::set_handler(handler) {
+        complain(format_args!("Ctrl-C will not wait for a finding in progress: {error}"));
+    }
+}
+
+/// Small enough to type, and for any reader of JSON.
+fn fresh_seed() -> u64 {
+    fastrand::u32(..).into()
+}
+
+pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
+    handle_interrupts();
+    let unless_counted = if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
+    let fuzz = Fuzz {
+        supervisor: options.subject.supervisor(options.plant, true),
+        sequence: Sequence { seed: options.seed.unwrap_or_else(fresh_seed), theme: options.family },
+        shard: options.shard,
+        jobs: options.jobs,
+        time: options.time.unwrap_or(unless_counted),
+        programs: options.programs.unwrap_or(u64::MAX),
+        keeps_going: options.keep_going,
+        out: Some(&options.out),
+        is_interrupted: &IS_INTERRUPTED,
+    };
+    let (mut status, mut shown) = (StatusLine::new(), 0);
+    let mut show = |search: &Search| {
+        for found in search.found.iter().skip(shown).filter(|_| format == Format::Text) {
+            status.clear();
+            print(&found.listing());
+        }
+        shown = search.found.len();
+        status.update(|| search.status());
+    };
+    let search = fuzz.run(&mut show);
+    show(&search);
+    status.clear();
+    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(complain);
+    print(&if format == Format::Text { search.summary() } else { format!("{:#}", search.json()) });
+    search.conclusion().0
+}
+
+pub(super) fn shrink(file: &Path, planted: Option<&'static Record>, out: &Path, subject: &SubjectOptions, format: Format) -> Exit {
+    let case = match gate::load(file) {
+        Ok(case) => case,
+        Err(error) => return super::refuse(&[error]),
+    };
+    handle_interrupts();
+    let (supervisor, started) = (subject.supervisor(planted, true), std::time::Instant::now());
+    let mut search = Search { planted: supervisor.planted, ..Search::default() };
+    let pursued = supervisor.run(case.source.text.clone(), Rigour::Rule(Plan::QUICK)).and_then(|outcome| {
+        let report = match outcome {
+            Outcome::Judged(report) => report,
+            Outcome::Skipped(reason) => return Err(std::io::Error::other(reason)),
+            Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
+        };
+        let program = parse(&case.source.text).expect("it has been loaded");
+        search.tally.lengths[0] = 1;
+        let named = case.catches.iter().filter(|(bug, _)| Some(bug.name) == supervisor.planted).map(|&(_, kind)| kind);
+        let mut named = named.chain(case.expects.iter().copied());
+        let named = named.find_map(|kind| report.findings().iter().find(|finding| finding.kind == kind));
+        let Some(suspect) = named.or(report.findings().first()) else {
+            return report.undecided().map_or(Ok(None), |reason| Err(std::io::Error::other(reason)));
+        };
+        let found = supervisor.pursue(&program, suspect, &|| !IS_INTERRUPTED.load(Relaxed))?;
+        let found = found.ok_or_else(|| std::io::Error::other(format!("a second run did not confirm `{suspect}`")))?;
+        let found = search.found.push_mut(found);
+        found.path = Some(gate::save(found, out)?);
+        Ok(None)
+    });
+    match pursued {
+        Ok(Some(mistake)) => {
+            complain(mistake.render(&case.source.name, &case.source.text));
+            return Exit::BadInput;
+        }
+        Ok(None) => {}
+        Err(error) => search.failure = Some(error.to_string()),
+    }
+    search.took = started.elapsed();
+    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(complain);
+    let (exit, conclusion) = search.conclusion();
+    print(&match (format, search.found.first()) {
+        (Format::Json, _) => format!("{:#}", search.brief_json()),
+        (_, Some(found)) => found.listing(),
+        _ if exit == Exit::Clean => "it is clean, so there is nothing to shrink; `--plant` gives the engine a bug".into(),
+        _ => conclusion,
+    });
+    exit
+}
+
+pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
+    let fuzz = Fuzz {
+        supervisor: options.subject.supervisor(None, false),
+        sequence: Sequence { seed: options.seed.unwrap_or_else(fresh_seed), theme: None },
+        shard: Shard::WHOLE,
+        jobs: 1,
+        time: options.time,
+        programs: u64::MAX,
+        keeps_going: false,
+        out: None,
+        is_interrupted: &IS_INTERRUPTED,
+    };
+    let (sanitizer, mut status, mut rows) = (gate::leak_sanitizer(), StatusLine::new(), Vec::new());
+    let bugs = if options.plant.is_empty() { RECORDS.iter().collect() } else { options.plant.clone() };
+    if format == Format::Text {
+        print(score::HEADING);
+    }
+    for bug in options.shard.of(bugs) {
+        let mut show = |search: &Search| status.update(|| format!("{}, seed {}: {}", bug.name, search.seed, search.status()));
+        let row = gate::score(bug, &fuzz, options.seeds, sanitizer.as_deref(), &mut show);
+        status.clear();
+        match row {
+            Ok(row) if format == Format::Text => print(&rows.push_mut(row).line()),
+            Ok(row) => rows.push(row),
+            Err(error) => {
+                complain(error);
+                return Exit::NotJudged;
+            }
+        }
+    }
+    print(&if format == Format::Text { score::summary(&rows) } else { format!("{:#}", score::json(&rows)) });
+    score::conclusion(&rows).0
+}

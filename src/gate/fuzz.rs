@@ -1,0 +1,160 @@
+//! A search over generated programs, on supervised workers.
+
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::channel::{Message, Page, Task};
+use super::pursuit::save;
+use super::search::Sequence;
+use super::supervisor::{Ending, Supervisor};
+use super::Shard;
+use crate::finding::Finding;
+use crate::program::{Family, Op, Program};
+use crate::report::campaign::Outcome;
+use crate::report::search::{Found, Search, Tally};
+
+pub(crate) struct Fuzz<'a> {
+    pub supervisor: Supervisor<'a>,
+    pub sequence: Sequence,
+    pub shard: Shard,
+    pub jobs: u64,
+    pub time: Duration,
+    /// How many of the sequence's programs there are, over all shards.
+    pub programs: u64,
+    pub keeps_going: bool,
+    /// Where findings are written.
+    pub out: Option<&'a Path>,
+    pub is_interrupted: &'a AtomicBool,
+}
+
+struct State {
+    search: Search,
+    /// What each job's present worker has done.
+    running: Vec<Tally>,
+}
+
+struct Campaign<'a> {
+    fuzz: &'a Fuzz<'a>,
+    started: Instant,
+    state: Mutex<State>,
+    is_over: AtomicBool,
+}
+
+impl Fuzz<'_> {
+    /// `show` is called several times a second.
+    pub fn run(&self, show: &mut dyn FnMut(&Search)) -> Search {
+        let search = Search { seed: self.sequence.seed, planted: self.supervisor.planted, ..Search::default() };
+        let state = Mutex::new(State { search, running: vec![Tally::default(); self.jobs as usize] });
+        let campaign = &Campaign { fuzz: self, started: Instant::now(), state, is_over: AtomicBool::new(false) };
+        thread::scope(|scope| {
+            let jobs: Vec<_> = (0..self.jobs).map(|job| scope.spawn(move || campaign.job(job))).collect();
+            while !jobs.iter().all(|job| job.is_finished()) {
+                thread::sleep(Duration::from_millis(10));
+                show(&campaign.so_far());
+            }
+        });
+        campaign.so_far()
+    }
+}
+
+fn tally_of(page: &Page) -> Tally {
+    Tally {
+        not_judged: page.not_judged.load(Relaxed),
+        ops: page.ops.load(Relaxed),
+        lengths: page.lengths.each_ref().map(|count| count.load(Relaxed)),
+    }
+}
+
+/// Whether `program` has all that makes `found` what it is. Tensors come from anywhere.
+fn has_ingredients_of(found: &Found, ops: u64, finding: &Finding) -> bool {
+    let creating = Op::ALL.iter().filter(|op| op.family() == Family::Create).fold(0, |set, op| set | op.bit());
+    found.finding.kind == finding.kind && found.ops & !creating & !ops == 0
+}
+
+impl Campaign<'_> {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn so_far(&self) -> Search {
+        let state = self.state();
+        let mut search = Search { took: self.started.elapsed(), ..state.search.clone() };
+        state.running.iter().for_each(|tally| search.tally.add(tally));
+        search
+    }
+
+    fn is_wanted(&self) -> bool {
+        !self.is_over.load(Relaxed) && !self.fuzz.is_interrupted.load(Relaxed)
+    }
+
+    fn goes_on(&self) -> bool {
+        self.is_wanted() && self.started.elapsed() < self.fuzz.time
+    }
+
+    fn job(&self, job: u64) {
+        if let Err(error) = self.work_through(job) {
+            self.state().search.failure.get_or_insert(error.to_string());
+            self.is_over.store(true, Relaxed);
+        }
+    }
+
+    fn work_through(&self, job: u64) -> io::Result<()> {
+        let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
+        let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
+        while self.goes_on() {
+            let ended = supervisor.launch(Task::Search { sequence, first, step, end }, &mut |page| {
+                self.state().running[job as usize] = tally_of(page);
+                self.goes_on()
+            })?;
+            let index = ended.shared.page().index.load(Relaxed).max(first);
+            let mut state = self.state();
+            state.running[job as usize] = Tally::default();
+            state.search.tally.add(&tally_of(ended.shared.page()));
+            drop(state);
+            match (&ended.messages[..], &ended.ending) {
+                ([Message::Exhausted], _) | ([], Ending::Cancelled) => break,
+                _ => first = index + step,
+            }
+            let Outcome::Judged(report) = ended.outcome() else { unreachable!("a search gives a report") };
+            match (report.findings.first(), &report.undecided) {
+                (Some(suspect), _) => self.follow_up(&sequence.program(index), suspect, index)?,
+                (None, reason) => {
+                    let reason = reason.as_ref().map_or(String::new(), ToString::to_string);
+                    return Err(io::Error::other(format!("program {index} was {}", reason.trim_end())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_up(&self, program: &Program, suspect: &Finding, index: u64) -> io::Result<()> {
+        let seen_after = self.started.elapsed();
+        let is_known = |ops, finding: &Finding| {
+            let mut state = self.state();
+            let is_known = state.search.found.iter().any(|found| has_ingredients_of(found, ops, finding));
+            state.search.repeats += u64::from(is_known);
+            is_known
+        };
+        if is_known(program.ops, suspect) {
+            return Ok(());
+        }
+        let Some(mut found) = self.fuzz.supervisor.pursue(program, suspect, &|| self.is_wanted())? else {
+            self.state().search.unconfirmed.push((index, suspect.clone()));
+            return Ok(());
+        };
+        if is_known(found.ops, &found.finding) || self.is_over.fetch_or(!self.fuzz.keeps_going, Relaxed) {
+            return Ok(());
+        }
+        let saved = self.fuzz.out.map(|folder| {
+            save(&found, folder).map_err(|error| io::Error::other(format!("cannot write in `{}`: {error}", folder.display())))
+        });
+        // The report has the program's text, so a file that cannot be written loses nothing.
+        (found.seen_after, found.path) = (seen_after, saved.as_ref().and_then(|saved| saved.as_ref().ok().cloned()));
+        self.state().search.found.push(found);
+        saved.transpose().map(drop)
+    }
+}

@@ -1,0 +1,104 @@
+//! Examines generated programs one after another, in this process. Every driver goes through it.
+
+use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::planted::Bug;
+use crate::finding::{Finding, Kind};
+use crate::generate::{Theme, generate};
+use crate::probe::private::seen;
+use crate::program::Program;
+use crate::report::campaign::Outcome;
+use crate::run::{Bench, Progress, Rigour};
+use crate::steady::Plan;
+use crate::subject::Embedded;
+
+/// An endless list of programs, any of which can be made from its number.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Sequence {
+    pub seed: u64,
+    /// With none, each program draws its own.
+    pub theme: Option<Theme>,
+}
+
+impl Sequence {
+    pub fn program(&self, index: u64) -> Program {
+        let start = fastrand::Rng::with_seed(self.seed).u64(..);
+        let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
+        let mut choices = [0; 512];
+        random.fill(&mut choices);
+        generate(self.theme.unwrap_or(Theme::ALL[random.usize(..Theme::ALL.len())]), &choices)
+    }
+}
+
+pub(super) enum Examined {
+    Clean,
+    NotJudged,
+    /// It counts only once it has been confirmed.
+    Suspect(Finding),
+}
+
+/// What a suspect of this kind is shrunk by, and what then confirms it.
+pub(super) fn rigours_for(kind: Kind) -> [Rigour; 2] {
+    match kind {
+        Kind::Growth => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
+        Kind::Residue => [Rigour::BRIEF; 2],
+        _ => [Rigour::Screen, Rigour::BRIEF],
+    }
+}
+
+/// The finding of `outcome` that is the same fault as `finding`.
+pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding> {
+    let Outcome::Judged(report) = outcome else { return None };
+    report.findings.into_iter().find(|other| other.fingerprint == finding.fingerprint)
+}
+
+pub(super) struct Searcher {
+    /// It serves many programs. After a finding it may be in no state to be dropped.
+    subject: ManuallyDrop<Embedded>,
+    screening: Duration,
+    sampling: Duration,
+    samples: u64,
+}
+
+impl Searcher {
+    pub fn new(planted: Option<Bug>) -> Self {
+        let subject = ManuallyDrop::new(seen(|| Embedded::new(planted)));
+        Self { subject, screening: Duration::ZERO, sampling: Duration::ZERO, samples: 0 }
+    }
+
+    pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
+        let mut run = |rigour, spent: &mut Duration| {
+            let started = Instant::now();
+            let outcome = bench.run(program, &mut *self.subject, rigour, progress, &|_| {});
+            *spent += started.elapsed();
+            if let Outcome::Judged(report) = outcome { Some(report) } else { None }
+        };
+        let Some(mut report) = run(Rigour::Screen, &mut self.screening) else { return Examined::NotJudged };
+        // After these the subject cannot go on.
+        let has_stopped = report.findings.iter().any(|finding| matches!(finding.kind, Kind::Error | Kind::Crash | Kind::WrongValue));
+        let closer_look = if report.undecided.is_some() && !has_stopped {
+            Some(run(Rigour::BRIEF, &mut self.screening))
+        } else if report.is_clean() && program.has_loop && self.sampling * 9 < self.screening {
+            // A few passes miss a rare leak and a container that doubles, so a tenth of the time
+            // goes to longer runs of programs that look clean.
+            self.samples += 1;
+            let full = Rigour::Rule(Plan { max_time: Duration::from_secs(2), ..Plan::FULL });
+            Some(run(if self.samples.is_multiple_of(64) { full } else { Rigour::BRIEF }, &mut self.sampling))
+        } else {
+            None
+        };
+        match closer_look {
+            Some(Some(closer)) if report.findings.is_empty() || !closer.findings.is_empty() => report = closer,
+            Some(None) => return Examined::NotJudged,
+            _ => {}
+        }
+        match report.findings.into_iter().next() {
+            Some(finding) => Examined::Suspect(finding),
+            None if report.undecided.is_some() => Examined::NotJudged,
+            None => Examined::Clean,
+        }
+    }
+}

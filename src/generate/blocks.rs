@@ -1,0 +1,115 @@
+//! The blocks inside a generated program: grad modes, threads, streams, faults and chains.
+
+use super::Theme;
+use super::arguments::Term;
+use super::writer::{ATTEMPTS, Writer};
+use crate::program::{Class, Context, Device, Handle, Op, Type, Value};
+
+/// Longer than anything that a backward pass may hold at once.
+const SHORT_CHAIN: usize = 40;
+/// Long enough to be measured for stack depth.
+const LONG_CHAIN: usize = 256;
+
+impl Writer<'_> {
+    pub(super) fn inner_block(&mut self) {
+        let kinds = match self.theme {
+            Theme::Graph | Theme::Capsule => 8,
+            Theme::Loader | Theme::Mixed => 12,
+            Theme::Allocator => 24,
+        };
+        let with = |change: fn(&mut Context)| {
+            move |writer: &mut Self| {
+                change(&mut writer.context);
+                writer.statements(3);
+            }
+        };
+        match self.choices.below(kinds) {
+            0 | 1 => self.block("repeat 2", with(|_| {})),
+            2 => self.block("no_grad", with(|context| context.no_grad = true)),
+            3 => self.block("save_on_cpu", with(|context| context.save_on_cpu = true)),
+            4 => self.block("thread", with(|context| *context = Context::default())),
+            5..=7 => {
+                let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
+                self.block(&format!("fail_allocation {number}"), with(|_| {}));
+            }
+            kind if kind % 3 == 2 => {
+                let spare = self.choices.pick(&[0, 0, 2 << 20]);
+                self.block(&format!("memory_limit {spare}"), with(|_| {}));
+            }
+            _ => self.on_stream(),
+        }
+    }
+
+    /// In each of the ways that a program may order a stream with the rest.
+    fn on_stream(&mut self) {
+        let Some(mut stream) = self.argument(Type::Stream) else { return };
+        if stream.text.ends_with(')') {
+            stream = self.bind_new(stream);
+        }
+        let name = &stream.text;
+        self.line(format!("fork({name})"));
+        self.block(&format!("on {name}"), |writer| {
+            writer.context.streams.push(stream.value.handle());
+            writer.statements(3);
+        });
+        match self.choices.below(4) {
+            0 => self.line(format!("join({name})")),
+            1 => self.line(format!("synchronize({name})")),
+            _ => {
+                for tensor in self.one_name_for_each_block() {
+                    self.line(format!("record_stream({tensor}, {name})"));
+                }
+            }
+        }
+    }
+
+    /// The latest expression for each storage that streams can use.
+    fn one_name_for_each_block(&self) -> Vec<String> {
+        let (mut storages, mut names) = (Vec::new(), Vec::new());
+        for term in self.variables.iter().flat_map(|variable| &variable.parts).rev() {
+            if let Value::Handle(handle @ Handle { class: Class::Tensor, .. }) = term.value
+                && let Some(storage) = self.model.storage_of(handle)
+                && storage.device != Device::Cpu
+                && !storages.contains(&storage.id)
+            {
+                storages.push(storage.id);
+                names.push(term.text.clone());
+            }
+        }
+        names
+    }
+
+    /// One or two steps that feed themselves, many times, and then something that uses the result.
+    pub(super) fn chain(&mut self) {
+        let Some(start) = self.argument(Type::Tensor) else { return };
+        let link = self.bind_new(start);
+        let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
+        let length = if self.depth == 0 && self.choices.one_in(3) { LONG_CHAIN } else { SHORT_CHAIN };
+        let mut end = None;
+        self.block(&format!("repeat {length}"), |writer| end = Some(writer.assign(link.text, next)));
+        let op = if self.choices.one_in(2) { self.choices.pick(&self.ops) } else { Op::Backward };
+        self.operation(op, end);
+    }
+
+    fn next_link(&mut self, link: &Term) -> Option<Term> {
+        let mut next = link.clone();
+        for steps in 1..=2 {
+            let takes_it = |op: &Op| {
+                let first = op.parameters().first().map(|first| first.takes);
+                first.is_some_and(|takes| takes == Type::Tensors || takes.misfit(&next.value).is_none())
+            };
+            let ops: Vec<_> = self.ops.iter().copied().filter(takes_it).collect();
+            let op = (!ops.is_empty()).then(|| self.choices.pick(&ops))?;
+            let first = if op.parameters()[0].takes == Type::Tensors { Term::list(vec![next]) } else { next };
+            next = self.call(op, &[first]).ok()?;
+            if let Value::List(items) = &next.value {
+                next = Term { text: format!("{}[-1]", next.text), value: items.last()?.clone() };
+            }
+            if Type::Tensor.misfit(&next.value).is_none() && (steps == 2 || !self.choices.one_in(3)) {
+                let bytes = |term: &Term| self.model.storage_of(term.value.handle()).map(|storage| storage.bytes);
+                return (bytes(&next) <= bytes(link) && bytes(link) < Some(1 << 12)).then_some(next);
+            }
+        }
+        None
+    }
+}

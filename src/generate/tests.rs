@@ -1,0 +1,55 @@
+use super::*;
+
+fn programs(theme: Theme, count: usize) -> impl Iterator<Item = Program> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..count).map(move |_| generate(theme, &[(); 400].map(|()| random.u8(..))))
+}
+
+#[test]
+fn every_operation_and_block_is_generated() {
+    let text: String = programs(Theme::Mixed, 3000).map(|program| program.to_string()).collect();
+    let calls = Op::ALL.iter().map(|op| format!("{}(", op.name()));
+    let blocks = ["loop {", "repeat 256", "no_grad", "save_on_cpu", "thread", " on v", "try", "fail_allocation", "memory_limit"];
+    for wanted in calls.chain(blocks.map(String::from)) {
+        assert!(text.contains(&wanted), "{wanted}");
+    }
+}
+
+#[test]
+fn printing_and_then_parsing_gives_the_same_program() {
+    let typed = "source a#b\ncatches c error\nexpect race\ncpu = 1e-7; f16 = 'half'; x, = [{'a \"b': 'cpu', c: -2.0}]
+        on ({s: stream()}.s) { y = [x['a \"b'], (1)['c'], x.c[-1], cpu]; drop(x, y) }";
+    let generated = Theme::ALL.into_iter().flat_map(|theme| programs(theme, 200));
+    for program in generated.chain([parse(typed).unwrap()]) {
+        assert_eq!(parse(&program.to_string()).unwrap().meaning(), program.meaning(), "{program}");
+    }
+}
+
+#[test]
+fn any_bytes_give_a_program() {
+    for byte in 0..=255 {
+        for length in [0, 1, 60, 2000] {
+            let program = generate(Theme::Mixed, &vec![byte; length]);
+            assert!(dry_run(&program).unwrap().is_none(), "{program}");
+        }
+    }
+}
+
+#[test]
+fn shrinking_leaves_only_what_the_predicate_needs() {
+    let calls_tanh = |program: &Program| program.to_string().contains("tanh(");
+    for program in programs(Theme::Graph, 200).filter(calls_tanh) {
+        let small = shrink(&program, &mut |candidate| Some(calls_tanh(candidate)));
+        assert!(calls_tanh(&small) && small.statements() <= 2, "{small}\nfrom\n{program}");
+    }
+}
+
+#[test]
+fn shrinking_brings_in_no_race() {
+    let text = "s = stream(); x = ones([4], cuda:0); exp(x); fork(s); on s { tanh(x) }; join(s)";
+    let small = shrink(&parse(text).unwrap(), &mut |candidate| {
+        assert!(dry_run(candidate).unwrap().is_none(), "{candidate}");
+        Some(["cuda:0", "tanh(x)", "on s", "x = "].iter().all(|part| candidate.to_string().contains(part)))
+    });
+    assert!(small.statements() == 6 && !small.to_string().contains("exp"), "{small}");
+}

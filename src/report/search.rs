@@ -1,0 +1,172 @@
+//! What a search over generated programs saw, as text and as JSON.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::campaign::Exit;
+use super::words::{counted, grouped};
+use crate::finding::Finding;
+use crate::program::Op;
+
+/// Longer programs are counted with the longest of these.
+pub(crate) const LENGTHS: usize = 96;
+
+/// A confirmed finding, with its program.
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub finding: Finding,
+    pub text: String,
+    pub statements: usize,
+    pub ops: u64,
+    pub path: Option<PathBuf>,
+    /// When the search met it, before it was shrunk and confirmed.
+    pub seen_after: Duration,
+}
+
+#[derive(Clone)]
+pub(crate) struct Tally {
+    pub not_judged: u64,
+    /// Those that judged programs called.
+    pub ops: u64,
+    /// How many judged programs had each number of statements.
+    pub lengths: [u64; LENGTHS],
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { not_judged: 0, ops: 0, lengths: [0; LENGTHS] }
+    }
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.not_judged += other.not_judged;
+        self.ops |= other.ops;
+        self.lengths.iter_mut().zip(other.lengths).for_each(|(count, more)| *count += more);
+    }
+
+    pub fn judged(&self) -> u64 {
+        self.lengths.iter().sum()
+    }
+
+    fn median_length(&self) -> usize {
+        let (mut shorter, half) = (0, self.judged().div_ceil(2));
+        let reaches_half = |count: &u64| {
+            shorter += count;
+            shorter >= half
+        };
+        self.lengths.iter().position(reaches_half).unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Search {
+    pub seed: u64,
+    pub planted: Option<&'static str>,
+    pub tally: Tally,
+    pub found: Vec<Found>,
+    /// Suspects that a fresh process did not confirm, each with its program's number.
+    pub unconfirmed: Vec<(u64, Finding)>,
+    /// Suspects that matched a finding.
+    pub repeats: u64,
+    /// What stopped it, if something went wrong with the search itself.
+    pub failure: Option<String>,
+    pub took: Duration,
+}
+
+impl Found {
+    pub fn listing(&self) -> String {
+        let mut text = format!("{}\n", self.finding);
+        let _ = super::text::write_notes(&mut text, &self.finding.notes);
+        if let Some(path) = &self.path {
+            let line = self.finding.line.map_or(String::new(), |line| format!(":{line}"));
+            let _ = writeln!(text, "  --> {}{line}", path.display());
+        }
+        self.text.lines().fold(text, |text, line| format!("{text}\n    {line}").trim_end_matches(' ').to_owned()) + "\n"
+    }
+
+    pub fn json(&self) -> Value {
+        let mut finding = super::json::finding(&self.finding);
+        finding["path"] = json!(self.path.as_ref().map(|path| path.display().to_string()));
+        finding["program"] = json!(self.text);
+        finding["statements"] = json!(self.statements);
+        finding
+    }
+}
+
+impl Search {
+    fn rate(&self) -> u64 {
+        (self.tally.judged() as f64 / self.took.as_secs_f64().max(1e-3)) as u64
+    }
+
+    pub fn status(&self) -> String {
+        format!(
+            "{} judged in {:.1} s ({} a second), {}",
+            counted(self.tally.judged() as f64, "program"),
+            self.took.as_secs_f64(),
+            grouped(self.rate()),
+            counted(self.found.len() as f64, "finding"),
+        )
+    }
+
+    pub fn conclusion(&self) -> (Exit, String) {
+        let reason = match (&self.failure, self.planted) {
+            _ if !self.found.is_empty() => return (Exit::Findings, "failed".into()),
+            (Some(failure), _) => failure.clone(),
+            _ if self.tally.judged() == 0 => "no program ran".into(),
+            (_, Some(bug)) => format!("the planted bug `{bug}` went unseen"),
+            _ => return (Exit::Clean, "passed".into()),
+        };
+        (Exit::NotJudged, format!("could not judge: {reason}"))
+    }
+
+    /// What follows the findings.
+    pub fn summary(&self) -> String {
+        const SHOWN_MAX: usize = 5;
+        let mut text = String::new();
+        for (index, suspect) in self.unconfirmed.iter().take(SHOWN_MAX) {
+            let _ = writeln!(text, "program {index} was a suspect, and a fresh process did not confirm it: {suspect}");
+        }
+        format!(
+            "{text}{}\nseed {}; median {}; {} of {} operations; {} not judged, {} not confirmed, {} seen again\n{}",
+            self.status(),
+            self.seed,
+            counted(self.tally.median_length() as f64, "statement"),
+            self.tally.ops.count_ones(),
+            Op::ALL.len(),
+            grouped(self.tally.not_judged),
+            self.unconfirmed.len(),
+            grouped(self.repeats),
+            self.conclusion().1,
+        )
+    }
+
+    /// Without the figures of a search.
+    pub fn brief_json(&self) -> Value {
+        let (exit, conclusion) = self.conclusion();
+        json!({
+            "format": super::json::FORMAT,
+            "programs": self.tally.judged(),
+            "findings": self.found.iter().map(Found::json).collect::<Value>(),
+            "conclusion": conclusion,
+            "exit_code": exit as u8,
+        })
+    }
+
+    pub fn json(&self) -> Value {
+        let mut report = self.brief_json();
+        report["search"] = json!({
+            "seed": self.seed,
+            "seconds": super::json::seconds(self.took),
+            "not_judged": self.tally.not_judged,
+            "not_confirmed": self.unconfirmed.len(),
+            "seen_again": self.repeats,
+            "median_statements": self.tally.median_length(),
+            "operations": self.tally.ops.count_ones(),
+        });
+        report
+    }
+}

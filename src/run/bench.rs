@@ -1,0 +1,34 @@
+//! The thread that programs run on.
+
+use std::marker::PhantomData;
+use std::{panic, thread};
+
+use crate::ledger::Ledger;
+use crate::probe::private::{seen, unseen};
+
+/// Only touched pages cost anything, and a subject that recurses gets to finish its program.
+pub(super) const STACK_BYTES: usize = 256 << 20;
+
+/// It cannot leave its thread, so a run that has one knows how much stack it has.
+pub(crate) struct Bench {
+    pub(super) ledger: Ledger,
+    pub(super) exact_ledger: Ledger,
+    _stays: PhantomData<*const ()>,
+}
+
+impl Bench {
+    /// Runs `work` on a new thread, where no counter sees what it allocates.
+    pub fn with<T: Send>(work: impl FnOnce(&Self) -> T + Send) -> Result<T, String> {
+        let body = || {
+            let ledger = seen(Ledger::open).map_err(|error| error.to_string())?;
+            Ok(work(&Self { ledger, exact_ledger: Ledger::exact(), _stays: PhantomData }))
+        };
+        thread::scope(|scope| {
+            let builder = thread::Builder::new().name("subject".into()).stack_size(STACK_BYTES);
+            let thread = builder.spawn_scoped(scope, || unseen(body)).map_err(|error| {
+                format!("cannot start a thread with {} MiB of stack: {error}", STACK_BYTES >> 20)
+            })?;
+            thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+        })
+    }
+}
