@@ -1,6 +1,7 @@
 //! The engine's errors. None holds a tensor, so keeping one keeps no memory.
 
-use super::{DType, Device};
+use super::planted::Bug;
+use super::{DType, Device, Tensor};
 use crate::sim::DriverError;
 
 /// The result of an engine operation.
@@ -22,12 +23,43 @@ pub enum Error {
     #[error("there is no device {0}")]
     NoDevice(Device),
     #[error("{device} is out of memory: {bytes} bytes were asked for")]
-    OutOfMemory { device: Device, bytes: usize },
+    #[non_exhaustive]
+    OutOfMemory {
+        device: Device,
+        bytes: usize,
+        #[doc(hidden)]
+        operands: Operands,
+    },
     #[error("the driver failed with error {code} ({name})")]
     Driver { code: i32, name: String },
 }
 
+/// Empty, unless a bug is planted.
+#[derive(Clone, Debug, Default)]
+pub struct Operands(Vec<Tensor>);
+
+impl PartialEq for Operands {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 impl Error {
+    pub(super) fn out_of_memory(device: Device, bytes: usize) -> Self {
+        Self::OutOfMemory { device, bytes, operands: Operands::default() }
+    }
+
+    /// This error as it leaves an operation on `tensors`.
+    pub(super) fn leaving<'a>(mut self, tensors: impl IntoIterator<Item = &'a Tensor>) -> Self {
+        if let Self::OutOfMemory { operands, .. } = &mut self {
+            // A Python exception owns each frame that it leaves, and so that frame's locals.
+            let is_kept =
+                |tensor: &&Tensor| tensor.data().engine().has(Bug::ErrorValueHoldsTensors);
+            operands.0.extend(tensors.into_iter().filter(is_kept).cloned());
+        }
+        self
+    }
+
     pub(super) fn invalid(op: &'static str, reason: impl Into<String>) -> Self {
         Self::Invalid { op, reason: reason.into() }
     }
@@ -42,7 +74,7 @@ impl Error {
 
     pub(super) fn allocating(error: DriverError, device: Device, bytes: usize) -> Self {
         match error {
-            DriverError::OutOfMemory => Self::OutOfMemory { device, bytes },
+            DriverError::OutOfMemory => Self::out_of_memory(device, bytes),
             other => Self::driver(other),
         }
     }

@@ -32,12 +32,15 @@ mod tensor;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use alloc::{MemoryStats, PinnedStats, PoolStats, Stat};
-pub use autograd::{BackwardOptions, no_grad};
+pub use autograd::{
+    BackwardOptions, FunctionContext, HookHandle, Unpack, checkpoint, custom_function, no_grad,
+    with_saved_tensor_hooks,
+};
 pub use device::{Device, Stream};
 pub use dlpack::{Capsule, Managed};
 pub use error::{Error, Result};
 pub use loader::{Batches, Loader, LoaderOptions};
-pub use parallel::{Nested, broadcast, gather, scatter};
+pub use parallel::{DataParallel, Nested, Work, all_reduce, broadcast, gather, replicate, scatter};
 pub use runtime::{Engine, EngineOptions};
 pub use tensor::{DType, Element, Operand, Tensor, TensorOptions};
 

@@ -1,15 +1,19 @@
 //! The state that an engine's tensors share: the driver, the allocators and the streams.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::alloc::{DeviceAllocator, PinnedAllocator};
 use super::device::{Driver, PlanCache};
 use super::loader::Activity;
+use super::parallel::Watchdog;
 use super::planted::Bug;
 use super::{Device, Error, MemoryStats, PinnedStats, Result, lock};
 use crate::sim::{Gpu, StreamId};
+
+const NO_FAILURE: usize = usize::MAX;
 
 /// A cheap handle to an engine. Tensors of different engines cannot be combined.
 #[derive(Clone)]
@@ -58,8 +62,12 @@ pub(super) struct Runtime {
     pub pinned: Mutex<PinnedAllocator>,
     pub plans: PlanCache,
     pub activity: Arc<Activity>,
+    pub watchdog: Watchdog,
     pub planted: Option<Bug>,
+    /// The planted owner of the loader threads' streams.
+    pub thread_streams: Mutex<Vec<StreamId>>,
     random: AtomicU64,
+    storages_before_failure: AtomicUsize,
 }
 
 pub(super) struct GpuState {
@@ -87,11 +95,14 @@ impl Engine {
         };
         Self(Arc::new(Runtime {
             gpus: (0..options.devices).map(gpu).collect(),
-            pinned: Mutex::new(PinnedAllocator::new(driver.clone())),
-            plans: PlanCache::new(),
+            pinned: Mutex::new(PinnedAllocator::new(driver.clone(), options.planted)),
+            plans: PlanCache::new(options.planted),
             activity: Arc::default(),
             planted: options.planted,
+            watchdog: Watchdog::new(driver.clone(), options.planted),
+            thread_streams: Mutex::default(),
             random: AtomicU64::new(options.seed),
+            storages_before_failure: AtomicUsize::new(NO_FAILURE),
             driver,
         }))
     }
@@ -111,6 +122,7 @@ impl Engine {
     pub fn settle(&self) -> Result<()> {
         self.wait_for_threads();
         self.0.driver.let_streams_run().map_err(Error::driver)?;
+        self.0.watchdog.check(Instant::now())?;
         self.0.gpus.iter().try_for_each(|gpu| lock(&gpu.allocator).poll())?;
         lock(&self.0.pinned).poll()
     }
@@ -138,6 +150,26 @@ impl Engine {
     /// The first misuse that the simulated GPU has seen, such as a race between streams.
     pub fn device_fault(&self) -> Option<String> {
         self.0.driver.first_fault().map(|fault| fault.to_string())
+    }
+
+    /// Makes one new storage fail, on any device, after `successes` more have not. `None` disarms.
+    pub(crate) fn fail_allocation(&self, successes: Option<usize>) {
+        self.0.storages_before_failure.store(successes.unwrap_or(NO_FAILURE), Relaxed);
+    }
+
+    /// Makes each GPU's capacity what is reserved on it now, plus `spare`. `None` restores it.
+    pub(crate) fn limit_memory(&self, spare: Option<usize>) {
+        self.0.driver.limit_memory(spare);
+    }
+
+    /// Counts a storage that is about to be made, and refuses the one that is to fail.
+    pub(super) fn admit_storage(&self, device: Device, bytes: usize) -> Result<()> {
+        // Counting down from zero wraps round to `NO_FAILURE`, so it fails only once.
+        let count_down = |left: usize| (left != NO_FAILURE).then(|| left.wrapping_sub(1));
+        match self.0.storages_before_failure.try_update(Relaxed, Relaxed, count_down) {
+            Ok(0) => Err(Error::out_of_memory(device, bytes)),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn gpu(&self, device: usize) -> Result<&GpuState> {
@@ -181,6 +213,9 @@ impl Drop for Runtime {
             let _ = lock(&gpu.allocator).empty_cache();
             let _ = self.driver.destroy_stream(gpu.default_stream);
             let _ = self.driver.destroy_stream(gpu.side_stream);
+        }
+        for &stream in lock(&self.thread_streams).iter() {
+            let _ = self.driver.destroy_stream(stream);
         }
         let _ = lock(&self.pinned).empty_cache();
     }

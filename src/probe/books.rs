@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Memory, private};
+use super::{Fault, Memory, private};
 
 static BOOKS: Mutex<Books> =
     Mutex::new(Books { device: Account::new(), pinned: Account::new(), streams: 0, events: 0 });
@@ -39,11 +39,19 @@ pub(crate) struct Account {
     pub peak: u64,
     /// The first announcement that could not be true.
     pub discrepancy: Option<String>,
+    /// The first misuse that a driver saw. The device's account has those of pinned memory too.
+    pub fault: Option<Fault>,
 }
 
 impl Account {
     const fn new() -> Self {
-        Self { reserved: Ranges::new(), in_use: Ranges::new(), peak: 0, discrepancy: None }
+        Self {
+            reserved: Ranges::new(),
+            in_use: Ranges::new(),
+            peak: 0,
+            discrepancy: None,
+            fault: None,
+        }
     }
 
     pub fn reserve(&mut self, address: u64, bytes: u64) {

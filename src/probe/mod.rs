@@ -13,9 +13,11 @@
 //! ```
 
 mod books;
+mod fault;
 pub(crate) mod private;
 
 pub(crate) use books::{Books, with_books};
+pub(crate) use fault::Fault;
 
 /// The memory that a pool serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

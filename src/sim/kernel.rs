@@ -33,7 +33,7 @@ pub(crate) enum Function {
 
 /// An index space, and the step in elements that each operand takes along each dimension.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Plan {
     pub rank: i64,
     pub shape: [i64; RANK_MAX],

@@ -14,13 +14,14 @@ const QUARANTINED_MAX: usize = 16;
 pub(super) struct Allocations {
     capacity: usize,
     used_by_device: Vec<usize>,
+    limit_by_device: Vec<usize>,
     live: BTreeMap<u64, Allocation>,
     quarantined: VecDeque<(Range<u64>, Pages)>,
     /// How many more allocations succeed before the injected failure.
     pub successes_left: Option<usize>,
 }
 
-struct Allocation {
+pub(super) struct Allocation {
     place: Place,
     bytes: usize,
     pages: Pages,
@@ -53,6 +54,7 @@ impl Allocations {
         Self {
             capacity,
             used_by_device: vec![0; devices],
+            limit_by_device: vec![capacity; devices],
             live: BTreeMap::new(),
             quarantined: VecDeque::new(),
             successes_left: None,
@@ -61,6 +63,12 @@ impl Allocations {
 
     pub fn devices(&self) -> usize {
         self.used_by_device.len()
+    }
+
+    pub fn limit(&mut self, spare: Option<usize>) {
+        for (limit, used) in self.limit_by_device.iter_mut().zip(&self.used_by_device) {
+            *limit = spare.map_or(self.capacity, |spare| used.saturating_add(spare));
+        }
     }
 
     pub fn allocate(&mut self, place: Place, bytes: usize) -> Result<u64, DriverError> {
@@ -73,18 +81,17 @@ impl Allocations {
                 return Err(DriverError::OutOfMemory);
             }
         }
-        let used = match place {
-            Place::Device(device) => {
-                Some(self.used_by_device.get_mut(device).ok_or(DriverError::InvalidDevice)?)
+        if let Place::Device(device) = place {
+            let limit = self.limit_by_device.get(device).ok_or(DriverError::InvalidDevice)?;
+            if bytes > limit.saturating_sub(self.used_by_device[device]) {
+                return Err(DriverError::OutOfMemory);
             }
-            Place::Pinned => None,
-        };
-        if used.as_ref().is_some_and(|used| bytes > self.capacity - **used) {
-            return Err(DriverError::OutOfMemory);
         }
-        let pages = Pages::new(bytes).ok_or(DriverError::OutOfMemory)?;
-        if let Some(used) = used {
-            *used += bytes;
+        let mut pages = Pages::new(bytes).ok_or(DriverError::OutOfMemory)?;
+        match place {
+            Place::Device(device) => self.used_by_device[device] += bytes,
+            // The host writes there without telling us.
+            Place::Pinned => pages.note_written(bytes),
         }
         let address = pages.address();
         self.live.insert(address, Allocation { place, bytes, pages, uses: BTreeMap::new() });
@@ -120,19 +127,29 @@ impl Allocations {
         }
     }
 
-    /// Notes an access that is in bounds, and says whether it races with an earlier one.
-    pub fn touch(
+    /// The allocation of an access that is in bounds.
+    pub fn touch(&mut self, range: &Range<u64>, writes: bool) -> &mut Allocation {
+        let (start, allocation) =
+            self.live.range_mut(..=range.start).next_back().expect("the bounds were checked");
+        if writes {
+            allocation.pages.note_written((range.end - start) as usize);
+        }
+        allocation
+    }
+}
+
+impl Allocation {
+    /// Notes an access, and says whether it races with an earlier one.
+    pub fn races(
         &mut self,
         range: &Range<u64>,
         writes: bool,
         now: Moment,
         streams: &Streams,
     ) -> bool {
-        let (_, allocation) =
-            self.live.range_mut(..=range.start).next_back().expect("the bounds were checked");
         let this = Use { start: range.start, end: range.end, writes };
         let mut races = false;
-        allocation.uses.retain(|&stream, uses| {
+        self.uses.retain(|&stream, uses| {
             if stream != now.stream {
                 // What the host has seen finish comes before everything that it queues later.
                 uses.retain(|_, &mut tick| !streams.host_saw(Moment { stream, tick }));
@@ -142,7 +159,7 @@ impl Allocations {
             }
             !uses.is_empty()
         });
-        allocation.uses.entry(now.stream).or_default().insert(this, now.tick);
+        self.uses.entry(now.stream).or_default().insert(this, now.tick);
         races
     }
 }

@@ -10,15 +10,15 @@ mod streams;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use kernel::{Kernel, Launch};
 use memory::Allocations;
 pub(crate) use streams::StreamId;
-use streams::{Mark, Streams, Work};
+use streams::{Mark, Stalls, Streams, Work};
 
+pub(crate) use crate::probe::Fault;
 use crate::probe::{self, private};
 
 /// A lazy queue must move under polling, or a loop that polls would never end.
@@ -41,28 +41,6 @@ pub(crate) enum DriverError {
     InvalidDevice = 101,
     InvalidHandle = 400,
     IllegalAddress = 700,
-}
-
-/// A misuse that hardware might let pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
-    OutOfBounds,
-    UseAfterFree,
-    DoubleFree,
-    StrayFree,
-    Race,
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OutOfBounds => "an access lies outside every allocation",
-            Self::UseAfterFree => "an access touches memory that was freed",
-            Self::DoubleFree => "memory was freed twice",
-            Self::StrayFree => "an address that was never allocated was freed",
-            Self::Race => "two streams use the same memory, and nothing orders them",
-        })
-    }
 }
 
 pub(crate) struct Gpu(Mutex<State>);
@@ -105,6 +83,11 @@ impl Gpu {
         self.with(|state| state.allocations.successes_left = Some(successes));
     }
 
+    /// Leaves each device `spare` bytes beyond those it has given out, or else its whole capacity.
+    pub fn limit_memory(&self, spare: Option<usize>) {
+        self.with(|state| state.allocations.limit(spare));
+    }
+
     pub fn allocate(&self, place: Place, bytes: usize) -> Result<u64, DriverError> {
         self.with(|state| state.allocations.allocate(place, bytes))
     }
@@ -114,7 +97,7 @@ impl Gpu {
         self.with(|state| {
             state.streams.synchronize_all();
             state.allocations.free(address).map_err(|fault| {
-                state.first_fault.get_or_insert(fault);
+                state.report(fault);
                 DriverError::InvalidValue
             })
         })
@@ -145,15 +128,20 @@ impl Gpu {
         self.with(|state| state.streams.synchronize_all());
     }
 
-    /// Lets time pass: all queued work runs, and that orders nothing.
+    /// Queues what acts as a very long kernel: it ends only when the host waits for it.
+    pub fn stall(&self, stream: StreamId) -> Result<(), DriverError> {
+        self.with(|state| state.streams.enqueue(stream, Work::Stall).map(drop))
+    }
+
+    /// Lets time pass: all work runs that no stall holds back, and that orders nothing.
     pub fn run_all(&self) {
-        self.with(|state| state.streams.run_all());
+        self.with(|state| state.streams.run_all(Stalls::Hold));
     }
 
     /// A new event, after the work that `stream` has so far.
     pub fn record_event(&self, stream: StreamId) -> Result<EventId, DriverError> {
         self.with(|state| {
-            let mark = state.streams.mark(stream)?;
+            let mark = state.streams.record(stream)?;
             state.events_created += 1;
             state.events.insert(EventId(state.events_created), Event { mark, queries: 0 });
             probe::with_books(|books| books.events += 1);
@@ -165,8 +153,10 @@ impl Gpu {
         self.with(|State { events, streams, .. }| {
             let event = events.get_mut(&event).ok_or(DriverError::InvalidHandle)?;
             event.queries = event.queries.saturating_add(1);
-            let done =
-                streams.has_run(event.mark.moment) || event.queries > QUERIES_BEFORE_PROGRESS;
+            if event.queries > QUERIES_BEFORE_PROGRESS {
+                streams.run_until(vec![event.mark.moment], Stalls::Hold);
+            }
+            let done = streams.has_run(event.mark.moment);
             if done {
                 streams.synchronize(&event.mark);
             }
@@ -239,6 +229,13 @@ fn span(address: u64, bytes: usize) -> Range<u64> {
 }
 
 impl State {
+    fn report(&mut self, fault: Fault) {
+        if self.first_fault.is_none() {
+            self.first_fault = Some(fault);
+            probe::with_books(|books| books.device.fault = books.device.fault.or(Some(fault)));
+        }
+    }
+
     fn synchronize(&mut self, stream: StreamId) -> Result<(), DriverError> {
         let mark = self.streams.mark(stream)?;
         self.streams.synchronize(&mark);
@@ -259,16 +256,15 @@ impl State {
         if let Err(fault) =
             accesses().try_for_each(|(range, _)| self.allocations.check_bounds(range))
         {
-            self.first_fault.get_or_insert(fault);
+            self.report(fault);
             return Err(DriverError::IllegalAddress);
         }
         let now = self.streams.enqueue(stream, work)?;
         for (range, writes) in accesses() {
+            let allocation = self.allocations.touch(range, writes);
             // Only the first fault is kept, so after it the history would grow for nothing.
-            if self.first_fault.is_none()
-                && self.allocations.touch(range, writes, now, &self.streams)
-            {
-                self.first_fault = Some(Fault::Race);
+            if self.first_fault.is_none() && allocation.races(range, writes, now, &self.streams) {
+                self.report(Fault::Race);
             }
         }
         Ok(())

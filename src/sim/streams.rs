@@ -38,8 +38,19 @@ pub(super) enum Work {
         staged: Vec<u8>,
     },
     Wait(Moment),
-    /// The place in the order of a copy that the host makes itself.
+    /// A very long kernel.
+    Stall,
+    /// The place in the order of an event, or of a copy that the host makes itself.
     Nothing,
+}
+
+/// What becomes of a stall that is in the way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stalls {
+    /// Time merely passes.
+    Hold,
+    /// The host waits for as long as it takes.
+    End,
 }
 
 #[derive(Default)]
@@ -100,7 +111,8 @@ impl Streams {
         stream.queue.push_back(work);
         let tick = stream.ticks_queued();
         if stream.queue.len() > QUEUED_MAX {
-            self.run_until(vec![Moment { stream: id, tick: tick - QUEUED_MAX as u64 / 2 }]);
+            let half = Moment { stream: id, tick: tick - QUEUED_MAX as u64 / 2 };
+            self.run_until(vec![half], Stalls::End);
         }
         Ok(Moment { stream: id, tick })
     }
@@ -109,6 +121,14 @@ impl Streams {
         let stream = self.get(id)?;
         let moment = Moment { stream: id, tick: stream.ticks_queued() };
         Ok(Mark { moment, after: stream.after.clone() })
+    }
+
+    /// A mark for an event. It takes a place in a busy queue, which bounds the unfinished events.
+    pub fn record(&mut self, id: StreamId) -> Result<Mark, DriverError> {
+        if !self.get(id)?.queue.is_empty() {
+            self.enqueue(id, Work::Nothing)?;
+        }
+        self.mark(id)
     }
 
     /// Orders the later work of `id` after `mark`.
@@ -139,17 +159,17 @@ impl Streams {
 
     /// Runs up to `mark`, and lets the host know.
     pub fn synchronize(&mut self, mark: &Mark) {
-        self.run_until(vec![mark.moment]);
+        self.run_until(vec![mark.moment], Stalls::End);
         mark.moments().for_each(|moment| self.let_host_see(moment));
     }
 
     pub fn synchronize_all(&mut self) {
-        self.run_all();
+        self.run_all(Stalls::End);
         self.ends().into_iter().for_each(|moment| self.let_host_see(moment));
     }
 
-    pub fn run_all(&mut self) {
-        self.run_until(self.ends());
+    pub fn run_all(&mut self, stalls: Stalls) {
+        self.run_until(self.ends(), stalls);
     }
 
     fn ends(&self) -> Vec<Moment> {
@@ -166,28 +186,29 @@ impl Streams {
     }
 
     /// Runs what the `goals` need and no more, interleaved as the seed says.
-    pub fn run_until(&mut self, mut goals: Vec<Moment>) {
+    pub fn run_until(&mut self, mut goals: Vec<Moment>, stalls: Stalls) {
         while !goals.is_empty() {
             // Knuth's MMIX generator.
             self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             let chosen = (self.random >> 33) as usize % goals.len();
-            if self.has_run(goals[chosen]) {
+            if self.has_run(goals[chosen]) || !self.step_towards(goals[chosen].stream, stalls) {
                 goals.swap_remove(chosen);
-            } else {
-                self.step_towards(goals[chosen].stream);
             }
         }
     }
 
     /// Runs the next piece of work of `id`, or of the stream that it waits for. A wait is for
-    /// work queued before it, so this ends.
-    fn step_towards(&mut self, mut id: StreamId) {
+    /// work queued before it, so this ends. False if a stall holds that work back.
+    fn step_towards(&mut self, mut id: StreamId, stalls: Stalls) -> bool {
         while let Some(&Work::Wait(moment)) = self.streams[&id].queue.front()
             && !self.has_run(moment)
         {
             id = moment.stream;
         }
         let stream = self.streams.get_mut(&id).expect("a stream with work is kept");
+        if stalls == Stalls::Hold && matches!(stream.queue.front(), Some(Work::Stall)) {
+            return false;
+        }
         stream.ticks_run += 1;
         // SAFETY: the ranges were checked when the work was queued, and freeing runs all queues.
         unsafe {
@@ -199,9 +220,10 @@ impl Streams {
                 Work::Upload { to, staged } => {
                     ptr::copy(staged.as_ptr(), to as *mut u8, staged.len())
                 }
-                Work::Wait(_) | Work::Nothing => {}
+                Work::Wait(_) | Work::Stall | Work::Nothing => {}
             }
         }
+        true
     }
 }
 

@@ -15,9 +15,15 @@ pub(super) struct Deferred {
     /// A queue for each stream, so that a slow one holds back only its own blocks.
     events: BTreeMap<StreamId, VecDeque<(EventId, u64)>>,
     events_left: BTreeMap<u64, usize>,
+    has_one_queue: bool,
 }
 
 impl Deferred {
+    /// The planted form, in which an unfinished event holds back those of every stream.
+    pub fn with_one_queue() -> Self {
+        Self { has_one_queue: true, ..Self::default() }
+    }
+
     pub fn record_use(&mut self, block: u64, stream: StreamId) {
         self.streams_by_block.insert((block, stream));
         self.blocks_by_stream.insert((stream, block));
@@ -40,7 +46,8 @@ impl Deferred {
             // Counted first: if recording fails, the block must never be reused.
             *self.events_left.entry(block).or_default() += 1;
             let event = driver.record_event(stream).map_err(Error::driver)?;
-            self.events.entry(stream).or_default().push_back((event, block));
+            let queue = if self.has_one_queue { StreamId(0) } else { stream };
+            self.events.entry(queue).or_default().push_back((event, block));
         }
         Ok(self.events_left.contains_key(&block))
     }

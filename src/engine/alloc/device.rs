@@ -120,7 +120,12 @@ impl DeviceAllocator {
             reserved => return reserved.map_err(Error::driver),
         }
         self.stats.num_alloc_retries += 1;
-        self.empty_cache()?;
+        match self.planted {
+            Some(Bug::OomSkipsPendingBlocks) => {
+                self.release_free_segments(StreamId(0), StreamId(u64::MAX))?
+            }
+            _ => self.empty_cache()?,
+        }
         // A free that has just completed may have left room in a segment that is still in use.
         let room = self.best_fit(pool, size).map_or_else(|| self.reserve(pool, size), Ok);
         room.map_err(|error| {
@@ -174,9 +179,13 @@ impl DeviceAllocator {
         if address == 0 && self.planted != Some(Bug::RecordStreamNull) {
             return Ok(());
         }
-        let block = self.blocks.get(&address).ok_or_else(|| {
-            Error::invalid("record_stream", format!("no block has the address {address:#x}"))
-        })?;
+        let Some(block) = self.blocks.get(&address) else {
+            if self.planted == Some(Bug::RecordStreamOffsetView) {
+                return Ok(());
+            }
+            let reason = format!("no block has the address {address:#x}");
+            return Err(Error::invalid("record_stream", reason));
+        };
         if block.pool.stream != stream {
             self.deferred.record_use(address, stream);
         }
@@ -252,6 +261,9 @@ impl DeviceAllocator {
     /// back to the driver as soon as it is free.
     pub fn retire(&mut self, stream: StreamId) -> Result<()> {
         self.deferred.forget(stream);
+        if self.planted == Some(Bug::DeadStreamPool) {
+            return Ok(());
+        }
         if let Some(owner) = self.owners.get_mut(&stream) {
             owner.retired = true;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::PinnedStats;
 use super::deferred::Deferred;
 use crate::engine::device::Driver;
+use crate::engine::planted::Bug;
 use crate::engine::{Device, Error, Result};
 use crate::probe::{self, Memory};
 use crate::sim::{Place, StreamId};
@@ -21,12 +22,15 @@ pub(in crate::engine) struct PinnedAllocator {
 }
 
 impl PinnedAllocator {
-    pub fn new(driver: Arc<dyn Driver>) -> Self {
+    pub fn new(driver: Arc<dyn Driver>, planted: Option<Bug>) -> Self {
         Self {
             driver,
             active: BTreeMap::new(),
             free: BTreeMap::new(),
-            deferred: Deferred::default(),
+            deferred: match planted {
+                Some(Bug::PinnedEventHeadOfLine) => Deferred::with_one_queue(),
+                _ => Deferred::default(),
+            },
             stats: PinnedStats::default(),
         }
     }

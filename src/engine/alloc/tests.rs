@@ -71,7 +71,7 @@ fn a_refusal_empties_the_cache_before_it_is_an_error() {
     allocator.allocate(22 * MIB, stream).unwrap();
     assert_eq!((allocator.stats().num_alloc_retries, allocator.stats().num_ooms), (1, 0));
     let refused = allocator.allocate(10 * MIB, stream);
-    assert_eq!(refused, Err(Error::OutOfMemory { device: Device::Cuda(0), bytes: 10 * MIB }));
+    assert_eq!(refused, Err(Error::out_of_memory(Device::Cuda(0), 10 * MIB)));
     assert_eq!((allocator.stats().num_alloc_retries, allocator.stats().num_ooms), (2, 1));
 }
 
@@ -89,7 +89,7 @@ fn a_retired_stream_keeps_no_segment() {
 #[test]
 fn pinned_blocks_are_powers_of_two_and_a_slow_stream_delays_only_its_own() {
     let (gpu, _, [slow, fast, _]) = rig(MIB);
-    let mut allocator = PinnedAllocator::new(gpu.clone());
+    let mut allocator = PinnedAllocator::new(gpu.clone(), None);
     let blocks = [slow, fast].map(|stream| {
         let block = allocator.allocate(600).unwrap();
         gpu.upload(stream, block, &[1]).unwrap();

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::node::{Gradient, Node};
+use super::checkpoint::Recomputations;
+use super::leaf::deposit;
+use super::node::Node;
 use super::rule::{accumulate, differentiate};
-use super::{Edge, Variable};
-use crate::engine::tensor::Second;
-use crate::engine::{Error, Result, Tensor, lock};
-use crate::sim::kernel::Function;
+use super::saved::with_saver;
+use super::{Edge, Leaf, Variable, with_recording};
+use crate::engine::planted::Bug;
+use crate::engine::{Error, Result, Tensor};
 
 /// The options of [`Tensor::backward_with`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -50,8 +52,9 @@ struct Pass<'graph> {
     junctions: FxHashMap<*const Node, Junction>,
     ready: Vec<(&'graph Arc<Node>, Variable)>,
     /// In the order reached, so that each run does the same.
-    leaves: Vec<(Arc<Gradient>, Option<Variable>)>,
-    leaf_places: FxHashMap<*const Gradient, usize>,
+    leaves: Vec<(Arc<Leaf>, Option<Variable>)>,
+    leaf_places: FxHashMap<*const Leaf, usize>,
+    recomputations: Recomputations,
 }
 
 pub(in crate::engine) fn backward(root: &Tensor, options: BackwardOptions) -> Result<()> {
@@ -61,21 +64,34 @@ pub(in crate::engine) fn backward(root: &Tensor, options: BackwardOptions) -> Re
         let reason = format!("it takes one element, and the shape is {:?}", root.shape());
         return Err(Error::invalid("backward", reason));
     }
+    // The modes are for the user's code: hooks, and the backward of custom functions.
+    with_recording(options.create_graph, || with_saver(None, || run(root, &edge, options)))
+}
+
+fn run(root: &Tensor, edge: &Edge, options: BackwardOptions) -> Result<()> {
     let mut pass = Pass::default();
-    pass.survey(&edge)?;
+    pass.survey(edge)?;
     let one = root.data().allocate_result(root.shape())?;
     one.fill(1.0)?;
-    pass.send(&edge, Variable { data: one, edge: None })?;
+    pass.send(edge, Variable { data: one, edge: None })?;
+    let mut used_gradients = Vec::new();
     while let Some((node, gradient)) = pass.ready.pop() {
-        for (edge, gradient) in node.edges.iter().zip(differentiate(node, gradient, options)?) {
+        let gradient = node.hooks.run(gradient)?;
+        if node.planted == Some(Bug::TempGradsKept) {
+            used_gradients.push(gradient.data.clone());
+        }
+        let gradients = differentiate(node, gradient, options, &mut pass.recomputations)?;
+        for (edge, gradient) in node.edges.iter().zip(gradients) {
             if let (Some(edge), Some(gradient)) = (edge, gradient) {
                 pass.send(edge, gradient)?;
             }
         }
     }
     // Leaves come last, as the graph may have saved a gradient that is about to change.
-    let mut sums = pass.leaves.into_iter().filter_map(|(leaf, sum)| Some((leaf, sum?)));
-    sums.try_for_each(|(leaf, sum)| deposit(&leaf, sum, options))
+    let sums = pass.leaves.into_iter().filter_map(|(leaf, sum)| Some((leaf, sum?)));
+    let sums = sums.map(|(leaf, sum)| leaf.hooks.run(sum).map(|sum| (leaf, sum)));
+    let (leaves, sums): (Vec<_>, Vec<_>) = sums.collect::<Result<_>>()?;
+    deposit(&leaves, sums, options.create_graph)
 }
 
 impl<'graph> Pass<'graph> {
@@ -95,8 +111,7 @@ impl<'graph> Pass<'graph> {
                     Entry::Vacant(new) => new.insert(Junction { edges_left: 1, sum: None }),
                 };
             }
-            node.check_saved()?;
-            edges.extend(node.edges.iter().flatten());
+            edges.extend(node.survey(&mut self.recomputations)?.iter().flatten());
         }
         Ok(())
     }
@@ -118,8 +133,8 @@ impl<'graph> Pass<'graph> {
                     self.ready.push((node, sum));
                 }
             }
-            Edge::Leaf(leaf) => {
-                let Some(leaf) = leaf.upgrade() else { return Ok(()) };
+            to_leaf => {
+                let Some(leaf) = to_leaf.leaf() else { return Ok(()) };
                 let place = *self.leaf_places.entry(Arc::as_ptr(&leaf)).or_insert_with(|| {
                     self.leaves.push((leaf, None));
                     self.leaves.len() - 1
@@ -130,30 +145,4 @@ impl<'graph> Pass<'graph> {
         }
         Ok(())
     }
-}
-
-/// Adds to a leaf's gradient: in place, unless either has a graph to keep.
-fn deposit(leaf: &Gradient, sum: Variable, options: BackwardOptions) -> Result<()> {
-    let mut gradient = lock(leaf);
-    let total = match &*gradient {
-        Some(old) if !options.create_graph && !old.requires_grad() => {
-            old.data().map_from(Function::Add, old.data(), Second::Data(&sum.data))?;
-            old.data().storage.bump_version();
-            return Ok(());
-        }
-        Some(old) => {
-            let edge = old.edge().filter(|_| options.create_graph);
-            Variable { data: old.data().clone(), edge }.combine(Function::Add, sum)?
-        }
-        None if !options.create_graph && fills_its_own_storage(&sum) => sum,
-        None => sum.duplicate()?,
-    };
-    *gradient = Some(Tensor::from_variable(total));
-    Ok(())
-}
-
-fn fills_its_own_storage(Variable { data, .. }: &Variable) -> bool {
-    Arc::strong_count(&data.storage) == 1
-        && data.layout.is_contiguous()
-        && data.layout.count() * data.dtype.size() == data.storage.bytes
 }

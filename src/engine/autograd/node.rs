@@ -1,21 +1,21 @@
-//! The graph: nodes, the edges between them, and what a node saves.
+//! The graph: nodes, and the edges between them.
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use smallvec::SmallVec;
 
-use super::Rule;
+use super::checkpoint::Recomputations;
+use super::hooks::Hooks;
+use super::saved::{Entry, Versioned};
+use super::{Leaf, Rule};
 use crate::engine::planted::Bug;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, Tensor, lock};
 
-/// Where a leaf collects its gradient.
-pub(in crate::engine) type Gradient = Mutex<Option<Tensor>>;
-
 /// How a tensor came to be.
 pub(in crate::engine) enum History {
     Constant,
-    Leaf(Arc<Gradient>),
+    Leaf(Arc<Leaf>),
     Computed(Edge),
 }
 
@@ -23,7 +23,7 @@ impl History {
     pub fn edge(&self) -> Option<Edge> {
         match self {
             Self::Constant => None,
-            Self::Leaf(gradient) => Some(Edge::Leaf(Arc::downgrade(gradient))),
+            Self::Leaf(leaf) => Some(leaf.edge()),
             Self::Computed(edge) => Some(edge.clone()),
         }
     }
@@ -40,7 +40,9 @@ impl From<Option<Edge>> for History {
 pub(in crate::engine) enum Edge {
     Node(Arc<Node>),
     /// Weak, or a gradient with a graph of its own would own its leaf.
-    Leaf(Weak<Gradient>),
+    Leaf(Weak<Leaf>),
+    /// Planted.
+    OwnedLeaf(Arc<Leaf>),
 }
 
 impl Edge {
@@ -50,7 +52,8 @@ impl Edge {
         rule: Rule,
         inputs: impl IntoIterator<Item = Option<Edge>>,
     ) -> Option<Self> {
-        Self::to_saving_node(output, rule, inputs, [None, None])
+        let edges: SmallVec<_> = inputs.into_iter().collect();
+        edges.iter().any(Option::is_some).then(|| Self::Node(Node::new(output, rule, edges)))
     }
 
     /// A node that saves `needed`, if any of its inputs wants a gradient.
@@ -59,18 +62,34 @@ impl Edge {
         rule: Rule,
         inputs: impl IntoIterator<Item = Option<Edge>>,
         needed: [Option<&Data>; 2],
-    ) -> Option<Self> {
-        let edges: SmallVec<_> = inputs.into_iter().collect();
-        if edges.iter().all(Option::is_none) {
-            return None;
+    ) -> Result<Option<Self>> {
+        let edge = Self::to_new_node(output, rule, inputs);
+        if let Some(Self::Node(node)) = &edge {
+            let count = needed.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+            node.save(needed.into_iter().take(count))?;
         }
-        let with_version = |data: &Data| (data.clone(), data.storage.version());
-        let saved = match needed {
-            [None, None] => Saved::Nothing,
-            _ => Saved::Held(Box::new(needed.map(|data| data.map(with_version)))),
-        };
-        let planted = output.engine().0.planted;
-        Some(Self::Node(Arc::new(Node { rule, edges, saved: Mutex::new(saved), planted })))
+        Ok(edge)
+    }
+
+    /// The leaf that this leads straight to, if it is alive.
+    pub(super) fn leaf(&self) -> Option<Arc<Leaf>> {
+        match self {
+            Self::Node(_) => None,
+            Self::Leaf(leaf) => leaf.upgrade(),
+            Self::OwnedLeaf(leaf) => Some(leaf.clone()),
+        }
+    }
+
+    /// The planted cycle. If this leads to a node that saved its output, it keeps `output` whole.
+    pub fn save_whole(&self, output: &Tensor) {
+        if let Self::Node(node) = self
+            && matches!(node.rule, Rule::Exp | Rule::Tanh | Rule::Gate)
+            && let Saved::Held(entries) = &mut *lock(&node.saved)
+            && matches!(entries[..], [Some(Entry::Plain(_))])
+        {
+            let saved = Versioned::new(output.data());
+            *entries = Arc::new([Some(Entry::Whole { _tensor: output.clone(), saved })]);
+        }
     }
 }
 
@@ -78,63 +97,105 @@ pub(in crate::engine) struct Node {
     pub(super) rule: Rule,
     /// One for each input.
     pub(super) edges: SmallVec<[Option<Edge>; 2]>,
+    pub(super) hooks: Hooks,
     saved: Mutex<Saved>,
-    planted: Option<Bug>,
+    pub(super) planted: Option<Bug>,
 }
 
+#[derive(Clone)]
 enum Saved {
     Nothing,
-    /// Each with the version that its storage had.
-    Held(Box<[Option<(Data, u64)>; 2]>),
+    /// Shared, so that the user's code can unpack or be dropped while the node is not locked.
+    Held(Arc<[Option<Entry>]>),
     Released,
+    /// Planted: the node was taken apart while it had an owner, and leads nowhere.
+    Stripped,
 }
 
 impl Saved {
-    fn check(&self) -> Result<()> {
-        let is_stale = |(data, version): &(Data, u64)| data.storage.version() != *version;
-        let reason = match self {
-            Self::Released => {
-                "an earlier backward released what the graph saved; give that one `retain_graph`"
-            }
-            Self::Held(held) if held.iter().flatten().any(is_stale) => {
-                "a tensor that a gradient needs has been changed in place"
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::invalid("backward", reason))
+    /// `None` if the node leads nowhere.
+    fn entries(&self) -> Result<Option<&[Option<Entry>]>> {
+        match self {
+            Self::Nothing => Ok(Some(&[])),
+            Self::Held(entries) => Ok(Some(entries)),
+            Self::Stripped => Ok(None),
+            Self::Released => Err(Error::invalid(
+                "backward",
+                "an earlier backward released what the graph saved; give that one `retain_graph`",
+            )),
+        }
     }
 }
 
 impl Node {
-    pub(super) fn check_saved(&self) -> Result<()> {
-        lock(&self.saved).check()
+    pub(super) fn new(output: &Data, rule: Rule, edges: SmallVec<[Option<Edge>; 2]>) -> Arc<Self> {
+        let (saved, planted) = (Mutex::new(Saved::Nothing), output.engine().0.planted);
+        Arc::new(Self { rule, edges, hooks: Hooks::default(), saved, planted })
     }
 
-    pub(super) fn unpack_saved(&self, retain: bool) -> Result<[Option<Data>; 2]> {
-        let mut saved = lock(&self.saved);
-        saved.check()?;
-        let Saved::Held(held) = &*saved else { return Ok([None, None]) };
-        let unpacked = held.each_ref().map(|entry| entry.as_ref().map(|(data, _)| data.clone()));
-        if !retain {
-            *saved = Saved::Released;
+    /// Gives a new node the tensors that its rule needs, each in its slot.
+    pub(super) fn save<'a>(
+        self: &Arc<Self>,
+        needed: impl Iterator<Item = Option<&'a Data>>,
+    ) -> Result<()> {
+        let entries = needed.map(|data| data.map(|data| Entry::new(data, self)).transpose());
+        let entries = entries.collect::<Result<SmallVec<[_; 2]>>>()?;
+        if !entries.is_empty() {
+            *lock(&self.saved) = Saved::Held(entries.into_iter().collect());
         }
-        Ok(unpacked)
+        Ok(())
+    }
+
+    /// Checks what this saved, and gives the edges that backward will follow.
+    pub(super) fn survey(&self, recomputations: &mut Recomputations) -> Result<&[Option<Edge>]> {
+        let saved = lock(&self.saved);
+        let Some(entries) = saved.entries()? else { return Ok(&[]) };
+        entries.iter().flatten().try_for_each(|entry| entry.survey(recomputations))?;
+        Ok(&self.edges)
+    }
+
+    /// What is in each slot, or `None` if the node leads nowhere.
+    pub(super) fn unpack_saved(
+        &self,
+        retain: bool,
+        recomputations: &mut Recomputations,
+    ) -> Result<Option<SmallVec<[Option<Data>; 2]>>> {
+        let saved = match &mut *lock(&self.saved) {
+            held @ Saved::Held(_) if !retain => std::mem::replace(held, Saved::Released),
+            kept => kept.clone(),
+        };
+        let mut unpack = |slot: &Option<Entry>| {
+            slot.as_ref().map(|entry| entry.unpack(recomputations)).transpose()
+        };
+        saved.entries()?.map(|entries| entries.iter().map(&mut unpack).collect()).transpose()
     }
 
     /// Lets go of what this owns, and moves the nodes that die with it to `dying`.
     fn dismantle(&mut self, dying: &mut SmallVec<[Node; 2]>) {
+        // Closures go first. One may own the next node too, which would then not die in this loop.
         *self.saved.get_mut().unwrap_or_else(PoisonError::into_inner) = Saved::Nothing;
+        (self.rule, self.hooks) = (Rule::Add, Hooks::default());
         for edge in &mut self.edges {
-            if self.planted == Some(Bug::DeepDropMultiEdge)
-                && matches!(edge, Some(Edge::Node(next)) if Arc::strong_count(next) > 1)
+            if let Some(Edge::Node(next)) = edge
+                && self.planted.is_some()
+                && Arc::strong_count(next) > 1
             {
-                // This takes a second edge from the same node for a second owner.
-                continue;
+                match self.planted {
+                    // This takes a second edge from the same node for a second owner.
+                    Some(Bug::DeepDropMultiEdge) => continue,
+                    Some(Bug::DropStripsLiveNode) => next.strip(),
+                    _ => {}
+                }
             }
             if let Some(Edge::Node(next)) = edge.take() {
                 dying.extend(Arc::into_inner(next));
             }
         }
+    }
+
+    fn strip(&self) {
+        // Bound to a name, so that it is dropped after the lock.
+        let _saved = std::mem::replace(&mut *lock(&self.saved), Saved::Stripped);
     }
 }
 

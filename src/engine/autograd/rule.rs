@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::checkpoint::Recomputations;
+use super::custom::Custom;
 use super::node::Node;
 use super::{BackwardOptions, Edge, Variable};
 use crate::engine::tensor::{Data, Layout};
@@ -41,7 +43,11 @@ pub(in crate::engine) enum Rule {
     Restride(Box<Window>),
     /// The output is the first input, with the second written over a view of it.
     Overwrite(Box<Window>),
+    Custom(Arc<Custom>),
 }
+
+/// One for each input of a node, if it wants one.
+pub(super) type Gradients = SmallVec<[Option<Variable>; 2]>;
 
 /// Two layouts over one stretch of memory. Neither names an element twice.
 #[derive(Clone)]
@@ -84,8 +90,15 @@ pub(super) fn differentiate(
     node: &Arc<Node>,
     gradient: Variable,
     options: BackwardOptions,
-) -> Result<SmallVec<[Option<Variable>; 2]>> {
-    let saved = node.unpack_saved(options.retains_graph())?;
+    recomputations: &mut Recomputations,
+) -> Result<Gradients> {
+    let Some(saved) = node.unpack_saved(options.retains_graph(), recomputations)? else {
+        return Ok(Gradients::new());
+    };
+    if let Rule::Custom(custom) = &node.rule {
+        let saved = saved.into_iter().flatten();
+        return custom.differentiate(node, gradient, saved, options.creates_graph());
+    }
     // A saved tensor has no history of its own. It gets back the one that it had from the node.
     let unpack = |slot: usize, edge: Option<Edge>| Variable {
         data: saved[slot].clone().expect("a rule saves what its gradients need"),
@@ -124,7 +137,7 @@ pub(super) fn differentiate(
         (Rule::Restride(window), _) => g.restride(window.reversed()),
         (Rule::Overwrite(window), 0) => g.erase((**window).clone()),
         (Rule::Overwrite(window), _) => g.restride((**window).clone()),
-        (Rule::Cat { .. }, _) => unreachable!("it was handled above"),
+        (Rule::Cat { .. } | Rule::Custom(_), _) => unreachable!("it was handled above"),
     };
     Ok(match &node.edges[..] {
         [Some(_), Some(_)] => {
@@ -140,7 +153,7 @@ fn split(
     dim: usize,
     sizes: &[usize],
     edges: &[Option<Edge>],
-) -> Result<SmallVec<[Option<Variable>; 2]>> {
+) -> Result<Gradients> {
     let whole = Layout::contiguous(gradient.data.shape());
     // Once it is contiguous, each piece is a view.
     let gradient = if gradient.data.layout.strides == whole.strides {

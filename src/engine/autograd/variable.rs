@@ -3,8 +3,9 @@
 //! Callers have checked the shapes, types and devices.
 
 use super::{Edge, Rule, Window};
+use crate::engine::planted::Bug;
 use crate::engine::tensor::{Data, Dims, Layout, Second};
-use crate::engine::{Device, Result};
+use crate::engine::{Device, Result, Tensor};
 use crate::sim::kernel::Function;
 
 /// Data, and where its gradient goes.
@@ -22,9 +23,16 @@ impl Variable {
         Self { data, edge }
     }
 
+    /// This, for the user's code. Views of it can be differentiated only if no elements overlap,
+    /// as those of an expanded gradient do.
+    pub fn into_user_tensor(self) -> Result<Tensor> {
+        let needs_copy = self.edge.is_some() && self.data.layout.may_overlap();
+        Ok(Tensor::from_variable(if needs_copy { self.duplicate()? } else { self }))
+    }
+
     pub fn with_number(self, function: Function, number: f64) -> Result<Self> {
         let data = self.data.map(function, Second::Number(number))?;
-        Ok(Self { edge: self.history_with_number(function, number, &data), data })
+        Ok(Self { edge: self.history_with_number(function, number, &data)?, data })
     }
 
     pub fn history_with_number(
@@ -32,7 +40,7 @@ impl Variable {
         function: Function,
         number: f64,
         output: &Data,
-    ) -> Option<Edge> {
+    ) -> Result<Option<Edge>> {
         let (rule, needed) = match function {
             Function::Add | Function::Sub => (Rule::Scale(1.0), None),
             Function::SubFrom => (Rule::Scale(-1.0), None),
@@ -50,12 +58,13 @@ impl Variable {
     /// `other` has the same shape.
     pub fn combine(self, function: Function, other: Self) -> Result<Self> {
         let data = self.data.map(function, Second::Data(&other.data))?;
-        Ok(Self { data, edge: self.history_of_combining(function, other) })
+        Ok(Self { data, edge: self.history_of_combining(function, other)? })
     }
 
-    pub fn history_of_combining(self, function: Function, other: Self) -> Option<Edge> {
-        let for_other = other.edge.is_some().then_some(&self.data);
-        let for_self = self.edge.is_some().then_some(&other.data);
+    pub fn history_of_combining(self, function: Function, other: Self) -> Result<Option<Edge>> {
+        let saves_both = self.data.engine().has(Bug::SavesUnneededOperand);
+        let for_other = (other.edge.is_some() || saves_both).then_some(&self.data);
+        let for_self = (self.edge.is_some() || saves_both).then_some(&other.data);
         let (rule, needed) = match function {
             Function::Add => (Rule::Add, [None, None]),
             Function::Sub => (Rule::Sub, [None, None]),
@@ -80,7 +89,7 @@ impl Variable {
             self.edge.is_some().then_some(&other.data),
         ];
         Ok(Self {
-            edge: Edge::to_saving_node(&data, Rule::Matmul, [self.edge, other.edge], needed),
+            edge: Edge::to_saving_node(&data, Rule::Matmul, [self.edge, other.edge], needed)?,
             data,
         })
     }

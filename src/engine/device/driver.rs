@@ -11,12 +11,16 @@ pub(in crate::engine) trait Driver: Send + Sync {
     fn allocate(&self, place: Place, bytes: usize) -> Result<u64>;
     /// Waits for the work that may use the memory.
     fn free(&self, address: u64) -> Result<()>;
+    /// Leaves each GPU `spare` bytes beyond those it has given out, or else its whole capacity.
+    fn limit_memory(&self, spare: Option<usize>);
 
     fn create_stream(&self, device: usize) -> Result<StreamId>;
     fn destroy_stream(&self, stream: StreamId) -> Result<()>;
     fn synchronize_stream(&self, stream: StreamId) -> Result<()>;
     fn synchronize_all(&self) -> Result<()>;
-    /// Returns when every stream is idle, and orders as little as the driver allows.
+    /// Queues work that ends only when the host waits for it.
+    fn stall(&self, stream: StreamId) -> Result<()>;
+    /// Returns when every stream is idle or stalled, and orders as little as the driver allows.
     fn let_streams_run(&self) -> Result<()>;
 
     /// A new event, after the work that `stream` has so far.

@@ -3,28 +3,39 @@
 use std::hash::BuildHasher;
 use std::sync::Mutex;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::engine::lock;
+use crate::engine::planted::Bug;
 use crate::sim::kernel::Plan;
 
 const CACHED_MAX: usize = 64;
 
-/// Each shape has one place in a table of fixed size, so the cache never grows.
-pub(in crate::engine) struct PlanCache(Mutex<Vec<(Plan, Plan)>>);
+pub(in crate::engine) struct PlanCache {
+    /// Each shape has one place in a table of fixed size, so the cache never grows.
+    table: Mutex<Vec<(Plan, Plan)>>,
+    /// The planted cache, from which nothing is ever evicted.
+    unbounded: Option<Mutex<FxHashMap<Plan, Plan>>>,
+}
 
 impl PlanCache {
-    pub fn new() -> Self {
+    pub fn new(planted: Option<Bug>) -> Self {
         let scalar = Plan::default();
-        Self(Mutex::new(vec![(scalar, merged(&scalar)); CACHED_MAX]))
+        Self {
+            table: Mutex::new(vec![(scalar, merged(&scalar)); CACHED_MAX]),
+            unbounded: (planted == Some(Bug::PlanCacheByShape)).then(Mutex::default),
+        }
     }
 
     pub fn merged(&self, plan: &Plan) -> Plan {
+        if let Some(plans) = &self.unbounded {
+            return *lock(plans).entry(*plan).or_insert_with(|| merged(plan));
+        }
         if plan.rank <= 1 {
             return merged(plan);
         }
         let place = FxBuildHasher.hash_one((plan.shape, plan.strides)) as usize % CACHED_MAX;
-        let entry = &mut lock(&self.0)[place];
+        let entry = &mut lock(&self.table)[place];
         if entry.0 != *plan {
             *entry = (*plan, merged(plan));
         }

@@ -15,6 +15,10 @@ impl Driver for Gpu {
         self.free(address)
     }
 
+    fn limit_memory(&self, spare: Option<usize>) {
+        self.limit_memory(spare);
+    }
+
     fn create_stream(&self, device: usize) -> Result<StreamId> {
         self.create_stream(device)
     }
@@ -30,6 +34,10 @@ impl Driver for Gpu {
     fn synchronize_all(&self) -> Result<()> {
         self.synchronize_all();
         Ok(())
+    }
+
+    fn stall(&self, stream: StreamId) -> Result<()> {
+        self.stall(stream)
     }
 
     fn let_streams_run(&self) -> Result<()> {

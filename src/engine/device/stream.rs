@@ -4,12 +4,15 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
+use crate::engine::runtime::Runtime;
 use crate::engine::{Engine, Error, Result, lock};
 use crate::sim::StreamId;
 
+type GpuOfEngine = (*const Runtime, usize);
+
 thread_local! {
     /// The streams entered on this thread, the innermost last.
-    static ENTERED: RefCell<Vec<Stream>> = const { RefCell::new(Vec::new()) };
+    static ENTERED: RefCell<Vec<(GpuOfEngine, StreamId)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A queue of work on one GPU. Dropping the last handle waits for that work, and gives the driver
@@ -33,27 +36,40 @@ impl Engine {
 
     /// Where this thread's work on `device` goes.
     pub(in crate::engine) fn current_stream(&self, device: usize) -> Result<StreamId> {
-        let default = self.gpu(device)?.default_stream;
+        let (default, gpu) = (self.gpu(device)?.default_stream, (Arc::as_ptr(&self.0), device));
         Ok(ENTERED.with_borrow(|entered| {
-            let mut streams = entered.iter().rev().map(|stream| &stream.0);
-            let found = streams.find(|stream| stream.device == device && stream.engine.is(self));
-            found.map_or(default, |stream| stream.id)
+            entered.iter().rev().find(|(of, _)| *of == gpu).map_or(default, |&(_, id)| id)
         }))
     }
-}
 
-impl Stream {
-    /// Runs `work` with this as the current stream of its GPU, on this thread.
-    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs `work` with `stream` as the current stream of `device`, on this thread.
+    pub(in crate::engine) fn on_stream<T>(
+        &self,
+        device: usize,
+        stream: StreamId,
+        work: impl FnOnce() -> T,
+    ) -> T {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
                 ENTERED.with_borrow_mut(Vec::pop);
             }
         }
-        ENTERED.with_borrow_mut(|entered| entered.push(self.clone()));
+        ENTERED.with_borrow_mut(|entered| entered.push(((Arc::as_ptr(&self.0), device), stream)));
         let _leave = Leave;
         work()
+    }
+}
+
+impl Stream {
+    /// Runs `work` with this as the current stream of its GPU, on this thread.
+    pub fn run<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.engine.on_stream(self.0.device, self.0.id, work)
+    }
+
+    /// Queues what acts as a very long kernel: it ends only when the host waits for it.
+    pub(crate) fn stall(&self) -> Result<()> {
+        self.0.engine.0.driver.stall(self.0.id).map_err(Error::driver)
     }
 
     /// Waits for the work on this stream.

@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Mutex;
 
 use crate::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned};
+use crate::engine::planted::Bug;
 use crate::engine::{Error, Result, lock};
 
 /// A pointer to either of DLPack's managed tensors.
@@ -41,8 +42,17 @@ impl Managed {
 #[derive(Debug)]
 pub struct Capsule {
     managed: Managed,
-    consumed: Mutex<bool>,
+    state: Mutex<State>,
     pub(super) destructor: Option<unsafe fn(Managed)>,
+    pub(super) is_foreign: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Fresh,
+    Consumed,
+    /// Planted: a consumer has the tensor, and the destructor does not know.
+    ConsumedAndOwned,
 }
 
 impl Capsule {
@@ -52,31 +62,36 @@ impl Capsule {
     /// The caller owns `managed` and gives it up. Until its deleter is called, it truly describes
     /// live memory, which nothing else changes while the engine works on it.
     pub unsafe fn from_raw(managed: Managed) -> Self {
-        Self { managed, consumed: Mutex::new(false), destructor: Some(Managed::delete) }
+        let state = Mutex::new(State::Fresh);
+        Self { managed, state, destructor: Some(Managed::delete), is_foreign: true }
     }
 
     /// Takes the tensor for another library, which must call its deleter.
     pub fn consume(&self) -> Result<Managed> {
-        self.consume_if(|_| Ok(())).map(|(managed, ())| managed)
+        self.consume_if(None, |_| Ok(())).map(|(managed, ())| managed)
     }
 
     /// Takes the tensor if `accept` does. A refusal leaves it with the capsule.
     pub(super) fn consume_if<T>(
         &self,
+        planted: Option<Bug>,
         accept: impl FnOnce(Managed) -> Result<T>,
     ) -> Result<(Managed, T)> {
-        let mut consumed = lock(&self.consumed);
-        if *consumed {
+        let mut state = lock(&self.state);
+        if *state != State::Fresh && planted != Some(Bug::DoubleConsume) {
             return Err(Error::invalid("from_dlpack", "the capsule has already been consumed"));
         }
         let accepted = accept(self.managed)?;
-        *consumed = true;
+        *state = match planted {
+            Some(Bug::CapsuleFreesAfterConsume) => State::ConsumedAndOwned,
+            _ => State::Consumed,
+        };
         Ok((self.managed, accepted))
     }
 
     /// The name that the protocol gives a capsule in this state.
     pub fn name(&self) -> &'static str {
-        match (self.managed, *lock(&self.consumed)) {
+        match (self.managed, *lock(&self.state) != State::Fresh) {
             (Managed::Legacy(_), false) => "dltensor",
             (Managed::Legacy(_), true) => "used_dltensor",
             (Managed::Versioned(_), false) => "dltensor_versioned",
@@ -88,7 +103,7 @@ impl Capsule {
 impl Drop for Capsule {
     fn drop(&mut self) {
         if let Some(destructor) = self.destructor
-            && !*lock(&self.consumed)
+            && *lock(&self.state) != State::Consumed
         {
             // SAFETY: no consumer took the tensor, so the capsule still owns it.
             unsafe { destructor(self.managed) };

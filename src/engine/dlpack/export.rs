@@ -65,6 +65,7 @@ impl Tensor {
         let managed = manage(tensor, Box::into_raw(Box::new(context)).cast());
         // SAFETY: it is new, and its context keeps the memory alive.
         let mut capsule = unsafe { Capsule::from_raw(managed) };
+        capsule.is_foreign = false;
         if data.engine().has(Bug::UnconsumedCapsule) {
             capsule.destructor = None;
         }

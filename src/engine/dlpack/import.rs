@@ -7,6 +7,7 @@ use super::export::exported_data;
 use super::{Capsule, Managed};
 use crate::dlpack_abi::{self as abi, DLTensor};
 use crate::engine::autograd::Variable;
+use crate::engine::planted::Bug;
 use crate::engine::tensor::{Data, Dims, Layout, Storage, check_shape};
 use crate::engine::{DType, Device, Engine, Error, Result, Tensor};
 use crate::sim::kernel::RANK_MAX;
@@ -61,8 +62,19 @@ enum Import {
 impl Engine {
     /// Consumes `capsule`, and makes a tensor on its memory. If it is refused, it is not consumed.
     pub fn from_dlpack(&self, capsule: &Capsule) -> Result<Tensor> {
-        // SAFETY: a capsule that has not been consumed owns a live managed tensor.
-        let (managed, import) = capsule.consume_if(|managed| unsafe { self.inspect(managed) })?;
+        // On an export of ours, a second call of the deleter would corrupt the harness's own heap.
+        let planted = self.0.planted.filter(|_| capsule.is_foreign);
+        let (managed, (import, early_owner)) = capsule.consume_if(planted, |managed| {
+            // SAFETY: a capsule that has not been consumed owns a live managed tensor.
+            let import = unsafe { self.inspect(managed) }?;
+            let Import::Foreign { device, dtype, ref layout, read_only, .. } = import else {
+                return Ok((import, None));
+            };
+            let early_owner = (planted == Some(Bug::ImportFailDoubleFree))
+                .then(|| ForeignOwner { managed, read_only });
+            self.admit_storage(device, layout.span() * dtype.size())?;
+            Ok((import, early_owner))
+        })?;
         // Nothing can fail from here on, so the deleter runs exactly once.
         let data = match import {
             Import::Own(data) => {
@@ -71,13 +83,11 @@ impl Engine {
                 data
             }
             Import::Foreign { device, dtype, layout, address, read_only } => {
-                let (bytes, owner) =
-                    (layout.span() * dtype.size(), ForeignOwner { managed, read_only });
-                Data {
-                    storage: Storage::new(self, device, address, bytes, Some(owner)),
-                    layout,
-                    dtype,
-                }
+                let has_owner = address != 0 || planted != Some(Bug::EmptyImportNoDeleter);
+                let owner =
+                    early_owner.or_else(|| has_owner.then(|| ForeignOwner { managed, read_only }));
+                let bytes = layout.span() * dtype.size();
+                Data { storage: Storage::new(self, device, address, bytes, owner), layout, dtype }
             }
         };
         Ok(Tensor::from_variable(Variable { data, edge: None }))

@@ -5,13 +5,14 @@ mod workers;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 pub(super) use queue::Activity;
 use queue::Queue;
 use workers::{Job, Workers};
 
-use super::{Engine, Result, Tensor, lock};
+use super::planted::Bug;
+use super::{Device, Engine, Error, Result, Tensor, lock};
 
 type Batch = Vec<Tensor>;
 
@@ -22,11 +23,12 @@ pub struct LoaderOptions {
     prefetch: usize,
     pin_memory: bool,
     persistent: bool,
+    device: Device,
 }
 
 impl Default for LoaderOptions {
     fn default() -> Self {
-        Self { workers: 0, prefetch: 2, pin_memory: false, persistent: false }
+        Self { workers: 0, prefetch: 2, pin_memory: false, persistent: false, device: Device::Cpu }
     }
 }
 
@@ -51,6 +53,22 @@ impl LoaderOptions {
         Self { persistent, ..self }
     }
 
+    /// Where batches arrive. With the default, [`Device::Cpu`], they stay where they were made.
+    ///
+    /// With a GPU, `pin_memory` is ignored. Each worker has a stream of its own and waits for its
+    /// copy, and `next` records the caller's current stream on the batch.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    fn gpu(&self) -> Option<usize> {
+        if let Device::Cuda(gpu) = self.device { Some(gpu) } else { None }
+    }
+
+    fn pins(&self) -> bool {
+        self.device == Device::Pinned || (self.pin_memory && self.device == Device::Cpu)
+    }
+
     fn ahead(&self) -> usize {
         self.workers.saturating_mul(self.prefetch)
     }
@@ -60,6 +78,8 @@ impl LoaderOptions {
 pub struct Loader {
     source: Arc<Source>,
     persistent_workers: Mutex<Option<Arc<Workers>>>,
+    /// Planted: the workers that the loader takes for its own, though iterators need them.
+    stopped_on_drop: Mutex<Vec<Weak<Workers>>>,
 }
 
 struct Source {
@@ -67,6 +87,25 @@ struct Source {
     batches: usize,
     options: LoaderOptions,
     make: Box<dyn Fn(usize) -> Result<Batch> + Send + Sync>,
+}
+
+impl Source {
+    /// Batch number `index`, moved to the loader's GPU if it has one.
+    fn batch(&self, index: usize) -> Result<Batch> {
+        let batch = (self.make)(index)?;
+        let Some(gpu) = self.options.gpu() else { return Ok(batch) };
+        batch.into_iter().map(|tensor| tensor.to(Device::Cuda(gpu))).collect()
+    }
+
+    /// Keeps a worker from reusing the batch's memory while the caller's stream still works on it.
+    fn hand_over(&self, batch: Batch) -> Result<Batch> {
+        if let Some(gpu) = self.options.gpu() {
+            for data in batch.iter().map(Tensor::data) {
+                data.storage.record_stream(data.engine().current_stream(gpu)?)?;
+            }
+        }
+        Ok(batch)
+    }
 }
 
 impl Loader {
@@ -78,7 +117,11 @@ impl Loader {
         make: impl Fn(usize) -> Result<Vec<Tensor>> + Send + Sync + 'static,
     ) -> Self {
         let source = Source { engine: engine.clone(), batches, options, make: Box::new(make) };
-        Self { source: Arc::new(source), persistent_workers: Mutex::default() }
+        Self {
+            source: Arc::new(source),
+            persistent_workers: Mutex::default(),
+            stopped_on_drop: Mutex::default(),
+        }
     }
 
     /// Starts an epoch. The iterator does not need the loader to stay alive.
@@ -92,10 +135,26 @@ impl Loader {
             }
             _ => Some(Workers::start(source)?),
         };
+        if source.engine.has(Bug::PoolDiesBeforeIterator) {
+            let mut started = lock(&self.stopped_on_drop);
+            let is_other =
+                |old: &Arc<Workers>| workers.as_ref().is_none_or(|new| !Arc::ptr_eq(old, new));
+            started.retain(|old| old.upgrade().as_ref().is_some_and(is_other));
+            started.extend(workers.as_ref().map(Arc::downgrade));
+        }
         let mut batches =
             Batches { source: source.clone(), ordered: 0, replies: VecDeque::new(), workers };
         batches.order_ahead();
         Ok(batches)
+    }
+}
+
+impl Drop for Loader {
+    fn drop(&mut self) {
+        lock(&self.stopped_on_drop)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|workers| workers.stop());
     }
 }
 
@@ -125,23 +184,31 @@ impl Iterator for Batches {
 
     fn next(&mut self) -> Option<Self::Item> {
         if let Some(reply) = self.replies.pop_front() {
-            let batch = reply.pop();
+            let batch = match self.workers.as_deref().is_some_and(Workers::are_stopped) {
+                true => Some(Err(Error::invalid("next", "the loader's workers have stopped"))),
+                false => reply.pop(),
+            };
             self.order_ahead();
-            return batch;
+            return batch.map(|batch| self.source.hand_over(batch?));
         }
         if self.ordered == self.source.batches {
             self.workers = None;
             return None;
         }
         self.ordered += 1;
-        let batch = (self.source.make)(self.ordered - 1);
-        Some(if self.source.options.pin_memory { batch.and_then(workers::pin) } else { batch })
+        let batch = self.source.batch(self.ordered - 1);
+        Some(if self.source.options.pins() { batch.and_then(workers::pin) } else { batch })
     }
 }
 
 impl Drop for Batches {
     fn drop(&mut self) {
         self.replies.iter().for_each(|reply| reply.close());
+        if self.source.engine.has(Bug::IteratorNeverClosed)
+            && let Some(workers) = self.workers.take().and_then(Arc::into_inner)
+        {
+            workers.detach();
+        }
     }
 }
 

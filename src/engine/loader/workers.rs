@@ -7,7 +7,8 @@ use std::thread::{self, JoinHandle};
 use super::queue::{Busy, Queue};
 use super::{Batch, Source};
 use crate::engine::planted::Bug;
-use crate::engine::{Device, Error, Result};
+use crate::engine::{Device, Engine, Error, Result, Stream, lock};
+use crate::sim::StreamId;
 
 /// An order for one batch.
 pub(super) struct Job {
@@ -33,9 +34,12 @@ impl Workers {
         for _ in 0..source.options.workers {
             let (source, jobs, to_pin) =
                 (source.clone(), workers.jobs.clone(), workers.to_pin.clone());
-            workers.spawn("loader-worker", move || work(&source, &jobs, &to_pin))?;
+            let stream = source.options.gpu().map(|gpu| WorkerStream::new(&source.engine, gpu));
+            let stream = stream.transpose()?;
+            workers
+                .spawn("loader-worker", move || work(&source, stream.as_ref(), &jobs, &to_pin))?;
         }
-        if source.options.pin_memory {
+        if source.options.pins() {
             let (to_pin, keeps_batch) =
                 (workers.to_pin.clone(), source.engine.has(Bug::PinLoopKeepsBatch));
             workers.spawn("loader-pinner", move || pin_batches(&to_pin, keeps_batch))?;
@@ -50,12 +54,27 @@ impl Workers {
         self.threads.push(spawned.map_err(cannot_start)?);
         Ok(())
     }
+
+    pub fn stop(&self) {
+        self.jobs.close();
+        self.to_pin.close();
+    }
+
+    pub fn are_stopped(&self) -> bool {
+        self.jobs.is_closed()
+    }
+
+    /// Lets go of the threads without telling them, so that they wait for jobs for ever.
+    pub fn detach(mut self) {
+        self.threads.clear();
+    }
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        self.jobs.close();
-        self.to_pin.close();
+        if !self.threads.is_empty() {
+            self.stop();
+        }
         for thread in self.threads.drain(..) {
             // A panic of the user's code has been caught, and one of ours has been printed.
             let _ = thread.join();
@@ -63,16 +82,52 @@ impl Drop for Workers {
     }
 }
 
-fn work(source: &Source, jobs: &Queue<Job>, to_pin: &Queue<(Batch, Job)>) {
+/// Where one worker's work on the GPU goes.
+struct WorkerStream {
+    gpu: usize,
+    id: StreamId,
+    /// Dropped as the thread ends, which gives back the stream's pool.
+    _owner: Option<Stream>,
+}
+
+impl WorkerStream {
+    fn new(engine: &Engine, gpu: usize) -> Result<Self> {
+        if engine.has(Bug::WorkersPerEpochPools) {
+            engine.gpu(gpu)?;
+            let id = engine.0.driver.create_stream(gpu).map_err(Error::driver)?;
+            lock(&engine.0.thread_streams).push(id);
+            return Ok(Self { gpu, id, _owner: None });
+        }
+        let stream = engine.stream(gpu)?;
+        Ok(Self { gpu, id: stream.id_in(engine)?, _owner: Some(stream) })
+    }
+
+    /// A batch that any stream can use at once, also if `make` itself worked on the GPU.
+    fn batch(&self, source: &Source, index: usize) -> Result<Batch> {
+        let batch = source.engine.on_stream(self.gpu, self.id, || source.batch(index))?;
+        source.engine.0.driver.synchronize_stream(self.id).map_err(Error::driver)?;
+        Ok(batch)
+    }
+}
+
+fn work(
+    source: &Source,
+    stream: Option<&WorkerStream>,
+    jobs: &Queue<Job>,
+    to_pin: &Queue<(Batch, Job)>,
+) {
     while let Some(job) = jobs.pop() {
         if job.reply.is_closed() {
             continue;
         }
-        let made = catch_unwind(AssertUnwindSafe(|| (source.make)(job.index)));
+        let made = catch_unwind(AssertUnwindSafe(|| match stream {
+            Some(stream) => stream.batch(source, job.index),
+            None => source.batch(job.index),
+        }));
         let panicked =
             |_| Err(Error::invalid("next", format!("making batch {} panicked", job.index)));
         match made.unwrap_or_else(panicked) {
-            Ok(batch) if source.options.pin_memory => to_pin.push((batch, job)),
+            Ok(batch) if source.options.pins() => to_pin.push((batch, job)),
             result => job.reply.push(result),
         }
     }

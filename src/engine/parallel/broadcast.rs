@@ -23,3 +23,14 @@ pub fn broadcast(tensor: &Tensor, devices: &[Device]) -> Result<Vec<Tensor>> {
     };
     devices.iter().map(send).collect()
 }
+
+/// For each of `devices`, the [`broadcast`] of every parameter to it.
+pub fn replicate(parameters: &[Tensor], devices: &[Device]) -> Result<Vec<Vec<Tensor>>> {
+    let mut replicas = vec![Vec::new(); devices.len()];
+    for parameter in parameters {
+        for (replica, copy) in replicas.iter_mut().zip(broadcast(parameter, devices)?) {
+            replica.push(copy);
+        }
+    }
+    Ok(replicas)
+}

@@ -1,6 +1,7 @@
 //! Arithmetic that makes new tensors.
 
 use super::{Layout, Tensor};
+use crate::engine::planted::Bug;
 use crate::engine::{Error, Result};
 use crate::sim::kernel::Function;
 
@@ -25,6 +26,12 @@ impl From<f64> for Operand<'_> {
     }
 }
 
+impl<'a> Operand<'a> {
+    fn tensor(self) -> Option<&'a Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+}
+
 impl Tensor {
     fn map(&self, op: &'static str, function: Function, other: Operand) -> Result<Self> {
         self.data().check_float(op)?;
@@ -36,7 +43,12 @@ impl Tensor {
                 self.variable().expand(&shape).combine(function, other.variable().expand(&shape))
             }
         };
-        result.map(Self::from_variable)
+        let operands = [Some(self), other.tensor()].into_iter().flatten();
+        let result = Self::from_variable(result.map_err(|error| error.leaving(operands))?);
+        if self.data().engine().has(Bug::SavedOutputCycle) {
+            result.edge().inspect(|edge| edge.save_whole(&result));
+        }
+        Ok(result)
     }
 
     /// `self + other`
@@ -87,14 +99,20 @@ impl Tensor {
     /// The sum of all elements, with no dimensions.
     pub fn sum(&self) -> Result<Self> {
         self.data().check_float("sum")?;
-        self.variable().sum_to(&[], 1.0).map(Self::from_variable)
+        self.variable()
+            .sum_to(&[], 1.0)
+            .map(Self::from_variable)
+            .map_err(|error| error.leaving([self]))
     }
 
     /// The mean of all elements, with no dimensions.
     pub fn mean(&self) -> Result<Self> {
         self.data().check_float("mean")?;
         let scale = 1.0 / self.data().layout.count() as f64;
-        self.variable().sum_to(&[], scale).map(Self::from_variable)
+        self.variable()
+            .sum_to(&[], scale)
+            .map(Self::from_variable)
+            .map_err(|error| error.leaving([self]))
     }
 
     /// The product of two matrices. A vector counts as a row on the left and a column on the right.
@@ -112,7 +130,8 @@ impl Tensor {
             [_] => tensor.view(tensor.data().layout.unsqueezed(new_dim)).variable(),
             _ => tensor.variable(),
         };
-        let product = as_matrix(self, 0).matmul(as_matrix(other, 1))?;
+        let product = as_matrix(self, 0).matmul(as_matrix(other, 1));
+        let product = product.map_err(|error| error.leaving([self, other]))?;
         let shape = [&left[..left.len() - 1], &right[1..]].concat();
         let product =
             if shape.len() == 2 { product } else { product.relabel(Layout::contiguous(&shape)) };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Operand, Second, Tensor, broadcast_shape};
 use crate::engine::autograd::{self, Edge, History, Rule, Variable};
+use crate::engine::planted::Bug;
 use crate::engine::{Error, Result, lock};
 use crate::sim::kernel::Function;
 
@@ -35,7 +36,7 @@ impl Tensor {
             Operand::Number(number) => {
                 data.map_from(function, data, Second::Number(number))?;
                 data.storage.bump_version();
-                before.history_with_number(function, number, data)
+                before.history_with_number(function, number, data)?
             }
             Operand::Tensor(other) => {
                 let other = self.operand_for_change(op, other)?;
@@ -45,11 +46,15 @@ impl Tensor {
                 }
                 data.map_from(function, data, Second::Data(&other.data))?;
                 data.storage.bump_version();
-                before.history_of_combining(function, other)
+                before.history_of_combining(function, other)?
             }
         };
-        if edge.is_some() {
-            self.rewrite_history(edge);
+        if let Some(edge) = edge {
+            let cycle = if self.is_view() { Bug::InplaceViewCycle } else { Bug::SavedOutputCycle };
+            if data.engine().has(cycle) {
+                edge.save_whole(self);
+            }
+            self.rewrite_history(Some(edge));
         }
         Ok(())
     }

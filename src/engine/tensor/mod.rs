@@ -3,6 +3,7 @@
 mod arithmetic;
 mod create;
 mod data;
+mod description;
 mod dtype;
 mod in_place;
 mod layout;
@@ -16,11 +17,13 @@ use std::sync::{Arc, Mutex};
 pub use arithmetic::Operand;
 pub use create::TensorOptions;
 pub(super) use data::{Data, Second};
+pub(super) use description::Description;
 pub use dtype::{DType, Element};
 pub(super) use layout::{Dims, Layout, broadcast_shape, check_shape};
 pub(super) use storage::Storage;
 
-use super::autograd::{self, BackwardOptions, Edge, History, Rule, Variable, Window};
+use super::autograd::{self, BackwardOptions, Edge, History, Leaf, Rule, Variable, Window};
+use super::planted::Bug;
 use super::{Device, Error, Result, Stream, lock};
 
 /// A handle to an n-dimensional array. Cloning it shares the tensor; [`Self::duplicate`] copies.
@@ -50,6 +53,22 @@ impl Tensor {
 
     pub(super) fn data(&self) -> &Data {
         &self.0.data
+    }
+
+    /// Whether both are handles to one tensor.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(super) fn is_view(&self) -> bool {
+        matches!(self.0.origin, Origin::ViewOf(_))
+    }
+
+    /// Where this collects its gradient, if it is a leaf and not a view of one.
+    pub(super) fn leaf(&self) -> Option<Arc<Leaf>> {
+        let Origin::Own(history) = &self.0.origin else { return None };
+        let History::Leaf(leaf) = &*lock(history) else { return None };
+        Some(leaf.clone())
     }
 
     /// The tensor that this is a view of, or else this one, with its history.
@@ -122,7 +141,11 @@ impl Tensor {
     /// Keeps this tensor's memory from reuse until `stream` has done the work that it has when the
     /// memory is freed.
     pub fn record_stream(&self, stream: &Stream) -> Result<()> {
-        self.data().storage.record_stream(stream.id_in(self.data().engine())?)
+        let (data, stream) = (self.data(), stream.id_in(self.data().engine())?);
+        if data.engine().has(Bug::RecordStreamOffsetView) {
+            return data.storage.record_stream_at(data.addresses().start, stream);
+        }
+        data.storage.record_stream(stream)
     }
 
     /// The same memory with no history.
@@ -136,7 +159,7 @@ impl Tensor {
         if self.data().layout.may_overlap() {
             return Err(Error::invalid("requires_grad", "the tensor's elements overlap"));
         }
-        Ok(Self::new(self.data().clone(), History::Leaf(Arc::default())))
+        Ok(Self::new(self.data().clone(), History::Leaf(Leaf::new(self.data().engine()))))
     }
 
     /// Whether a gradient can flow back through this tensor.
@@ -144,20 +167,14 @@ impl Tensor {
         !matches!(*lock(self.base().1), History::Constant)
     }
 
-    fn with_gradient<T>(&self, work: impl FnOnce(&mut Option<Tensor>) -> Option<T>) -> Option<T> {
-        let Origin::Own(history) = &self.0.origin else { return None };
-        let History::Leaf(gradient) = &*lock(history) else { return None };
-        work(&mut lock(gradient))
-    }
-
     /// The gradient that this leaf has collected, if any.
     pub fn grad(&self) -> Option<Tensor> {
-        self.with_gradient(|gradient| gradient.clone())
+        lock(&self.leaf()?.gradient).clone()
     }
 
     /// Lets go of this leaf's gradient.
     pub fn zero_grad(&self) {
-        self.with_gradient(Option::take);
+        drop(self.leaf().and_then(|leaf| lock(&leaf.gradient).take()));
     }
 
     /// Adds the gradient of this one-element tensor to every leaf that it depends on, and releases

@@ -80,11 +80,12 @@ impl Tensor {
         }
         Variable::cat(parts.iter().map(Self::variable).collect(), dim, &shape)
             .map(Self::from_variable)
+            .map_err(|error| error.leaving(parts))
     }
 
     /// A contiguous copy, through which gradients flow: PyTorch's `clone`.
     pub fn duplicate(&self) -> Result<Self> {
-        self.variable().duplicate().map(Self::from_variable)
+        self.variable().duplicate().map(Self::from_variable).map_err(|error| error.leaving([self]))
     }
 
     /// A copy on `device`, or this tensor if it is there.
@@ -102,6 +103,7 @@ impl Tensor {
         if device == self.device() {
             return Ok(self.clone());
         }
-        self.variable().transfer(device, non_blocking).map(Self::from_variable)
+        let moved = self.variable().transfer(device, non_blocking);
+        moved.map(Self::from_variable).map_err(|error| error.leaving([self]))
     }
 }

@@ -26,6 +26,7 @@ pub(in crate::engine) struct Storage {
 impl Storage {
     /// Memory whose contents are not set. `bytes` is at most `isize::MAX`.
     pub fn allocate(engine: &Engine, device: Device, bytes: usize) -> Result<Arc<Self>> {
+        engine.admit_storage(device, bytes)?;
         let address = match device {
             Device::Cuda(index) => {
                 let (gpu, stream) = (engine.gpu(index)?, engine.current_stream(index)?);
@@ -36,7 +37,9 @@ impl Storage {
             Device::Cpu => {
                 // SAFETY: the size is not zero.
                 let block = host_layout(bytes).map(|layout| unsafe { alloc::alloc(layout) } as u64);
-                block.filter(|&block| block != 0).ok_or(Error::OutOfMemory { device, bytes })?
+                block
+                    .filter(|&block| block != 0)
+                    .ok_or_else(|| Error::out_of_memory(device, bytes))?
             }
         };
         Ok(Self::new(engine, device, address, bytes, None))
@@ -75,16 +78,21 @@ impl Storage {
 
     /// Tells the allocator that `stream` uses this memory.
     pub fn record_stream(&self, stream: StreamId) -> Result<()> {
+        self.record_stream_at(self.address, stream)
+    }
+
+    /// The allocator looks the block up by `address`.
+    pub(super) fn record_stream_at(&self, address: u64, stream: StreamId) -> Result<()> {
         match self.device {
             Device::Cpu => Err(Error::invalid("record_stream", "no stream uses a tensor on cpu")),
             // Its producer decides when it is reused.
             _ if self.foreign.is_some() => Ok(()),
             Device::Pinned => {
-                lock(&self.engine.0.pinned).record_stream(self.address, stream);
+                lock(&self.engine.0.pinned).record_stream(address, stream);
                 Ok(())
             }
             Device::Cuda(index) => {
-                lock(&self.engine.gpu(index)?.allocator).record_stream(self.address, stream)
+                lock(&self.engine.gpu(index)?.allocator).record_stream(address, stream)
             }
         }
     }
