@@ -28,6 +28,8 @@ mod parallel;
 pub(crate) mod planted;
 mod runtime;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -124,3 +124,19 @@ fn allocation_fails_past_the_capacity_and_where_a_fault_is_injected() {
     gpu.fail_allocation_after(1);
     assert_eq!([(); 3].map(|()| gpu.allocate(DEVICE, 1).is_ok()), [true, false, true]);
 }
+
+#[test]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn reused_mappings_are_as_clean_as_new_ones() {
+    for place in [DEVICE, Place::Pinned] {
+        let Rig { gpu, streams: [stream, _], .. } = rig(0);
+        // More than the quarantine holds, so that the later ones have been used before.
+        for _ in 0..64 {
+            let (block, mut byte) = (gpu.allocate(place, 1 << 16).unwrap(), [1]);
+            gpu.download(stream, &mut byte, block + 9999).unwrap();
+            assert_eq!(byte, [0]);
+            gpu.upload(stream, block + 9999, &[7]).unwrap();
+            gpu.free(block).unwrap();
+        }
+    }
+}

@@ -4,7 +4,7 @@
 
 use std::thread;
 
-use leakgate::engine::{BackwardOptions, Device, Engine, Result, Tensor};
+use leakgate::engine::{BackwardOptions, Device, Engine, Result, Tensor, checkpoint};
 
 const STACK_BYTES: usize = 256 << 10;
 /// Even the smallest frame, of 16 bytes, would overflow the stack six times over.
@@ -151,6 +151,34 @@ fn a_chain_of_owners_that_alternates_between_two_engines() -> Result<()> {
         assert_eq!(engine.pinned_stats().active_requests.current, 1);
         drop(capsule);
         assert_eq!(engine.pinned_stats().active_requests.current, 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_chain_of_graphs_that_only_hooks_hold_together() -> Result<()> {
+    on_a_small_stack(|engine| {
+        let x = leaf(engine, Device::Cuda(0))?;
+        let last = repeated(&x, LONG, |previous| {
+            let (next, previous) = (x.add(1.0)?, previous.clone());
+            next.register_hook(move |g| g.mul(&previous))?;
+            Ok(next)
+        })?;
+        last.backward()?;
+        assert_eq!(gradient(&x)?, [2.0]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_chain_of_checkpoints_that_capture_their_inputs() -> Result<()> {
+    on_a_small_stack(|engine| {
+        let x = leaf(engine, Device::Cpu)?;
+        let segment = |y: Tensor| move |_: &[Tensor]| Ok(vec![y.relu()?]);
+        let chain = || repeated(&x, LONG, |y| Ok(checkpoint(&[], segment(y.clone()))?.remove(0)));
+        drop(chain()?);
+        chain()?.backward()?;
+        assert_eq!(gradient(&x)?, [1.0]);
         Ok(())
     })
 }

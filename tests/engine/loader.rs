@@ -195,3 +195,39 @@ fn finished_and_abandoned_epochs_leave_nothing_behind() {
         });
     }
 }
+
+#[test]
+fn batches_arrive_on_the_gpu_and_any_stream_can_use_them() -> Result<()> {
+    let engine = Engine::new();
+    let (side, gpu) = (engine.stream(1)?, Device::Cuda(1));
+    for threads in [0, 2] {
+        let options = workers(threads).pin_memory(true).device(gpu);
+        let (loader, _) = numbering(&engine, 20, options, |_| Ok(()));
+        // Each batch is dropped while its copy is still queued, and a worker wants the block.
+        let copy = |batch: Result<Vec<Tensor>>| Ok(vec![batch?[0].duplicate()?]);
+        let copies: Vec<_> = side.run(|| loader.iter().map(|epoch| epoch.map(copy).collect()))?;
+        assert!(copies.iter().flatten().all(|copy: &Vec<Tensor>| copy[0].device() == gpu));
+        let numbers = side.run(|| copies.into_iter().map(number).collect::<Result<Vec<_>>>())?;
+        assert_eq!(numbers, Vec::from_iter(0..20));
+    }
+    assert_eq!((engine.pinned_stats().allocations.peak, engine.device_fault()), (0, None));
+    Ok(())
+}
+
+#[test]
+fn the_pools_of_workers_on_a_gpu_die_with_them() -> Result<()> {
+    let engine = Engine::new();
+    let (loader, _) = numbering(&engine, 9, workers(2).device(Device::Cuda(0)), |_| Ok(()));
+    let mut batches = loader.iter()?;
+    assert_eq!(number(batches.next().unwrap())?, 0);
+    engine.settle()?;
+    assert_eq!(engine.memory_stats(0)?.all.allocation.current, 4);
+    drop(batches);
+    engine.settle()?;
+    let stats = engine.memory_stats(0)?.all;
+    assert_eq!((stats.active.current, stats.segment.current), (0, 0));
+
+    let (loader, _) = numbering(&engine, 9, workers(2).device(Device::Cuda(2)), |_| Ok(()));
+    assert_eq!(loader.iter().unwrap_err().to_string(), "there is no device cuda:2");
+    Ok(())
+}

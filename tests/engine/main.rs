@@ -1,15 +1,20 @@
 //! The tensor engine, through its public API.
 
 mod differences;
+mod extensions;
 mod inputs;
 
 mod autograd;
+mod checkpoints;
+mod collectives;
 mod compositions;
+mod custom;
 mod depth;
 mod dlpack;
 mod foreign;
 mod gradients;
 mod halves;
+mod hooks;
 mod loader;
 mod memory;
 mod parallel;
