@@ -198,8 +198,17 @@ impl Options {
 }
 
 impl SubjectOptions {
-    pub fn supervisor(&self, planted: Option<&'static Record>, shields: bool) -> Supervisor<'static> {
-        Supervisor { planted: planted.map(|bug| bug.name), step_timeout: self.step_timeout, shields, preload: None }
+    pub fn supervisor(
+        &self,
+        planted: Option<&'static Record>,
+        shields: bool,
+    ) -> Supervisor<'static> {
+        Supervisor {
+            planted: planted.map(|bug| bug.name),
+            step_timeout: self.step_timeout,
+            shields,
+            preload: None,
+        }
     }
 }
 

@@ -36,7 +36,11 @@ pub(super) struct StatusLine {
 impl StatusLine {
     pub fn new() -> Self {
         let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
-        Self { is_wanted: io::stderr().is_terminal() && !is_dumb, is_drawn: false, last_change: Instant::now() }
+        Self {
+            is_wanted: io::stderr().is_terminal() && !is_dumb,
+            is_drawn: false,
+            last_change: Instant::now(),
+        }
     }
 
     pub fn update(&mut self, status: impl FnOnce() -> String) {

@@ -39,7 +39,9 @@ pub fn main() -> ExitCode {
             replay(&files, &options.settings(Plan::FULL, false), format)
         }
         Command::Fuzz(options) => searching::fuzz(&options, format),
-        Command::Shrink { file, plant, out, subject } => searching::shrink(&file, plant, &out, &subject, format),
+        Command::Shrink { file, plant, out, subject } => {
+            searching::shrink(&file, plant, &out, &subject, format)
+        }
         Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
     };

@@ -36,7 +36,8 @@ fn fresh_seed() -> u64 {
 
 pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
     handle_interrupts();
-    let unless_counted = if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
+    let unless_counted =
+        if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
     let fuzz = Fuzz {
         supervisor: options.subject.supervisor(options.plant, true),
         sequence: Sequence { seed: options.seed.unwrap_or_else(fresh_seed), theme: options.family },
@@ -65,7 +66,13 @@ pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
     search.conclusion().0
 }
 
-pub(super) fn shrink(file: &Path, planted: Option<&'static Record>, out: &Path, subject: &SubjectOptions, format: Format) -> Exit {
+pub(super) fn shrink(
+    file: &Path,
+    planted: Option<&'static Record>,
+    out: &Path,
+    subject: &SubjectOptions,
+    format: Format,
+) -> Exit {
     let case = match gate::load(file) {
         Ok(case) => case,
         Err(error) => return super::refuse(&[error]),
@@ -73,26 +80,36 @@ pub(super) fn shrink(file: &Path, planted: Option<&'static Record>, out: &Path, 
     handle_interrupts();
     let (supervisor, started) = (subject.supervisor(planted, true), std::time::Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
-    let pursued = supervisor.run(case.source.text.clone(), Rigour::Rule(Plan::QUICK)).and_then(|outcome| {
-        let report = match outcome {
-            Outcome::Judged(report) => report,
-            Outcome::Skipped(reason) => return Err(std::io::Error::other(reason)),
-            Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
-        };
-        let program = parse(&case.source.text).expect("it has been loaded");
-        search.tally.lengths[0] = 1;
-        let named = case.catches.iter().filter(|(bug, _)| Some(bug.name) == supervisor.planted).map(|&(_, kind)| kind);
-        let mut named = named.chain(case.expects.iter().copied());
-        let named = named.find_map(|kind| report.findings().iter().find(|finding| finding.kind == kind));
-        let Some(suspect) = named.or(report.findings().first()) else {
-            return report.undecided().map_or(Ok(None), |reason| Err(std::io::Error::other(reason)));
-        };
-        let found = supervisor.pursue(&program, suspect, &|| !IS_INTERRUPTED.load(Relaxed))?;
-        let found = found.ok_or_else(|| std::io::Error::other(format!("a second run did not confirm `{suspect}`")))?;
-        let found = search.found.push_mut(found);
-        found.path = Some(gate::save(found, out)?);
-        Ok(None)
-    });
+    let pursued =
+        supervisor.run(case.source.text.clone(), Rigour::Rule(Plan::QUICK)).and_then(|outcome| {
+            let report = match outcome {
+                Outcome::Judged(report) => report,
+                Outcome::Skipped(reason) => return Err(std::io::Error::other(reason)),
+                Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
+            };
+            let program = parse(&case.source.text).expect("it has been loaded");
+            search.tally.lengths[0] = 1;
+            let named = case
+                .catches
+                .iter()
+                .filter(|(bug, _)| Some(bug.name) == supervisor.planted)
+                .map(|&(_, kind)| kind);
+            let mut named = named.chain(case.expects.iter().copied());
+            let named = named
+                .find_map(|kind| report.findings().iter().find(|finding| finding.kind == kind));
+            let Some(suspect) = named.or(report.findings().first()) else {
+                return report
+                    .undecided()
+                    .map_or(Ok(None), |reason| Err(std::io::Error::other(reason)));
+            };
+            let found = supervisor.pursue(&program, suspect, &|| !IS_INTERRUPTED.load(Relaxed))?;
+            let found = found.ok_or_else(|| {
+                std::io::Error::other(format!("a second run did not confirm `{suspect}`"))
+            })?;
+            let found = search.found.push_mut(found);
+            found.path = Some(gate::save(found, out)?);
+            Ok(None)
+        });
     match pursued {
         Ok(Some(mistake)) => {
             complain(mistake.render(&case.source.name, &case.source.text));
@@ -107,7 +124,9 @@ pub(super) fn shrink(file: &Path, planted: Option<&'static Record>, out: &Path, 
     print(&match (format, search.found.first()) {
         (Format::Json, _) => format!("{:#}", search.brief_json()),
         (_, Some(found)) => found.listing(),
-        _ if exit == Exit::Clean => "it is clean, so there is nothing to shrink; `--plant` gives the engine a bug".into(),
+        _ if exit == Exit::Clean => {
+            "it is clean, so there is nothing to shrink; `--plant` gives the engine a bug".into()
+        }
         _ => conclusion,
     });
     exit
@@ -126,12 +145,15 @@ pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
         is_interrupted: &IS_INTERRUPTED,
     };
     let (sanitizer, mut status, mut rows) = (gate::leak_sanitizer(), StatusLine::new(), Vec::new());
-    let bugs = if options.plant.is_empty() { RECORDS.iter().collect() } else { options.plant.clone() };
+    let bugs =
+        if options.plant.is_empty() { RECORDS.iter().collect() } else { options.plant.clone() };
     if format == Format::Text {
         print(score::HEADING);
     }
     for bug in options.shard.of(bugs) {
-        let mut show = |search: &Search| status.update(|| format!("{}, seed {}: {}", bug.name, search.seed, search.status()));
+        let mut show = |search: &Search| {
+            status.update(|| format!("{}, seed {}: {}", bug.name, search.seed, search.status()))
+        };
         let row = gate::score(bug, &fuzz, options.seeds, sanitizer.as_deref(), &mut show);
         status.clear();
         match row {
@@ -143,6 +165,10 @@ pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
             }
         }
     }
-    print(&if format == Format::Text { score::summary(&rows) } else { format!("{:#}", score::json(&rows)) });
+    print(&if format == Format::Text {
+        score::summary(&rows)
+    } else {
+        format!("{:#}", score::json(&rows))
+    });
     score::conclusion(&rows).0
 }

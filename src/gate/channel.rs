@@ -28,11 +28,21 @@ pub(super) struct Job {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Task {
-    Run { text: String, rigour: Rigour },
+    Run {
+        text: String,
+        rigour: Rigour,
+    },
     /// Runs the program and then drops the subject, for a checker that looks at exit.
-    RunToExit { text: String },
+    RunToExit {
+        text: String,
+    },
     /// Examines every `step`-th program from `first` to before `end`, and stops at a suspect.
-    Search { sequence: Sequence, first: u64, step: u64, end: u64 },
+    Search {
+        sequence: Sequence,
+        first: u64,
+        step: u64,
+        end: u64,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

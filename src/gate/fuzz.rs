@@ -7,11 +7,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::Shard;
 use super::channel::{Message, Page, Task};
 use super::pursuit::save;
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
-use super::Shard;
 use crate::finding::Finding;
 use crate::program::{Family, Op, Program};
 use crate::report::campaign::Outcome;
@@ -47,11 +47,22 @@ struct Campaign<'a> {
 impl Fuzz<'_> {
     /// `show` is called several times a second.
     pub fn run(&self, show: &mut dyn FnMut(&Search)) -> Search {
-        let search = Search { seed: self.sequence.seed, planted: self.supervisor.planted, ..Search::default() };
-        let state = Mutex::new(State { search, running: vec![Tally::default(); self.jobs as usize] });
-        let campaign = &Campaign { fuzz: self, started: Instant::now(), state, is_over: AtomicBool::new(false) };
+        let search = Search {
+            seed: self.sequence.seed,
+            planted: self.supervisor.planted,
+            ..Search::default()
+        };
+        let state =
+            Mutex::new(State { search, running: vec![Tally::default(); self.jobs as usize] });
+        let campaign = &Campaign {
+            fuzz: self,
+            started: Instant::now(),
+            state,
+            is_over: AtomicBool::new(false),
+        };
         thread::scope(|scope| {
-            let jobs: Vec<_> = (0..self.jobs).map(|job| scope.spawn(move || campaign.job(job))).collect();
+            let jobs: Vec<_> =
+                (0..self.jobs).map(|job| scope.spawn(move || campaign.job(job))).collect();
             while !jobs.iter().all(|job| job.is_finished()) {
                 thread::sleep(Duration::from_millis(10));
                 show(&campaign.so_far());
@@ -71,7 +82,8 @@ fn tally_of(page: &Page) -> Tally {
 
 /// Whether `program` has all that makes `found` what it is. Tensors come from anywhere.
 fn has_ingredients_of(found: &Found, ops: u64, finding: &Finding) -> bool {
-    let creating = Op::ALL.iter().filter(|op| op.family() == Family::Create).fold(0, |set, op| set | op.bit());
+    let creating =
+        Op::ALL.iter().filter(|op| op.family() == Family::Create).fold(0, |set, op| set | op.bit());
     found.finding.kind == finding.kind && found.ops & !creating & !ops == 0
 }
 
@@ -106,10 +118,11 @@ impl Campaign<'_> {
         let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
         let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
         while self.goes_on() {
-            let ended = supervisor.launch(Task::Search { sequence, first, step, end }, &mut |page| {
-                self.state().running[job as usize] = tally_of(page);
-                self.goes_on()
-            })?;
+            let ended =
+                supervisor.launch(Task::Search { sequence, first, step, end }, &mut |page| {
+                    self.state().running[job as usize] = tally_of(page);
+                    self.goes_on()
+                })?;
             let index = ended.shared.page().index.load(Relaxed).max(first);
             let mut state = self.state();
             state.running[job as usize] = Tally::default();
@@ -119,12 +132,17 @@ impl Campaign<'_> {
                 ([Message::Exhausted], _) | ([], Ending::Cancelled) => break,
                 _ => first = index + step,
             }
-            let Outcome::Judged(report) = ended.outcome() else { unreachable!("a search gives a report") };
+            let Outcome::Judged(report) = ended.outcome() else {
+                unreachable!("a search gives a report")
+            };
             match (report.findings.first(), &report.undecided) {
                 (Some(suspect), _) => self.follow_up(&sequence.program(index), suspect, index)?,
                 (None, reason) => {
                     let reason = reason.as_ref().map_or(String::new(), ToString::to_string);
-                    return Err(io::Error::other(format!("program {index} was {}", reason.trim_end())));
+                    return Err(io::Error::other(format!(
+                        "program {index} was {}",
+                        reason.trim_end()
+                    )));
                 }
             }
         }
@@ -135,25 +153,33 @@ impl Campaign<'_> {
         let seen_after = self.started.elapsed();
         let is_known = |ops, finding: &Finding| {
             let mut state = self.state();
-            let is_known = state.search.found.iter().any(|found| has_ingredients_of(found, ops, finding));
+            let is_known =
+                state.search.found.iter().any(|found| has_ingredients_of(found, ops, finding));
             state.search.repeats += u64::from(is_known);
             is_known
         };
         if is_known(program.ops, suspect) {
             return Ok(());
         }
-        let Some(mut found) = self.fuzz.supervisor.pursue(program, suspect, &|| self.is_wanted())? else {
+        let Some(mut found) =
+            self.fuzz.supervisor.pursue(program, suspect, &|| self.is_wanted())?
+        else {
             self.state().search.unconfirmed.push((index, suspect.clone()));
             return Ok(());
         };
-        if is_known(found.ops, &found.finding) || self.is_over.fetch_or(!self.fuzz.keeps_going, Relaxed) {
+        if is_known(found.ops, &found.finding)
+            || self.is_over.fetch_or(!self.fuzz.keeps_going, Relaxed)
+        {
             return Ok(());
         }
         let saved = self.fuzz.out.map(|folder| {
-            save(&found, folder).map_err(|error| io::Error::other(format!("cannot write in `{}`: {error}", folder.display())))
+            save(&found, folder).map_err(|error| {
+                io::Error::other(format!("cannot write in `{}`: {error}", folder.display()))
+            })
         });
         // The report has the program's text, so a file that cannot be written loses nothing.
-        (found.seen_after, found.path) = (seen_after, saved.as_ref().and_then(|saved| saved.as_ref().ok().cloned()));
+        (found.seen_after, found.path) =
+            (seen_after, saved.as_ref().and_then(|saved| saved.as_ref().ok().cloned()));
         self.state().search.found.push(found);
         saved.transpose().map(drop)
     }

@@ -67,7 +67,10 @@ pub(crate) fn replay<'a>(
     let mut campaign = Campaign::default();
     let mut try_out = |case: &'a Case, planted: Option<&'static str>, purpose| {
         let (supervisor, started) = (Supervisor { planted, ..settings.supervisor }, Instant::now());
-        let task = channel::Task::Run { text: case.source.text.clone(), rigour: Rigour::Rule(settings.plan) };
+        let task = channel::Task::Run {
+            text: case.source.text.clone(),
+            rigour: Rigour::Rule(settings.plan),
+        };
         let ended = supervisor.launch(task, &mut |page| {
             observer.running(case, planted, &page.progress, started.elapsed());
             true

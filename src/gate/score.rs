@@ -32,7 +32,8 @@ pub(crate) fn score(
     sanitizer: Option<&Path>,
     show: &mut dyn FnMut(&Search),
 ) -> io::Result<Row> {
-    let (without, with) = (fuzz.supervisor, Supervisor { planted: Some(bug.name), ..fuzz.supervisor });
+    let (without, with) =
+        (fuzz.supervisor, Supervisor { planted: Some(bug.name), ..fuzz.supervisor });
     let mut row = Row { bug: bug.name, attempts: Vec::new(), sanitizer_sees_it: None };
     for seed in (0..seeds).map(|offset| fuzz.sequence.seed.wrapping_add(offset)) {
         let sequence = Sequence { seed, ..fuzz.sequence };
@@ -41,12 +42,19 @@ pub(crate) fn score(
         let mut found = search.found.pop();
         if let Some(text) = found.as_ref().map(|found| &found.text) {
             // A program that is red without the bug has found something else.
-            if !matches!(without.run(text.clone(), Rigour::BRIEF)?, Outcome::Judged(report) if report.is_clean()) {
-                return Err(io::Error::other(format!("this is not clean without `{}`:\n{text}", bug.name)));
+            if !matches!(without.run(text.clone(), Rigour::BRIEF)?, Outcome::Judged(report) if report.is_clean())
+            {
+                return Err(io::Error::other(format!(
+                    "this is not clean without `{}`:\n{text}",
+                    bug.name
+                )));
             }
             if let (Some(library), None | Some(false)) = (sanitizer, row.sanitizer_sees_it) {
-                let leaks = |supervisor| leaks_at_exit(Supervisor { preload: Some(library), ..supervisor }, text);
-                row.sanitizer_sees_it = if leaks(without)? == Some(false) { leaks(with)? } else { None };
+                let leaks = |supervisor| {
+                    leaks_at_exit(Supervisor { preload: Some(library), ..supervisor }, text)
+                };
+                row.sanitizer_sees_it =
+                    if leaks(without)? == Some(false) { leaks(with)? } else { None };
             }
         }
         row.attempts.push(Attempt { seed, found: found.take(), took: search.took });

@@ -76,9 +76,14 @@ impl Searcher {
             *spent += started.elapsed();
             if let Outcome::Judged(report) = outcome { Some(report) } else { None }
         };
-        let Some(mut report) = run(Rigour::Screen, &mut self.screening) else { return Examined::NotJudged };
+        let Some(mut report) = run(Rigour::Screen, &mut self.screening) else {
+            return Examined::NotJudged;
+        };
         // After these the subject cannot go on.
-        let has_stopped = report.findings.iter().any(|finding| matches!(finding.kind, Kind::Error | Kind::Crash | Kind::WrongValue));
+        let has_stopped = report
+            .findings
+            .iter()
+            .any(|finding| matches!(finding.kind, Kind::Error | Kind::Crash | Kind::WrongValue));
         let closer_look = if report.undecided.is_some() && !has_stopped {
             Some(run(Rigour::BRIEF, &mut self.screening))
         } else if report.is_clean() && program.has_loop && self.sampling * 9 < self.screening {
@@ -86,12 +91,17 @@ impl Searcher {
             // goes to longer runs of programs that look clean.
             self.samples += 1;
             let full = Rigour::Rule(Plan { max_time: Duration::from_secs(2), ..Plan::FULL });
-            Some(run(if self.samples.is_multiple_of(64) { full } else { Rigour::BRIEF }, &mut self.sampling))
+            Some(run(
+                if self.samples.is_multiple_of(64) { full } else { Rigour::BRIEF },
+                &mut self.sampling,
+            ))
         } else {
             None
         };
         match closer_look {
-            Some(Some(closer)) if report.findings.is_empty() || !closer.findings.is_empty() => report = closer,
+            Some(Some(closer)) if report.findings.is_empty() || !closer.findings.is_empty() => {
+                report = closer
+            }
             Some(None) => return Examined::NotJudged,
             _ => {}
         }

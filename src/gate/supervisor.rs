@@ -48,11 +48,20 @@ pub(super) struct Ended {
 
 impl Supervisor<'_> {
     /// `goes_on` is asked many times a second.
-    pub(super) fn launch(&self, task: Task, goes_on: &mut dyn FnMut(&Page) -> bool) -> io::Result<Ended> {
-        let (shared, input) = SharedFile::create(&Job { planted: self.planted.map(String::from), task })?;
+    pub(super) fn launch(
+        &self,
+        task: Task,
+        goes_on: &mut dyn FnMut(&Page) -> bool,
+    ) -> io::Result<Ended> {
+        let (shared, input) =
+            SharedFile::create(&Job { planted: self.planted.map(String::from), task })?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = Command::new(own_executable()?);
-        command.arg(worker::ARGUMENT).stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        command
+            .arg(worker::ARGUMENT)
+            .stdin(input)
+            .stdout(output.try_clone()?)
+            .stderr(errors.try_clone()?);
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
         #[cfg(unix)]
         if self.shields {
@@ -67,7 +76,12 @@ impl Supervisor<'_> {
         })
     }
 
-    fn watch(&self, child: &mut Child, page: &Page, goes_on: &mut dyn FnMut(&Page) -> bool) -> io::Result<Ending> {
+    fn watch(
+        &self,
+        child: &mut Child,
+        page: &Page,
+        goes_on: &mut dyn FnMut(&Page) -> bool,
+    ) -> io::Result<Ending> {
         let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
         let ending = loop {
             if let Some(status) = child.try_wait()? {
@@ -118,7 +132,10 @@ impl Ended {
                 Ending::Hung(waited) => report.findings.push(crash::hung(waited, line)),
                 Ending::Exited(status) if status.code() == Some(OWN_PANIC) => {
                     let reason = "leakgate itself failed, which is a bug in leakgate";
-                    report.undecided = Some(Undecided { rising: self.last_words.clone(), ..Undecided::because(reason) });
+                    report.undecided = Some(Undecided {
+                        rising: self.last_words.clone(),
+                        ..Undecided::because(reason)
+                    });
                 }
                 Ending::Exited(status) => {
                     let how = status.to_string().replace(" (core dumped)", "").replace(':', "");
@@ -128,7 +145,8 @@ impl Ended {
             Outcome::Judged(report)
         });
         if let Outcome::Judged(report) = &mut outcome
-            && let Some(crash) = report.findings.iter_mut().find(|finding| finding.kind == Kind::Crash)
+            && let Some(crash) =
+                report.findings.iter_mut().find(|finding| finding.kind == Kind::Crash)
         {
             crash.notes.extend(self.last_words);
         }

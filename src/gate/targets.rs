@@ -29,11 +29,16 @@ pub(super) fn examine(
     (theme, choices): (Theme, &[u8]),
 ) -> Option<Failure> {
     let (program, bug) = (generate(theme, choices), planted.map(|record| record.bug));
-    let Examined::Suspect(suspect) = searcher.examine(bench, &program, &Progress::default()) else { return None };
+    let Examined::Suspect(suspect) = searcher.examine(bench, &program, &Progress::default()) else {
+        return None;
+    };
     *searcher = Searcher::new(bug);
     let run = |program: &Program, rigour| {
         let mut subject = ManuallyDrop::new(seen(|| Embedded::new(bug)));
-        same_fault(bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {}), &suspect)
+        same_fault(
+            bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {}),
+            &suspect,
+        )
     };
     let [quick, sure] = rigours_for(suspect.kind);
     let small = shrink(&program, &mut |candidate| Some(run(candidate, quick).is_some()));
@@ -53,7 +58,8 @@ fn start_bench() -> Mutex<Channels> {
             std::process::exit(2)
         })
     });
-    let ((ask, inputs), (answer, answers)) = (mpsc::sync_channel::<(Theme, Vec<u8>)>(1), mpsc::sync_channel(1));
+    let ((ask, inputs), (answer, answers)) =
+        (mpsc::sync_channel::<(Theme, Vec<u8>)>(1), mpsc::sync_channel(1));
     let serve = move |bench: &Bench| {
         let mut searcher = Searcher::new(planted.map(|record| record.bug));
         for (theme, choices) in inputs {
@@ -89,7 +95,8 @@ pub fn fuzz_parser(bytes: &[u8]) {
     let text = decode(bytes);
     let checked = parse(&text).and_then(|program| {
         let printed = program.to_string();
-        let reparsed = parse(&printed).unwrap_or_else(|mistake| panic!("{}", mistake.render("printed", &printed)));
+        let reparsed = parse(&printed)
+            .unwrap_or_else(|mistake| panic!("{}", mistake.render("printed", &printed)));
         assert_eq!(reparsed.meaning(), program.meaning(), "it was printed as:\n{printed}");
         dry_run(&program)
     });

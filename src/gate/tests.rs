@@ -20,7 +20,12 @@ fn setting(name: &str) -> Option<u32> {
 }
 
 /// The first failure that is `wanted`. leakgate has shrunk it, so proptest need not.
-fn search(theme: Theme, bug: Option<&str>, cases: u32, wanted: impl Fn(&Failure) -> bool + Sync) -> Option<Failure> {
+fn search(
+    theme: Theme,
+    bug: Option<&str>,
+    cases: u32,
+    wanted: impl Fn(&Failure) -> bool + Sync,
+) -> Option<Failure> {
     let planted = bug.map(|name| bug_named(name).unwrap());
     let config = ProptestConfig {
         cases,
@@ -30,12 +35,17 @@ fn search(theme: Theme, bug: Option<&str>, cases: u32, wanted: impl Fn(&Failure)
         ..ProptestConfig::default()
     };
     let searched = Bench::with(|bench| {
-        let (searcher, found) = (RefCell::new(Searcher::new(planted.map(|record| record.bug))), RefCell::new(None));
-        let result = TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
-            found.replace(examine(bench, &mut searcher.borrow_mut(), planted, (theme, &choices)).filter(&wanted));
-            prop_assert!(found.borrow().is_none());
-            Ok(())
-        });
+        let (searcher, found) =
+            (RefCell::new(Searcher::new(planted.map(|record| record.bug))), RefCell::new(None));
+        let result =
+            TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
+                found.replace(
+                    examine(bench, &mut searcher.borrow_mut(), planted, (theme, &choices))
+                        .filter(&wanted),
+                );
+                prop_assert!(found.borrow().is_none());
+                Ok(())
+            });
         found.into_inner().or_else(|| result.map(|()| None).unwrap())
     });
     searched.unwrap()
@@ -44,7 +54,9 @@ fn search(theme: Theme, bug: Option<&str>, cases: u32, wanted: impl Fn(&Failure)
 #[leakgate::test]
 fn generated_programs_are_clean() {
     for theme in Theme::ALL {
-        if let Some((finding, text)) = search(theme, None, setting("LEAKGATE_CASES").unwrap_or(1500), |_| true) {
+        if let Some((finding, text)) =
+            search(theme, None, setting("LEAKGATE_CASES").unwrap_or(1500), |_| true)
+        {
             panic!("{finding}\n\n{text}");
         }
     }
@@ -55,7 +67,13 @@ fn assert_found(theme: Theme, bug: &str, kind: Kind, resource: Resource, culprit
     let (finding, text) = search(theme, Some(bug), 50_000, is_wanted).expect("the bug went unseen");
     assert!(text.lines().skip(3).any(|line| line.contains(culprit)), "{finding}\n{text}");
     let twin = Bench::with(|bench| {
-        bench.run(&parse(&text).unwrap(), &mut Embedded::new(None), Rigour::BRIEF, &Progress::default(), &|_| {})
+        bench.run(
+            &parse(&text).unwrap(),
+            &mut Embedded::new(None),
+            Rigour::BRIEF,
+            &Progress::default(),
+            &|_| {},
+        )
     });
     assert!(matches!(&twin, Ok(Outcome::Judged(report)) if report.is_clean()), "{twin:?}\n{text}");
 }
@@ -72,15 +90,33 @@ fn graphs_show_recursion() {
 
 #[leakgate::test]
 fn capsules_show_growth_on_the_device() {
-    assert_found(Theme::Capsule, "unconsumed-capsule", Kind::Growth, Resource::Device, "to_dlpack(");
+    assert_found(
+        Theme::Capsule,
+        "unconsumed-capsule",
+        Kind::Growth,
+        Resource::Device,
+        "to_dlpack(",
+    );
 }
 
 #[leakgate::test]
 fn loaders_show_a_late_release() {
-    assert_found(Theme::Loader, "pin-loop-keeps-batch", Kind::LateRelease, Resource::Pinned, "loader(");
+    assert_found(
+        Theme::Loader,
+        "pin-loop-keeps-batch",
+        Kind::LateRelease,
+        Resource::Pinned,
+        "loader(",
+    );
 }
 
 #[leakgate::test]
 fn the_allocator_shows_an_early_failure() {
-    assert_found(Theme::Allocator, "oom-skips-pending-blocks", Kind::Allocator, Resource::DeviceReserved, "memory_limit");
+    assert_found(
+        Theme::Allocator,
+        "oom-skips-pending-blocks",
+        Kind::Allocator,
+        Resource::DeviceReserved,
+        "memory_limit",
+    );
 }

@@ -27,17 +27,28 @@ pub(crate) fn work() -> io::Result<()> {
         match job.task {
             // After a finding, the subject may be in no state to be dropped.
             Task::Run { text, rigour } => run(bench, &text, rigour, planted, page).map(drop),
-            Task::RunToExit { text } => run(bench, &text, Rigour::BRIEF, planted, page).map(ManuallyDrop::into_inner).map(drop),
+            Task::RunToExit { text } => run(bench, &text, Rigour::BRIEF, planted, page)
+                .map(ManuallyDrop::into_inner)
+                .map(drop),
             Task::Search { sequence, first, step, end } => {
                 let indices = std::iter::successors(Some(first), |index| index.checked_add(step));
-                search(bench, sequence, indices.take_while(|&index| index < end), planted, page).send()
+                search(bench, sequence, indices.take_while(|&index| index < end), planted, page)
+                    .send()
             }
         }
     });
-    worked.unwrap_or_else(|reason| Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send())
+    worked.unwrap_or_else(|reason| {
+        Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send()
+    })
 }
 
-fn run(bench: &Bench, text: &str, rigour: Rigour, planted: Option<Bug>, page: &Page) -> io::Result<ManuallyDrop<Embedded>> {
+fn run(
+    bench: &Bench,
+    text: &str,
+    rigour: Rigour,
+    planted: Option<Bug>,
+    page: &Page,
+) -> io::Result<ManuallyDrop<Embedded>> {
     let mut subject = ManuallyDrop::new(seen(|| Embedded::new(planted)));
     // If this cannot be sent, neither can the outcome, and that error is reported.
     let announce = |finding: &Finding| drop(Message::Found(finding.clone()).send());
@@ -48,7 +59,13 @@ fn run(bench: &Bench, text: &str, rigour: Rigour, planted: Option<Bug>, page: &P
     Message::Done(outcome).send().map(|()| subject)
 }
 
-fn search(bench: &Bench, sequence: Sequence, indices: impl Iterator<Item = u64>, planted: Option<Bug>, page: &Page) -> Message {
+fn search(
+    bench: &Bench,
+    sequence: Sequence,
+    indices: impl Iterator<Item = u64>,
+    planted: Option<Bug>,
+    page: &Page,
+) -> Message {
     let mut searcher = Searcher::new(planted);
     for index in indices {
         page.index.store(index, Relaxed);

@@ -22,7 +22,8 @@ impl Term {
     }
 
     pub fn list(items: Vec<Self>) -> Self {
-        let (texts, values): (Vec<_>, _) = items.into_iter().map(|item| (item.text, item.value)).unzip();
+        let (texts, values): (Vec<_>, _) =
+            items.into_iter().map(|item| (item.text, item.value)).unzip();
         Self { text: format!("[{}]", texts.join(", ")), value: Value::List(values) }
     }
 
@@ -47,7 +48,9 @@ pub(super) fn any_shape(choices: &mut Choices) -> Term {
 pub(super) fn any_device(choices: &mut Choices, theme: Theme) -> Term {
     use Device::{Cpu, Cuda, Pinned};
     Term::device(match theme {
-        Theme::Allocator => choices.pick(&[Cuda(0), Pinned, Cuda(0), Cuda(1), Pinned, Cuda(0), Cpu]),
+        Theme::Allocator => {
+            choices.pick(&[Cuda(0), Pinned, Cuda(0), Cuda(1), Pinned, Cuda(0), Cpu])
+        }
         _ => choices.pick(&[Cpu, Cuda(0), Cuda(1), Pinned, Cuda(0), Cpu]),
     })
 }
@@ -61,7 +64,9 @@ impl Writer<'_> {
                 Term { text: "pass_shape()".into(), value: Value::pass_shape(1) }
             }
             // Past the device allocator's small pool.
-            Type::Shape if theme == Theme::Allocator && choices.one_in(64) => Term::list(vec![Term::int(270_000)]),
+            Type::Shape if theme == Theme::Allocator && choices.one_in(64) => {
+                Term::list(vec![Term::int(270_000)])
+            }
             Type::Shape if !choices.one_in(3) => self.usual_shape.clone(),
             Type::NewShape if choices.one_in(2) => Term::list(vec![Term::int(-1)]),
             Type::Shape | Type::NewShape => any_shape(choices),
@@ -73,9 +78,15 @@ impl Writer<'_> {
             }
             Type::Device if choices.one_in(2) => self.usual_device.clone(),
             Type::Device => any_device(choices, theme),
-            Type::Devices => Term::list((0..=choices.below(3)).map(|_| any_device(choices, theme)).collect()),
+            Type::Devices => {
+                Term::list((0..=choices.below(3)).map(|_| any_device(choices, theme)).collect())
+            }
             Type::DType => {
-                let dtype = if choices.one_in(8) { choices.pick(&DType::NAMES).0 } else { self.usual_dtype };
+                let dtype = if choices.one_in(8) {
+                    choices.pick(&DType::NAMES).0
+                } else {
+                    self.usual_dtype
+                };
                 Term { text: dtype.to_string(), value: Value::DType(dtype) }
             }
             Type::Stage => {
@@ -83,7 +94,9 @@ impl Writer<'_> {
                 Term { text: op.name().into(), value: Value::Function(op) }
             }
             Type::Stages => self.list_of(Type::Stage)?,
-            Type::Operand | Type::Nested if choices.one_in(4) => Term::int(choices.pick(&[2, -1, 0, 1, 3])),
+            Type::Operand | Type::Nested if choices.one_in(4) => {
+                Term::int(choices.pick(&[2, -1, 0, 1, 3]))
+            }
             Type::Nested if choices.one_in(3) => {
                 let (a, b) = (self.argument(Type::Tensor)?, self.argument(Type::Tensors)?);
                 let text = format!("{{a: {}, b: {}}}", a.text, b.text);

@@ -84,9 +84,12 @@ impl Writer<'_> {
         let Some(start) = self.argument(Type::Tensor) else { return };
         let link = self.bind_new(start);
         let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
-        let length = if self.depth == 0 && self.choices.one_in(3) { LONG_CHAIN } else { SHORT_CHAIN };
+        let length =
+            if self.depth == 0 && self.choices.one_in(3) { LONG_CHAIN } else { SHORT_CHAIN };
         let mut end = None;
-        self.block(&format!("repeat {length}"), |writer| end = Some(writer.assign(link.text, next)));
+        self.block(&format!("repeat {length}"), |writer| {
+            end = Some(writer.assign(link.text, next))
+        });
         let op = if self.choices.one_in(2) { self.choices.pick(&self.ops) } else { Op::Backward };
         self.operation(op, end);
     }
@@ -96,18 +99,28 @@ impl Writer<'_> {
         for steps in 1..=2 {
             let takes_it = |op: &Op| {
                 let first = op.parameters().first().map(|first| first.takes);
-                first.is_some_and(|takes| takes == Type::Tensors || takes.misfit(&next.value).is_none())
+                first.is_some_and(|takes| {
+                    takes == Type::Tensors || takes.misfit(&next.value).is_none()
+                })
             };
             let ops: Vec<_> = self.ops.iter().copied().filter(takes_it).collect();
             let op = (!ops.is_empty()).then(|| self.choices.pick(&ops))?;
-            let first = if op.parameters()[0].takes == Type::Tensors { Term::list(vec![next]) } else { next };
+            let first = if op.parameters()[0].takes == Type::Tensors {
+                Term::list(vec![next])
+            } else {
+                next
+            };
             next = self.call(op, &[first]).ok()?;
             if let Value::List(items) = &next.value {
                 next = Term { text: format!("{}[-1]", next.text), value: items.last()?.clone() };
             }
-            if Type::Tensor.misfit(&next.value).is_none() && (steps == 2 || !self.choices.one_in(3)) {
-                let bytes = |term: &Term| self.model.storage_of(term.value.handle()).map(|storage| storage.bytes);
-                return (bytes(&next) <= bytes(link) && bytes(link) < Some(1 << 12)).then_some(next);
+            if Type::Tensor.misfit(&next.value).is_none() && (steps == 2 || !self.choices.one_in(3))
+            {
+                let bytes = |term: &Term| {
+                    self.model.storage_of(term.value.handle()).map(|storage| storage.bytes)
+                };
+                return (bytes(&next) <= bytes(link) && bytes(link) < Some(1 << 12))
+                    .then_some(next);
             }
         }
         None

@@ -26,7 +26,11 @@ impl Editor {
         picked
     }
 
-    fn in_each_block(&mut self, block: &mut Block, stage: fn(&mut Self, &mut Block) -> bool) -> bool {
+    fn in_each_block(
+        &mut self,
+        block: &mut Block,
+        stage: fn(&mut Self, &mut Block) -> bool,
+    ) -> bool {
         stage(self, block)
             || block.statements.iter_mut().any(|statement| match &mut statement.action {
                 Action::Block(_, inner) => self.in_each_block(inner, stage),
@@ -37,7 +41,9 @@ impl Editor {
     /// Runs of statements, from halves down to single ones, the last first.
     fn remove(&mut self, block: &mut Block) -> bool {
         let count = block.statements.len();
-        let lengths = std::iter::successors(Some(count.div_ceil(2)), |&length| (length > 1).then_some(length / 2));
+        let lengths = std::iter::successors(Some(count.div_ceil(2)), |&length| {
+            (length > 1).then_some(length / 2)
+        });
         for length in lengths.filter(|&length| length > 0) {
             if let Some(run) = self.pick(count.div_ceil(length)) {
                 let end = count - run * length;
@@ -60,7 +66,9 @@ impl Editor {
                     Some(edit) => *count = [2, *count / 2][edit],
                     None => continue,
                 },
-                Action::Bind(_, value @ Expression { form: Form::Call(..), .. }) if self.is_turn() => {
+                Action::Bind(_, value @ Expression { form: Form::Call(..), .. })
+                    if self.is_turn() =>
+                {
                     *action = Action::Evaluate(value.clone());
                 }
                 _ => continue,
@@ -85,7 +93,8 @@ impl Editor {
     }
 
     fn simplify(&mut self, block: &mut Block) -> bool {
-        let mut expressions = block.statements.iter_mut().filter_map(|statement| statement.action.expression_mut());
+        let mut expressions =
+            block.statements.iter_mut().filter_map(|statement| statement.action.expression_mut());
         expressions.any(|expression| self.simplify_expression(expression))
     }
 
@@ -103,15 +112,21 @@ impl Editor {
         let literal = |value| Expression { form: Form::Literal(value), at: Position::default() };
         match form {
             Form::List(items) => self.pick(items.len()).map(|item| items.remove(item)).is_some(),
-            Form::Literal(Value::Int(number @ 2..)) => self.pick(2).map(|edit| *number = [1, *number / 2][edit]).is_some(),
+            Form::Literal(Value::Int(number @ 2..)) => {
+                self.pick(2).map(|edit| *number = [1, *number / 2][edit]).is_some()
+            }
             Form::Call(op, arguments) if self.is_turn() => {
                 let shape = literal(Value::Int(1));
                 *arguments = vec![None; Op::Ones.parameters().len()];
-                (*op, arguments[0]) = (Op::Ones, Some(Expression { form: Form::List(vec![shape]), at: Position::default() }));
+                (*op, arguments[0]) = (
+                    Op::Ones,
+                    Some(Expression { form: Form::List(vec![shape]), at: Position::default() }),
+                );
                 true
             }
             Form::Call(op, arguments) => {
-                let mut given = op.parameters().iter().zip(arguments).filter(|(_, given)| given.is_some());
+                let mut given =
+                    op.parameters().iter().zip(arguments).filter(|(_, given)| given.is_some());
                 given.any(|(parameter, argument)| {
                     let is_turn = self.is_turn();
                     if is_turn {
@@ -134,7 +149,11 @@ fn substitute(statements: &mut [crate::program::Statement], slot: usize, value: 
         }
     }
     for statement in statements {
-        statement.action.expression_mut().into_iter().for_each(|expression| replace(expression, slot, value));
+        statement
+            .action
+            .expression_mut()
+            .into_iter()
+            .for_each(|expression| replace(expression, slot, value));
         match &mut statement.action {
             Action::Bind(bound, _) if *bound == slot => return,
             Action::Block(_, inner) => substitute(&mut inner.statements, slot, value),

@@ -31,7 +31,8 @@ pub(crate) enum Theme {
 }
 
 impl Theme {
-    pub const ALL: [Self; 5] = [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
+    pub const ALL: [Self; 5] =
+        [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
 
     /// How often an operation is drawn, beside the others.
     fn weight(self, op: Op) -> usize {
@@ -79,14 +80,22 @@ fn mend(mut lines: Vec<String>) -> Option<Program> {
         match parse(&lines.join("\n")).and_then(|program| Ok((dry_run(&program)?, program))) {
             Ok((None, program)) => return Some(program),
             Ok((Some(Flaw::Costly), _)) => break,
-            Ok((Some(Flaw::Unsteady), _)) => *lines.iter_mut().find(|line| *line == "loop {")? = "repeat 2 {".into(),
+            Ok((Some(Flaw::Unsteady), _)) => {
+                *lines.iter_mut().find(|line| *line == "loop {")? = "repeat 2 {".into()
+            }
             Ok((Some(Flaw::Race(at)), _)) => {
                 let index = at.line as usize - 1;
                 if index > 0 && lines[index - 1] == WAIT && !lines[index].ends_with(['{', '}']) {
                     lines.remove(index);
                 } else {
                     // What a block's own line lets go of dies at the block's end.
-                    lines.insert(index + usize::from(lines[index].ends_with('{') || at.line as usize == lines.len()), WAIT.into());
+                    lines.insert(
+                        index
+                            + usize::from(
+                                lines[index].ends_with('{') || at.line as usize == lines.len(),
+                            ),
+                        WAIT.into(),
+                    );
                 }
             }
             Err(mistake) => {

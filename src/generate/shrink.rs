@@ -18,7 +18,9 @@ impl Candidate {
         let mut text = program.to_string();
         loop {
             match parse(&text).and_then(|program| Ok((dry_run(&program)?, program))) {
-                Ok((flaw, program)) => return flaw.is_none_or(|flaw| allows(&flaw)).then_some(Self { program, text }),
+                Ok((flaw, program)) => {
+                    return flaw.is_none_or(|flaw| allows(&flaw)).then_some(Self { program, text });
+                }
                 Err(mistake) => {
                     let mut lines: Vec<_> = text.lines().collect();
                     let index = mistake.at.line as usize - 1;
@@ -38,8 +40,16 @@ impl Candidate {
 
 /// `still_fails` is asked only about valid programs, with no flaw that `program` does not have.
 /// It gives `None` to stop where things stand. The headers are left out.
-pub(crate) fn shrink(program: &Program, still_fails: &mut dyn FnMut(&Program) -> Option<bool>) -> Program {
-    let program = Program { sources: Vec::new(), catches: Vec::new(), expects: Vec::new(), ..program.clone() };
+pub(crate) fn shrink(
+    program: &Program,
+    still_fails: &mut dyn FnMut(&Program) -> Option<bool>,
+) -> Program {
+    let program = Program {
+        sources: Vec::new(),
+        catches: Vec::new(),
+        expects: Vec::new(),
+        ..program.clone()
+    };
     let own_flaw = dry_run(&program).ok().flatten().as_ref().map(std::mem::discriminant);
     let allows = |flaw: &Flaw| Some(std::mem::discriminant(flaw)) == own_flaw;
     let Some(mut best) = Candidate::new(&program, |_| true) else { return program };
@@ -52,7 +62,8 @@ pub(crate) fn shrink(program: &Program, still_fails: &mut dyn FnMut(&Program) ->
             index = 0;
             continue;
         };
-        let smaller = Candidate::new(&edit, allows).filter(|candidate| candidate.size() < best.size());
+        let smaller =
+            Candidate::new(&edit, allows).filter(|candidate| candidate.size() < best.size());
         match smaller.map(|candidate| (still_fails(&candidate.program), candidate)) {
             Some((Some(true), candidate)) => (best, has_improved) = (candidate, true),
             Some((None, _)) => return best.program,
@@ -60,7 +71,9 @@ pub(crate) fn shrink(program: &Program, still_fails: &mut dyn FnMut(&Program) ->
         }
     }
     match Candidate::new(&renamed(&best.program), allows) {
-        Some(tidy) if tidy.text != best.text && still_fails(&tidy.program) == Some(true) => tidy.program,
+        Some(tidy) if tidy.text != best.text && still_fails(&tidy.program) == Some(true) => {
+            tidy.program
+        }
         _ => best.program,
     }
 }
@@ -68,7 +81,8 @@ pub(crate) fn shrink(program: &Program, still_fails: &mut dyn FnMut(&Program) ->
 /// Gives letters to the variables that the generator numbered.
 fn renamed(program: &Program) -> Program {
     let mut program = program.clone();
-    let is_numbered = |name: &str| name.strip_prefix('v').is_some_and(|rest| rest.parse::<u32>().is_ok());
+    let is_numbered =
+        |name: &str| name.strip_prefix('v').is_some_and(|rest| rest.parse::<u32>().is_ok());
     if program.variables.len() <= 26 && program.variables.iter().all(|name| is_numbered(name)) {
         program.variables.iter_mut().zip('a'..).for_each(|(name, letter)| *name = letter.into());
     }

@@ -9,7 +9,17 @@ fn programs(theme: Theme, count: usize) -> impl Iterator<Item = Program> {
 fn every_operation_and_block_is_generated() {
     let text: String = programs(Theme::Mixed, 3000).map(|program| program.to_string()).collect();
     let calls = Op::ALL.iter().map(|op| format!("{}(", op.name()));
-    let blocks = ["loop {", "repeat 256", "no_grad", "save_on_cpu", "thread", " on v", "try", "fail_allocation", "memory_limit"];
+    let blocks = [
+        "loop {",
+        "repeat 256",
+        "no_grad",
+        "save_on_cpu",
+        "thread",
+        " on v",
+        "try",
+        "fail_allocation",
+        "memory_limit",
+    ];
     for wanted in calls.chain(blocks.map(String::from)) {
         assert!(text.contains(&wanted), "{wanted}");
     }
@@ -49,7 +59,11 @@ fn shrinking_brings_in_no_race() {
     let text = "s = stream(); x = ones([4], cuda:0); exp(x); fork(s); on s { tanh(x) }; join(s)";
     let small = shrink(&parse(text).unwrap(), &mut |candidate| {
         assert!(dry_run(candidate).unwrap().is_none(), "{candidate}");
-        Some(["cuda:0", "tanh(x)", "on s", "x = "].iter().all(|part| candidate.to_string().contains(part)))
+        Some(
+            ["cuda:0", "tanh(x)", "on s", "x = "]
+                .iter()
+                .all(|part| candidate.to_string().contains(part)),
+        )
     });
     assert!(small.statements() == 6 && !small.to_string().contains("exp"), "{small}");
 }

@@ -40,7 +40,11 @@ impl<'a> Writer<'a> {
         Self {
             usual_shape: any_shape(&mut choices),
             usual_device: any_device(&mut choices, theme),
-            usual_dtype: if choices.one_in(4) { choices.pick(&[DType::F64, DType::F16, DType::BF16]) } else { DType::F32 },
+            usual_dtype: if choices.one_in(4) {
+                choices.pick(&[DType::F64, DType::F16, DType::BF16])
+            } else {
+                DType::F32
+            },
             shapes_change: false,
             choices,
             theme,
@@ -106,7 +110,8 @@ impl<'a> Writer<'a> {
             }
             54 if has_variables => {
                 let index = self.choices.below(self.variables.len());
-                let alias = self.variables[index].parts.last().expect("the whole is a part").clone();
+                let alias =
+                    self.variables[index].parts.last().expect("the whole is a part").clone();
                 self.bind(alias);
             }
             55..=62 if self.depth < 3 => self.inner_block(),
@@ -123,14 +128,21 @@ impl<'a> Writer<'a> {
         for attempt in 0..ATTEMPTS {
             let mut first = input.clone();
             // What a step refuses, it may take once that is reduced to one element.
-            if attempt > 0 && op.parameters().first().is_some_and(|first| first.takes == Type::Tensor) && self.choices.one_in(2) {
+            if attempt > 0
+                && op.parameters().first().is_some_and(|first| first.takes == Type::Tensor)
+                && self.choices.one_in(2)
+            {
                 let tensor = first.or_else(|| self.bound(Type::Tensor));
                 first = tensor.and_then(|tensor| self.call(Op::Sum, &[tensor]).ok());
             }
             match self.call(op, first.as_slice()) {
-                Ok(made) if made.value == Value::None || self.choices.one_in(8) => return self.line(made.text),
+                Ok(made) if made.value == Value::None || self.choices.one_in(8) => {
+                    return self.line(made.text);
+                }
                 Ok(made) => return self.bind(made),
-                Err(Some(refused)) if self.choices.one_in(10) => return self.line(format!("try {{ {refused} }}")),
+                Err(Some(refused)) if self.choices.one_in(10) => {
+                    return self.line(format!("try {{ {refused} }}"));
+                }
                 Err(_) => {}
             }
         }
@@ -153,8 +165,14 @@ impl<'a> Writer<'a> {
                 _ => self.argument(parameter.takes).ok_or(None)?,
             };
             if parameter.default.is_none_or(|default| default() != term.value) {
-                let name = if parameter.default.is_some() { [parameter.name, "="] } else { [""; 2] };
-                text.extend([if text.ends_with('(') { "" } else { ", " }, name[0], name[1], &term.text]);
+                let name =
+                    if parameter.default.is_some() { [parameter.name, "="] } else { [""; 2] };
+                text.extend([
+                    if text.ends_with('(') { "" } else { ", " },
+                    name[0],
+                    name[1],
+                    &term.text,
+                ]);
             }
             arguments.push(term.value);
         }

@@ -68,9 +68,9 @@ impl Model {
         let Some(edge) = self.edge(tensor) else { return refuse("the tensor has no history") };
         let factor = match factor {
             Operand::Tensor(other) => {
- self.check_fits_into(tensor, other)?;
- Factor::Tensor(self.data(other).clone())
- }
+                self.check_fits_into(tensor, other)?;
+                Factor::Tensor(self.data(other).clone())
+            }
             Operand::Number(number) => Factor::Number(number),
         };
         self.hooks_made += 1;
@@ -92,7 +92,10 @@ impl Model {
             return refuse("the tensor has no history");
         }
         if self.data(root).layout.elements() != 1 {
-            return refuse(format!("it takes one element, and the shape is {:?}", self.shape(root)));
+            return refuse(format!(
+                "it takes one element, and the shape is {:?}",
+                self.shape(root)
+            ));
         }
         self.sweep_if_in_doubt();
         let edge = self.edge(root).expect("it requires a gradient");
@@ -118,7 +121,9 @@ impl Model {
         }
         // All hooks come first, as one may have captured a gradient that is about to change.
         let totals = arrived.into_iter().filter_map(|(edge, gradients)| match edge {
-            Edge::Leaf(leaf) if self.gradient(leaf).is_some() => Some((leaf, self.total(edge, &gradients))),
+            Edge::Leaf(leaf) if self.gradient(leaf).is_some() => {
+                Some((leaf, self.total(edge, &gradients)))
+            }
             _ => None,
         });
         let totals: FxHashMap<_, _> = totals.collect();
@@ -130,9 +135,16 @@ impl Model {
     /// A dead leaf's gradient must not change, so the model must know which leaves are dead.
     fn sweep_if_in_doubt(&mut self) {
         if self.statements_since_sweep > 0 {
-            let names = |leaf| self.store.objects.iter().any(|(_, object)| matches!(object, Object::Tensor(id) if *id == leaf));
+            let names = |leaf| {
+                self.store
+                    .objects
+                    .iter()
+                    .any(|(_, object)| matches!(object, Object::Tensor(id) if *id == leaf))
+            };
             let mut tensors = self.store.tensors.iter();
-            if tensors.any(|(id, tensor)| matches!(tensor.history, History::Leaf(Some(_))) && !names(id)) {
+            if tensors
+                .any(|(id, tensor)| matches!(tensor.history, History::Leaf(Some(_))) && !names(id))
+            {
                 self.store.sweep(false);
             }
         }
@@ -162,11 +174,17 @@ impl Model {
             match &node.saved {
                 Saved::Nothing => {}
                 Saved::Released => {
-                    fault = Some("an earlier backward released the graph; give that one `retain_graph=true`");
+                    fault = Some(
+                        "an earlier backward released the graph; give that one `retain_graph=true`",
+                    );
                 }
                 Saved::Held(saving) => {
                     survey.most_stages = survey.most_stages.max(saving.stages as u64);
-                    if saving.kept.iter().any(|&(id, version)| self.store.storages[id].version != version) {
+                    if saving
+                        .kept
+                        .iter()
+                        .any(|&(id, version)| self.store.storages[id].version != version)
+                    {
                         fault = Some("a tensor that a gradient needs has been changed in place");
                     }
                 }
@@ -179,7 +197,8 @@ impl Model {
 
     /// The sum of the gradients that have arrived at a node or a leaf, after its hooks.
     fn total(&mut self, edge: Edge, gradients: &[Term]) -> Term {
-        let parts: SmallVec<[_; 2]> = gradients.iter().map(|gradient| (gradient, Map::Same)).collect();
+        let parts: SmallVec<[_; 2]> =
+            gradients.iter().map(|gradient| (gradient, Map::Same)).collect();
         let mut total = match gradients {
             [only] => only.clone(),
             _ => self.linear(&parts, gradients[0].elements),
@@ -203,7 +222,13 @@ impl Model {
     }
 
     /// Sends each input of a node its gradient.
-    fn pass_through(&mut self, id: NodeId, gradient: &Term, create: bool, sent: &mut Vec<(Edge, Term)>) {
+    fn pass_through(
+        &mut self,
+        id: NodeId,
+        gradient: &Term,
+        create: bool,
+        sent: &mut Vec<(Edge, Term)>,
+    ) {
         for index in 0..self.store.nodes[id].kept().len() {
             self.touch(self.store.nodes[id].kept()[index].0, false);
         }
@@ -224,7 +249,12 @@ impl Model {
         let (rule, entries, inputs) = (node.rule, saving.entries.clone(), node.inputs.clone());
         let unpack = |slot: usize, edge: Option<Edge>| {
             let entry = entries[slot].clone().expect("a rule saves what its gradients need");
-            Term { storage: entry.storage, edge: edge.filter(|_| create), values: entry.values, ..*g }
+            Term {
+                storage: entry.storage,
+                edge: edge.filter(|_| create),
+                values: entry.values,
+                ..*g
+            }
         };
         let input = |slot: usize| unpack(slot, inputs[slot]);
         let output = || unpack(0, Some(Edge::Node(id)));
@@ -233,7 +263,8 @@ impl Model {
             (Rule::Product, _) => self.product(g, &input(1 - slot)),
             (Rule::Quotient, 0) => self.quotient(g, &input(1)),
             (Rule::Quotient, _) => {
-                let (scaled, ratio) = (self.quotient(g, &input(1)), self.quotient(&input(0), &input(1)));
+                let (scaled, ratio) =
+                    (self.quotient(g, &input(1)), self.quotient(&input(0), &input(1)));
                 let product = self.product(&scaled, &ratio);
                 self.scale(&product, -1.0)
             }
@@ -257,7 +288,8 @@ impl Model {
         let old = *self.gradient(leaf).expect("the leaf is alive");
         self.recording = create;
         let before = old.map(|old| self.read(old));
-        let parts: SmallVec<[_; 2]> = before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
+        let parts: SmallVec<[_; 2]> =
+            before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
         let total = self.linear(&parts, self.data(leaf).layout.elements());
         if let Some(old) = old.filter(|&old| !create && !self.requires_grad(old)) {
             let data = self.data(old).clone();

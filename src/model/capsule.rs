@@ -24,7 +24,10 @@ impl Model {
             unreachable!("`foreign` got other arguments than the table gives it");
         };
         if offset.size() > limits::ITEMS {
-            return Err(Invalid::Misuse(format!("`offset` is over the limit of {}", limits::ITEMS)));
+            return Err(Invalid::Misuse(format!(
+                "`offset` is over the limit of {}",
+                limits::ITEMS
+            )));
         }
         if read_only.flag() && !versioned.flag() {
             return Err(Invalid::Misuse("only the versioned struct can say read-only".into()));

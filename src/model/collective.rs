@@ -22,7 +22,9 @@ impl Model {
     pub(super) fn broadcast(&mut self, source: TensorId, devices: &Value) -> Result<Vec<TensorId>> {
         let copies = devices.children().map(|device| {
             let copy = self.transfer(source, device.device(), false)?;
-            if let (Device::Cuda(gpu), Device::Cuda(_), true) = (self.device(source), device.device(), copy != source) {
+            if let (Device::Cuda(gpu), Device::Cuda(_), true) =
+                (self.device(source), device.device(), copy != source)
+            {
                 for end in [source, copy] {
                     let storage = self.data(end).storage;
                     self.store.storages[storage].uses.record(Lane::Side(gpu));
@@ -36,11 +38,15 @@ impl Model {
     pub(super) fn replicate(&mut self, parameters: &[TensorId], devices: &Value) -> Result<Value> {
         let count = devices.children().count();
         if count * (1 + parameters.len()) > limits::ITEMS {
-            return Err(Invalid::Misuse(format!("the replicas are over the limit of {} items", limits::ITEMS)));
+            return Err(Invalid::Misuse(format!(
+                "the replicas are over the limit of {} items",
+                limits::ITEMS
+            )));
         }
         let copies = parameters.iter().map(|&parameter| self.broadcast(parameter, devices));
         let copies = copies.collect::<Result<Vec<_>>>()?;
-        let replica = |device| self.hand_out_all(copies.iter().map(|copies| copies[device]).collect());
+        let replica =
+            |device| self.hand_out_all(copies.iter().map(|copies| copies[device]).collect());
         Ok(Value::List((0..count).map(replica).collect()))
     }
 
@@ -54,7 +60,9 @@ impl Model {
                 Device::Cuda(gpu) if !gpus.contains(&gpu) => gpus.push(gpu),
                 _ => return refuse("each tensor must be on a GPU of its own"),
             }
-            if self.shape(tensor) != self.shape(first) || self.data(tensor).dtype != self.data(first).dtype {
+            if self.shape(tensor) != self.shape(first)
+                || self.data(tensor).dtype != self.data(first).dtype
+            {
                 return refuse("the tensors differ in shape or dtype");
             }
         }
@@ -115,18 +123,22 @@ impl Model {
     /// Each wrapper whose replicas all got a gradient in this backward averages them.
     pub(super) fn average_gradients(&mut self, deposited: &FxHashMap<TensorId, Term>) {
         let wrappers = self.store.objects.iter().filter_map(|(_, object)| match object {
-            Object::Wrapper(replicas, _) if replicas.iter().all(|leaf| deposited.contains_key(leaf)) => {
+            Object::Wrapper(replicas, _)
+                if replicas.iter().all(|leaf| deposited.contains_key(leaf)) =>
+            {
                 Some(replicas.clone())
             }
             _ => None,
         });
         let wrappers: Vec<_> = wrappers.collect();
         for replicas in &wrappers {
-            let gradients: Vec<_> = replicas.iter().filter_map(|&leaf| *self.gradient(leaf)?).collect();
+            let gradients: Vec<_> =
+                replicas.iter().filter_map(|&leaf| *self.gradient(leaf)?).collect();
             if gradients.iter().any(|&gradient| self.requires_grad(gradient)) {
                 continue;
             }
-            let all: Vec<_> = gradients.iter().map(|&gradient| self.data(gradient).clone()).collect();
+            let all: Vec<_> =
+                gradients.iter().map(|&gradient| self.data(gradient).clone()).collect();
             // Nothing says in which order several wrappers act, so their values are not known.
             let factor = if wrappers.len() == 1 { 1.0 / all.len() as f64 } else { f64::NAN };
             self.reduce_in_place(&all, factor);

@@ -29,7 +29,8 @@ fn rule_of_function(op: Op) -> Rule {
 
 impl Model {
     pub(super) fn check_alike(&self, a: TensorId, b: TensorId) -> Result<()> {
-        let (devices, dtypes) = ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
+        let (devices, dtypes) =
+            ([a, b].map(|x| self.device(x)), [a, b].map(|x| self.data(x).dtype));
         if computes_on(devices[0]) != computes_on(devices[1]) {
             refuse(format!("the tensors are on {} and {}", devices[0], devices[1]))
         } else if dtypes[0] != dtypes[1] {
@@ -84,7 +85,12 @@ impl Model {
     }
 
     /// An operation that takes one or two tensors and gives a new one.
-    pub(super) fn compute(&mut self, op: Op, input: TensorId, other: Option<TensorId>) -> Result<TensorId> {
+    pub(super) fn compute(
+        &mut self,
+        op: Op,
+        input: TensorId,
+        other: Option<TensorId>,
+    ) -> Result<TensorId> {
         if op != Op::Clone {
             check_float(self.data(input).dtype)?;
         }
@@ -99,7 +105,8 @@ impl Model {
                 let (data, term) = (self.new_result(input, &[])?, self.read(input));
                 let map = self.map_of(Map::Scatter, term.elements, || vec![0; term.elements]);
                 let sum = self.linear(&[(&term, map)], 1);
-                let result = if op == Op::Mean { self.scale(&sum, 1.0 / term.elements as f64) } else { sum };
+                let result =
+                    if op == Op::Mean { self.scale(&sum, 1.0 / term.elements as f64) } else { sum };
                 Ok(self.computed(data, &result))
             }
             _ => {
@@ -112,7 +119,9 @@ impl Model {
 
     pub(super) fn arithmetic(&mut self, op: Op, left: Operand, right: Operand) -> Result<TensorId> {
         let (input, number, is_left) = match (left, right) {
-            (Operand::Tensor(left), Operand::Tensor(right)) => return self.compute(op, left, Some(right)),
+            (Operand::Tensor(left), Operand::Tensor(right)) => {
+                return self.compute(op, left, Some(right));
+            }
             (Operand::Tensor(input), Operand::Number(number)) => (input, number, true),
             (Operand::Number(number), Operand::Tensor(input)) => (input, number, false),
             _ => return Err(Invalid::Misuse("one side must be a tensor".into())),
@@ -153,7 +162,9 @@ impl Model {
         self.check_alike(left, right)?;
         let (a, b) = (self.shape(left), self.shape(right));
         if !matches!((a.len(), b.len()), (1..=2, 1..=2)) || a.last() != b.first() {
-            return refuse(format!("the shapes {a:?} and {b:?} are not matrices or vectors that fit"));
+            return refuse(format!(
+                "the shapes {a:?} and {b:?} are not matrices or vectors that fit"
+            ));
         }
         let (rows, columns) = (&a[..a.len() - 1], &b[1..]);
         let all @ [m, k, n] = [rows.iter().product(), b[0], columns.iter().product()];
@@ -161,20 +172,27 @@ impl Model {
         let terms = (m * n) as u64 * k as u64;
         if terms > limits::MATMUL_TERMS {
             let limit = limits::MATMUL_TERMS.ilog2();
-            return Err(Invalid::Misuse(format!("it is over the limit of 2^{limit} multiplications")));
+            return Err(Invalid::Misuse(format!(
+                "it is over the limit of 2^{limit} multiplications"
+            )));
         }
         self.work += terms;
         // Each product of an element of one with an element of the other, and then their sums.
         let (a, b) = (self.read(left), self.read(right));
         let (a, b) = (self.expand(a, &[1, m, k, 1], &all), self.expand(b, &[k, n], &all));
         let products = self.product(&a, &b);
-        let map = self.map_of(Map::Scatter, products.elements, || Layout::broadcast_places(&[m, 1, n], &all));
+        let map = self
+            .map_of(Map::Scatter, products.elements, || Layout::broadcast_places(&[m, 1, n], &all));
         let result = self.linear(&[(&products, map)], m * n);
         Ok(self.computed(data, &result))
     }
 
     /// The output of each stage. What their gradients need is computed again from `inputs`.
-    pub(super) fn checkpoint(&mut self, inputs: &[TensorId], stages: &[Op]) -> Result<Vec<TensorId>> {
+    pub(super) fn checkpoint(
+        &mut self,
+        inputs: &[TensorId],
+        stages: &[Op],
+    ) -> Result<Vec<TensorId>> {
         let (Some(&first), false) = (inputs.first(), stages.is_empty()) else {
             return Err(Invalid::Misuse("it needs an input and a stage".into()));
         };
@@ -189,7 +207,12 @@ impl Model {
     }
 
     /// An operation in place.
-    pub(super) fn change(&mut self, op: Op, target: TensorId, other: Option<Operand>) -> Result<TensorId> {
+    pub(super) fn change(
+        &mut self,
+        op: Op,
+        target: TensorId,
+        other: Option<Operand>,
+    ) -> Result<TensorId> {
         self.check_writable(target)?;
         if let Some(Operand::Tensor(other)) = other {
             self.check_fits_into(target, other)?;
@@ -211,7 +234,9 @@ impl Model {
         self.store.storages[data.storage].version += 1;
         let after = match (op, other, operand) {
             (Op::MulInPlace, _, Some(operand)) => self.product(&before, &operand),
-            (_, _, Some(operand)) => self.linear(&[(&before, Map::Same), (&operand, Map::Same)], before.elements),
+            (_, _, Some(operand)) => {
+                self.linear(&[(&before, Map::Same), (&operand, Map::Same)], before.elements)
+            }
             (Op::MulInPlace, Some(Operand::Number(number)), _) => self.scale(&before, number),
             (_, Some(Operand::Number(number)), _) => self.affine(&before, 1.0, number),
             _ => self.function(rule_of_function(op), &before, data.storage),
@@ -225,7 +250,10 @@ impl Model {
         let (base, Some(mut edge)) = (self.base(target), after.edge) else { return };
         if base != target {
             let rest = Term { edge: self.edge(base), ..self.look(self.data(base)) };
-            let parts = [(&rest, self.window(Map::Erase, target)), (after, self.window(Map::Scatter, target))];
+            let parts = [
+                (&rest, self.window(Map::Erase, target)),
+                (after, self.window(Map::Scatter, target)),
+            ];
             edge = self.linear(&parts, rest.elements).edge.expect("an input wants a gradient");
         }
         self.store.tensors[base].history = History::Computed(edge);
@@ -235,7 +263,9 @@ impl Model {
         check_float(self.data(target).dtype)?;
         if self.store.storages[self.data(target).storage].is_read_only {
             refuse("the tensor was imported as read-only")
-        } else if self.recording && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_)) {
+        } else if self.recording
+            && matches!(self.store.tensors[self.base(target)].history, History::Leaf(_))
+        {
             refuse("a leaf that requires a gradient can change only under `no_grad`")
         } else {
             Ok(())

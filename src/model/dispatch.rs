@@ -14,9 +14,8 @@ impl Model {
     pub(super) fn dispatch(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
         let tensor = |index: usize| self.tensor_of(&arguments[index]);
         let made = match (op, arguments) {
-            (Op::Zeros | Op::Ones | Op::Randn, [shape, device, dtype, requires_grad]) => {
-                self.create(op, &shape.shape(), device.device(), dtype.dtype(), requires_grad.flag())?
-            }
+            (Op::Zeros | Op::Ones | Op::Randn, [shape, device, dtype, requires_grad]) => self
+                .create(op, &shape.shape(), device.device(), dtype.dtype(), requires_grad.flag())?,
             (Op::Add | Op::Sub | Op::Mul | Op::Div, [left, right]) => {
                 self.arithmetic(op, self.operand(left), self.operand(right))?
             }
@@ -32,7 +31,9 @@ impl Model {
             (Op::Reshape, [_, shape]) => self.reshape(tensor(0), shape)?,
             (Op::Transpose, [_, a, b]) => self.transpose(tensor(0), a.int(), b.int())?,
             (Op::Cat, [parts, dim]) => self.cat(&self.tensors_of(parts), dim.int())?,
-            (Op::Detach, _) => self.store.new_tensor(self.data(tensor(0)).clone(), History::Constant),
+            (Op::Detach, _) => {
+                self.store.new_tensor(self.data(tensor(0)).clone(), History::Constant)
+            }
             (Op::To, [_, device, non_blocking]) => {
                 self.transfer(tensor(0), device.device(), non_blocking.flag())?
             }
@@ -56,12 +57,16 @@ impl Model {
                 let stages: Vec<_> = stages.children().map(Value::function).collect();
                 self.checkpoint(&self.tensors_of(inputs), &stages)?
             }
-            (Op::RegisterHook, [_, factor]) => return self.register_hook(tensor(), self.operand(factor)),
+            (Op::RegisterHook, [_, factor]) => {
+                return self.register_hook(tensor(), self.operand(factor));
+            }
             (Op::ToDlpack, [_, versioned]) => return self.export(tensor(), versioned.flag()),
             (Op::Foreign, _) => return self.foreign(arguments),
             (Op::Scatter, [value, devices]) => return self.scatter(value, devices),
             (Op::Gather, [parts, device]) => return self.gather(parts, device.device()),
-            (Op::Replicate, [parameters, devices]) => return self.replicate(&self.tensors_of(parameters), devices),
+            (Op::Replicate, [parameters, devices]) => {
+                return self.replicate(&self.tensors_of(parameters), devices);
+            }
             (Op::AllReduce, [tensors]) => return self.all_reduce(&self.tensors_of(tensors)),
             (Op::DataParallel, [replicas]) => return self.data_parallel(self.tensors_of(replicas)),
             (Op::Loader, _) => return self.loader(arguments),

@@ -2,7 +2,9 @@
 
 use super::store::Object;
 use super::{Model, Weight};
-use crate::program::{Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk};
+use crate::program::{
+    Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk,
+};
 use crate::steady::PASSES_MIN;
 
 /// A longer program is only checked this far.

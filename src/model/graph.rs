@@ -90,11 +90,18 @@ impl Model {
     }
 
     /// The result of `rule`, with a node that saves `needed` if any input wants a gradient.
-    fn result(&mut self, rule: Rule, inputs: &[&Term], needed: [Option<&Term>; 2], values: Values) -> Term {
+    fn result(
+        &mut self,
+        rule: Rule,
+        inputs: &[&Term],
+        needed: [Option<&Term>; 2],
+        values: Values,
+    ) -> Term {
         let bytes = inputs.iter().map(|input| input.room.bytes).max().unwrap_or(0);
         let room = Room { bytes, ..inputs[0].room };
         let edge = inputs.iter().any(|input| input.edge.is_some()).then(|| {
-            let saved = if needed.iter().all(Option::is_none) { Saved::Nothing } else { self.save(needed) };
+            let saved =
+                if needed.iter().all(Option::is_none) { Saved::Nothing } else { self.save(needed) };
             let edges = inputs.iter().map(|input| input.edge).collect();
             Edge::Node(self.store.insert_node(Node::new(rule, edges, saved, room)))
         });
@@ -155,7 +162,12 @@ impl Model {
     }
 
     pub(super) fn product(&mut self, a: &Term, b: &Term) -> Term {
-        self.result(Rule::Product, &[a, b], [b.edge.map(|_| a), a.edge.map(|_| b)], a.zip(b, Precision::mul))
+        self.result(
+            Rule::Product,
+            &[a, b],
+            [b.edge.map(|_| a), a.edge.map(|_| b)],
+            a.zip(b, Precision::mul),
+        )
     }
 
     /// A product as people write one by hand, which saves both sides whatever is needed.

@@ -71,7 +71,8 @@ impl Layout {
     /// For each element of this view, its index in `base`.
     pub fn places_in(&self, base: &Self) -> Vec<usize> {
         let own = base.places();
-        let index = |place| own.iter().position(|&other| other == place).expect("a view is in its base");
+        let index =
+            |place| own.iter().position(|&other| other == place).expect("a view is in its base");
         self.places().into_iter().map(index).collect()
     }
 

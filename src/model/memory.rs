@@ -32,10 +32,11 @@ impl Model {
     /// Where the step in hand does its work on `device`.
     pub(super) fn lane(&self, device: Device) -> Lane {
         let Device::Cuda(gpu) = device else { return Lane::Host };
-        let entered = self.streams.iter().rev().find_map(|stream| match self.store.objects[stream.id] {
-            Object::Stream(lane, own) if own == gpu => Some(lane),
-            _ => None,
-        });
+        let entered =
+            self.streams.iter().rev().find_map(|stream| match self.store.objects[stream.id] {
+                Object::Stream(lane, own) if own == gpu => Some(lane),
+                _ => None,
+            });
         entered.unwrap_or(Lane::Default(gpu))
     }
 
@@ -59,7 +60,12 @@ impl Model {
         storage
     }
 
-    pub(super) fn new_data(&mut self, shape: &[usize], device: Device, dtype: DType) -> Result<Data> {
+    pub(super) fn new_data(
+        &mut self,
+        shape: &[usize],
+        device: Device,
+        dtype: DType,
+    ) -> Result<Data> {
         let layout = Layout::dense(shape, dtype)?;
         let storage = self.new_storage(device, layout.elements() as u64 * dtype.bytes());
         if self.store.computes_values && layout.elements() <= VALUES_MAX {
@@ -79,7 +85,8 @@ impl Model {
 
     pub(super) fn values(&self, data: &Data) -> Values {
         let stored = &self.store.storages[data.storage].values;
-        let are_kept = !stored.is_empty() || self.store.computes_values && data.layout.elements() == 0;
+        let are_kept =
+            !stored.is_empty() || self.store.computes_values && data.layout.elements() == 0;
         are_kept.then(|| data.layout.places().into_iter().map(|place| stored[place]).collect())
     }
 
@@ -106,7 +113,11 @@ impl Model {
             edge: None,
             values: self.values(data),
             elements: data.layout.elements(),
-            room: Room { device: computes_on(storage.device), dtype: data.dtype, bytes: storage.bytes },
+            room: Room {
+                device: computes_on(storage.device),
+                dtype: data.dtype,
+                bytes: storage.bytes,
+            },
         }
     }
 

@@ -7,28 +7,28 @@ mod autograd;
 mod capsule;
 mod census;
 mod collective;
+mod compute;
 mod dispatch;
+mod dry_run;
 mod graph;
+mod layout;
+mod loader;
 mod memory;
 mod nested;
 mod order;
-mod values;
-mod compute;
-mod dry_run;
-mod layout;
-mod loader;
 mod shape;
 mod store;
 #[cfg(test)]
 mod tests;
+mod values;
 
-pub(crate) use census::{Census, Holder};
 pub(crate) use capsule::foreign_element_is_one;
+pub(crate) use census::{Census, Holder};
 pub(crate) use dry_run::{Flaw, dry_run};
-pub(crate) use values::Approx;
 use graph::Keeping;
 use store::{History, Object, Store, TensorId};
 pub(crate) use store::{StorageId, Weight};
+pub(crate) use values::Approx;
 
 use crate::program::{Class, Device, Halt, Handle, Op, Site, Step, Value, limits};
 
@@ -215,9 +215,7 @@ impl Model {
 
     /// The handles of the leaves that require a gradient.
     pub fn leaves(&self) -> Vec<Handle> {
-        let is_leaf = |object: &Object| {
-            matches!(object, Object::Tensor(id) if matches!(self.store.tensors[*id].history, History::Leaf(_)))
-        };
+        let is_leaf = |object: &Object| matches!(object, Object::Tensor(id) if matches!(self.store.tensors[*id].history, History::Leaf(_)));
         let leaves = self.store.objects.iter().filter(|(_, object)| is_leaf(object));
         leaves.map(|(id, _)| Handle { class: Class::Tensor, id }).collect()
     }

@@ -67,7 +67,8 @@ impl Model {
             let mut rows = self.tensor_of(part);
             if self.shape(rows).is_empty() {
                 let Data { layout, dtype, .. } = self.data(rows);
-                rows = self.view(rows, Layout { offset: layout.offset, ..Layout::dense(&[1], *dtype)? });
+                rows = self
+                    .view(rows, Layout { offset: layout.offset, ..Layout::dense(&[1], *dtype)? });
             }
             self.transfer(rows, device, false)
         });

@@ -80,7 +80,8 @@ impl Order {
     }
 
     pub fn wait(&mut self, waiter: Lane, awaited: Lane) {
-        let inherited: SmallVec<[_; 4]> = self.waits.iter().filter(|wait| wait.0 == awaited).copied().collect();
+        let inherited: SmallVec<[_; 4]> =
+            self.waits.iter().filter(|wait| wait.0 == awaited).copied().collect();
         for (_, lane, time) in inherited {
             self.note(waiter, lane, time);
         }
@@ -126,7 +127,8 @@ impl Order {
     }
 
     fn is_before(&self, earlier: Use, lane: Lane) -> bool {
-        let is_closed = matches!(earlier.lane, Lane::Stream(id) if !self.open_streams.contains(&id));
+        let is_closed =
+            matches!(earlier.lane, Lane::Stream(id) if !self.open_streams.contains(&id));
         let covers = |&(waiter, awaited, time): &(Lane, Lane, u64)| {
             [lane, Lane::Host].contains(&waiter) && awaited == earlier.lane && time >= earlier.time
         };
@@ -138,10 +140,12 @@ impl Order {
 
     pub fn touch(&mut self, storage: &mut Uses, lane: Lane, writes: bool) {
         self.now += 1;
-        let conflicts = |earlier: &Use| (writes || earlier.writes) && !self.is_before(*earlier, lane);
+        let conflicts =
+            |earlier: &Use| (writes || earlier.writes) && !self.is_before(*earlier, lane);
         self.has_race |= storage.uses.iter().any(conflicts);
         storage.uses.retain(|earlier| {
-            (earlier.lane, earlier.writes) != (lane, writes) && !self.is_before(*earlier, Lane::Host)
+            (earlier.lane, earlier.writes) != (lane, writes)
+                && !self.is_before(*earlier, Lane::Host)
         });
         if lane != Lane::Host {
             storage.uses.push(Use { lane, time: self.now, writes });

@@ -25,7 +25,10 @@ impl Model {
         let layout = &self.data(tensor).layout;
         let dim = layout.dim(dim)?;
         if start.saturating_add(length) > layout.shape[dim] {
-            return refuse(format!("{length} positions from {start} do not fit in {}", layout.shape[dim]));
+            return refuse(format!(
+                "{length} positions from {start} do not fit in {}",
+                layout.shape[dim]
+            ));
         }
         Ok(self.view(tensor, layout.narrowed(dim, start, length)))
     }
@@ -102,7 +105,12 @@ impl Model {
         Ok(self.computed(data, &result))
     }
 
-    pub(super) fn transfer(&mut self, tensor: TensorId, device: Device, non_blocking: bool) -> Result<TensorId> {
+    pub(super) fn transfer(
+        &mut self,
+        tensor: TensorId,
+        device: Device,
+        non_blocking: bool,
+    ) -> Result<TensorId> {
         let (from, source) = (self.device(tensor), self.data(tensor).clone());
         if from == device {
             return Ok(tensor);
@@ -111,7 +119,9 @@ impl Model {
         let (from_lane, to_lane) = (self.lane(from), self.lane(device));
         // The host does not wait for these, and the pinned allocator does.
         let pinned_end = match (from, device) {
-            (Device::Pinned, Device::Cuda(_)) if source.layout.is_dense() => Some((source.storage, to_lane)),
+            (Device::Pinned, Device::Cuda(_)) if source.layout.is_dense() => {
+                Some((source.storage, to_lane))
+            }
             (Device::Cuda(_), Device::Pinned) => Some((data.storage, from_lane)),
             _ => None,
         };
@@ -124,7 +134,9 @@ impl Model {
             self.touch(source.storage, false);
         }
         if let (Device::Cuda(gpu), Device::Cuda(_)) = (from, device) {
-            for (stalled, other) in [(from_lane, to_lane), (to_lane, from_lane), (to_lane, Lane::Side(gpu))] {
+            for (stalled, other) in
+                [(from_lane, to_lane), (to_lane, from_lane), (to_lane, Lane::Side(gpu))]
+            {
                 self.store.order.spread_stall(stalled, other);
             }
         }

@@ -6,11 +6,11 @@ use slotmap::{DenseSlotMap, new_key_type};
 use smallvec::SmallVec;
 
 use super::autograd::Hook;
+use super::collective::Work;
 use super::graph::{Room, Rule};
 use super::layout::Layout;
 use super::loader::Loader;
 use super::order::{Lane, Order, Uses};
-use super::collective::Work;
 use super::values::{Approx, Map, Values};
 use crate::program::{Class, DType, Device};
 
@@ -207,7 +207,10 @@ impl Store {
             Object::Iterator(epoch) if counts(epoch.device) => Some(epoch.prefetched_bytes()),
             _ => Some(0),
         });
-        storages.map(|storage| (!storage.is_scratch).then_some(storage.bytes)).chain(prefetched).sum()
+        storages
+            .map(|storage| (!storage.is_scratch).then_some(storage.bytes))
+            .chain(prefetched)
+            .sum()
     }
 
     /// Forgets what no handle reaches, and weighs the rest. `is_fresh` says that nothing has been
@@ -242,12 +245,17 @@ impl Store {
                 Object::Tensor(id) => pending.push(Reached::Tensor(*id)),
                 Object::Capsule(Some(data)) => pending.push(Reached::Storage(data.storage)),
                 Object::Iterator(epoch) => weight.bytes += epoch.prefetched_bytes(),
-                Object::Work(work) => pending.extend(work.held.iter().copied().map(Reached::Storage)),
+                Object::Work(work) => {
+                    pending.extend(work.held.iter().copied().map(Reached::Storage))
+                }
                 Object::Wrapper(replicas, bucket) => {
                     pending.extend(replicas.iter().copied().map(Reached::Tensor));
                     pending.push(Reached::Storage(*bucket));
                 }
-                Object::Capsule(None) | Object::Stream(..) | Object::Loader(_) | Object::Hook(..) => {}
+                Object::Capsule(None)
+                | Object::Stream(..)
+                | Object::Loader(_)
+                | Object::Hook(..) => {}
             }
         }
         while let Some(reached) = pending.pop() {

@@ -70,7 +70,11 @@ impl Precision {
 
     pub fn div(self, a: Approx, b: Approx) -> Approx {
         let (value, least) = (a.value / b.value, b.value.abs() - b.error);
-        if least > 0.0 { self.round(value, (a.error + value.abs() * b.error) / least) } else { Approx::UNKNOWN }
+        if least > 0.0 {
+            self.round(value, (a.error + value.abs() * b.error) / least)
+        } else {
+            Approx::UNKNOWN
+        }
     }
 
     pub fn exp(self, a: Approx) -> Approx {
@@ -114,7 +118,10 @@ impl Sum {
         if self.terms <= 1 {
             Approx { value: self.value, error: self.error }
         } else if self.reach < precision.largest {
-            precision.round(self.value, self.error + f64::from(self.terms) * precision.relative * self.reach)
+            precision.round(
+                self.value,
+                self.error + f64::from(self.terms) * precision.relative * self.reach,
+            )
         } else {
             Approx::UNKNOWN
         }
@@ -151,7 +158,9 @@ impl Map {
         match self {
             Self::Same => pairs.for_each(|(sum, &term)| sum.add(term)),
             Self::Scale(factor) => {
-                pairs.for_each(|(sum, &term)| sum.add(precision.mul(term, precision.number(*factor))));
+                pairs.for_each(|(sum, &term)| {
+                    sum.add(precision.mul(term, precision.number(*factor)))
+                });
             }
             Self::Gather(places) => {
                 sums.iter_mut().zip(&**places).for_each(|(sum, &place)| sum.add(input[place]));

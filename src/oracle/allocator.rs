@@ -21,6 +21,7 @@ pub(crate) fn blocks_given() -> u64 {
 /// The first allocation of a step failed, and under the same limit the step succeeded once the
 /// harness had waited for the streams and emptied the cache.
 pub(crate) fn could_have_reclaimed(line: u32) -> Finding {
-    let message = "the allocator ran out of memory while it held enough that it could have reclaimed";
+    let message =
+        "the allocator ran out of memory while it held enough that it could have reclaimed";
     Finding::new(Kind::Allocator, Resource::DeviceReserved, "reclaim", message.into()).at_line(line)
 }

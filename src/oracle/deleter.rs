@@ -6,7 +6,9 @@ use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
-use crate::dlpack_abi::{self as abi, DLDataType, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLTensor};
+use crate::dlpack_abi::{
+    self as abi, DLDataType, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLTensor,
+};
 use crate::finding::{Finding, Kind, Resource};
 use crate::model::{Model, StorageId, foreign_element_is_one};
 use crate::program::{DType, Value};
@@ -96,7 +98,8 @@ impl Producer {
         let [shape, dtype, versioned, read_only, offset] = arguments else {
             unreachable!("`foreign` got other arguments than the table gives it");
         };
-        let (shape, (code, one), size) = (shape.shape(), encoding(dtype.dtype()), dtype.dtype().bytes() as usize);
+        let (shape, (code, one), size) =
+            (shape.shape(), encoding(dtype.dtype()), dtype.dtype().bytes() as usize);
         let elements: usize = shape.iter().product();
         let skipped = if elements == 0 { 0 } else { offset.size() };
         let mut data = vec![0_u64; ((skipped + elements) * size).div_ceil(8)];
@@ -118,14 +121,26 @@ impl Producer {
         };
         let manager_ctx = ptr::null_mut();
         let managed = if versioned.flag() {
-            let (version, flags) = (abi::VERSION, if read_only.flag() { abi::FLAG_READ_ONLY } else { 0 });
-            let managed = DLManagedTensorVersioned { version, manager_ctx, deleter: Some(count_call), flags, dl_tensor };
+            let (version, flags) =
+                (abi::VERSION, if read_only.flag() { abi::FLAG_READ_ONLY } else { 0 });
+            let managed = DLManagedTensorVersioned {
+                version,
+                manager_ctx,
+                deleter: Some(count_call),
+                flags,
+                dl_tensor,
+            };
             Managed { versioned: std::mem::ManuallyDrop::new(managed) }
         } else {
             let managed = DLManagedTensor { dl_tensor, manager_ctx, deleter: Some(count_call) };
             Managed { legacy: std::mem::ManuallyDrop::new(managed) }
         };
-        let produced = NonNull::from(Box::leak(Box::new(Produced { managed, calls: AtomicU32::new(0), dims, data })));
+        let produced = NonNull::from(Box::leak(Box::new(Produced {
+            managed,
+            calls: AtomicU32::new(0),
+            dims,
+            data,
+        })));
         self.lent.push(Lent { produced, storage, line });
         produced.as_ptr().expose_provenance()
     }
@@ -151,7 +166,9 @@ impl Producer {
         self.deleted.drain(..self.deleted.len().saturating_sub(DELETED_MAX));
         let twice = "the deleter of a foreign tensor ran twice";
         finding.or_else(|| {
-            RAN_TWICE.swap(false, SeqCst).then(|| Finding::new(Kind::Deleter, Resource::Subject, twice, twice.into()))
+            RAN_TWICE
+                .swap(false, SeqCst)
+                .then(|| Finding::new(Kind::Deleter, Resource::Subject, twice, twice.into()))
         })
     }
 }

@@ -7,7 +7,8 @@ use crate::program::Op;
 /// A variable still names the tensor that a call of `made_by` on `line` gave.
 pub(crate) fn block_is_gone(resource: Resource, made_by: Op, line: u32) -> Finding {
     let made_by = made_by.name();
-    let message = format!("the tensor from `{made_by}` on line {line} was freed while it had an owner");
+    let message =
+        format!("the tensor from `{made_by}` on line {line} was freed while it had an owner");
     Finding::new(Kind::EarlyRelease, resource, made_by, message)
 }
 

@@ -61,7 +61,8 @@ impl LateRelease {
 
     /// A variable names `storage` at this moment, so its block must be held.
     pub fn freed_already(&self, storage: StorageId) -> Option<Finding> {
-        let Followed { storage, made_by, line, .. } = self.followed.get(&storage).filter(|it| !it.tie.is_held())?;
+        let Followed { storage, made_by, line, .. } =
+            self.followed.get(&storage).filter(|it| !it.tie.is_held())?;
         Some(super::early_release::block_is_gone(resource_of(storage.device), *made_by, *line))
     }
 
@@ -117,7 +118,8 @@ impl Peak {
 
     /// The model has just taken the same step.
     pub fn check(self, model: &Model) -> Option<Finding> {
-        let (rise, allowed) = (probe::with_books(|books| books.device.peak) - self.before, model.peak_allowed()?);
+        let (rise, allowed) =
+            (probe::with_books(|books| books.device.peak) - self.before, model.peak_allowed()?);
         (rise > allowed).then(|| {
             let message = format!(
                 "device memory rose by {} inside `backward`, and in any order it needs at most {}",

@@ -11,8 +11,13 @@ pub(crate) fn driver_fault(is_own_fault: bool, line: u32) -> Option<Finding> {
         return Some(early_release::in_driver(fault, line));
     }
     let (culprit, note) = match is_own_fault {
-        true => ("program", "the program does not order them: see `fork`, `join` and `record_stream`"),
-        false => ("subject", "the program orders its own uses, so the subject reused a block or missed a wait"),
+        true => {
+            ("program", "the program does not order them: see `fork`, `join` and `record_stream`")
+        }
+        false => (
+            "subject",
+            "the program orders its own uses, so the subject reused a block or missed a wait",
+        ),
     };
     let finding = Finding::new(Kind::Race, Resource::Device, culprit, fault.to_string());
     Some(Finding { notes: vec![note.into()], ..finding.at_line(line) })

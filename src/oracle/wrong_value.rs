@@ -9,14 +9,23 @@ fn wrong(action: &str, message: String, line: u32) -> Finding {
 }
 
 /// `what` names the tensor in a sentence, and `action` is the step that is blamed.
-pub(crate) fn compare(what: &dyn Fn() -> String, action: &str, expected: &[Approx], given: &[f64], line: u32) -> Option<Finding> {
+pub(crate) fn compare(
+    what: &dyn Fn() -> String,
+    action: &str,
+    expected: &[Approx],
+    given: &[f64],
+    line: u32,
+) -> Option<Finding> {
     if expected.len() != given.len() {
-        let message = format!("{} has {} elements in place of {}", what(), given.len(), expected.len());
+        let message =
+            format!("{} has {} elements in place of {}", what(), given.len(), expected.len());
         return Some(wrong(action, message, line));
     }
-    let index = expected.iter().zip(given).position(|(expected, &given)| !expected.admits(given))?;
+    let index =
+        expected.iter().zip(given).position(|(expected, &given)| !expected.admits(given))?;
     let (Approx { value, error }, given) = (expected[index], given[index]);
-    let message = format!("element {index} of {} is {given} in place of {value} ± {error:.1e}", what());
+    let message =
+        format!("element {index} of {} is {given} in place of {value} ± {error:.1e}", what());
     Some(wrong(action, message, line))
 }
 

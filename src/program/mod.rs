@@ -6,8 +6,8 @@ mod ops;
 mod parse;
 mod print;
 mod source;
-mod syntax;
 mod step;
+mod syntax;
 mod value;
 mod walk;
 
@@ -15,7 +15,7 @@ pub(crate) use mistake::{Mistake, Position, printable, suggest};
 pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable, decode};
+pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};
 pub(crate) use syntax::{Action, Block, Catch, Expression, Form, Opener, Program, Statement};
 pub(crate) use value::{Class, DType, Device, Dims, Handle, Value};
-pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};
 pub(crate) use walk::walk;

@@ -233,15 +233,31 @@ operations! {
 impl Op {
     /// What a checkpoint can run. Each takes the stage before it, and maybe one of the inputs.
     pub const STAGES: [Self; 13] = [
-        Self::Exp, Self::Tanh, Self::Relu, Self::CustomExp, Self::Clone, Self::Sum, Self::Mean,
-        Self::Mul, Self::Add, Self::Sub, Self::Div, Self::Matmul, Self::CustomMul,
+        Self::Exp,
+        Self::Tanh,
+        Self::Relu,
+        Self::CustomExp,
+        Self::Clone,
+        Self::Sum,
+        Self::Mean,
+        Self::Mul,
+        Self::Add,
+        Self::Sub,
+        Self::Div,
+        Self::Matmul,
+        Self::CustomMul,
     ];
 
     /// For each stage of a checkpoint, which of `inputs` inputs is its second operand, if it has
     /// one. They are taken in turn from the second, and then from the first again.
-    pub fn second_operands(stages: &[Self], inputs: usize) -> impl Iterator<Item = (Self, Option<usize>)> {
+    pub fn second_operands(
+        stages: &[Self],
+        inputs: usize,
+    ) -> impl Iterator<Item = (Self, Option<usize>)> {
         let mut turns = (0..inputs).cycle().skip(1);
-        stages.iter().map(move |&op| (op, if op.parameters().len() == 2 { turns.next() } else { None }))
+        stages
+            .iter()
+            .map(move |&op| (op, if op.parameters().len() == 2 { turns.next() } else { None }))
     }
 
     /// Its place in a set of operations.

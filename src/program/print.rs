@@ -7,7 +7,9 @@ use super::{Action, Block, Expression, Form, Opener, Program, Value};
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.sources.iter().try_for_each(|link| writeln!(f, "source {link}"))?;
-        self.catches.iter().try_for_each(|catch| writeln!(f, "catches {} {}", catch.bug, catch.kind))?;
+        self.catches
+            .iter()
+            .try_for_each(|catch| writeln!(f, "catches {} {}", catch.bug, catch.kind))?;
         self.expects.iter().try_for_each(|kind| writeln!(f, "expect {kind}"))?;
         if self.sources.len() + self.catches.len() + self.expects.len() > 0 {
             writeln!(f)?;
@@ -85,7 +87,8 @@ impl Program {
             Opener::Repeat(count) => write!(f, "repeat {count}"),
             Opener::On(stream) => {
                 // A bare map would be taken for the block.
-                let [open, close] = if let Form::Map(_) = head(stream) { ["(", ")"] } else { [""; 2] };
+                let [open, close] =
+                    if let Form::Map(_) = head(stream) { ["(", ")"] } else { [""; 2] };
                 write!(f, "on {open}")?;
                 self.write_expression(f, stream)?;
                 f.write_str(close)
@@ -130,7 +133,8 @@ impl Program {
             Form::Call(op, arguments) => {
                 write!(f, "{}(", op.name())?;
                 let pairs = op.parameters().iter().zip(arguments);
-                let given = pairs.filter_map(|(parameter, given)| Some((parameter, given.as_ref()?)));
+                let given =
+                    pairs.filter_map(|(parameter, given)| Some((parameter, given.as_ref()?)));
                 separated(f, given, |f, (parameter, argument)| {
                     if parameter.default.is_some() {
                         write!(f, "{}=", parameter.name)?;
@@ -160,7 +164,8 @@ impl Program {
     pub fn meaning(&self) -> String {
         let tree = format!("{self:?}");
         let parts = tree.split("Position { line:").enumerate();
-        let rest = |part: &'_ str| part.split_once('}').map_or(String::new(), |(_, rest)| rest.into());
+        let rest =
+            |part: &'_ str| part.split_once('}').map_or(String::new(), |(_, rest)| rest.into());
         parts.map(|(index, part)| if index == 0 { part.to_owned() } else { rest(part) }).collect()
     }
 }

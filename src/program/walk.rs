@@ -3,7 +3,10 @@
 use std::{mem, panic, thread};
 
 use super::syntax::{Action, Block, Expression, Form, Opener, Program, Slot, Statement};
-use super::{Context, Halt, Machine, Site, Step, Variables, Handle, Mistake, Op, Position, Type, Value, limits, suggest};
+use super::{
+    Context, Halt, Handle, Machine, Mistake, Op, Position, Site, Step, Type, Value, Variables,
+    limits, suggest,
+};
 use crate::probe::private::unseen;
 
 /// After an `Err`, the handles that were alive have not been released.

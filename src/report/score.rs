@@ -27,14 +27,22 @@ pub(crate) const HEADING: &str =
     "bug                           found   median    worst  confirmed  statements  LSan  kinds";
 
 /// The median and the largest. A miss is larger than anything, and is `None`.
-fn spread<T: Ord + Copy>(attempts: &[&Attempt], measure: impl Fn(&Attempt, &Found) -> T) -> [Option<T>; 2] {
-    let mut hits: Vec<_> = attempts.iter().filter_map(|attempt| Some(measure(attempt, attempt.found.as_ref()?))).collect();
+fn spread<T: Ord + Copy>(
+    attempts: &[&Attempt],
+    measure: impl Fn(&Attempt, &Found) -> T,
+) -> [Option<T>; 2] {
+    let mut hits: Vec<_> = attempts
+        .iter()
+        .filter_map(|attempt| Some(measure(attempt, attempt.found.as_ref()?)))
+        .collect();
     hits.sort_unstable();
     [attempts.len() / 2, attempts.len().saturating_sub(1)].map(|place| hits.get(place).copied())
 }
 
 fn line(name: &str, attempts: &[&Attempt], sanitizer: &str, kinds: &str) -> String {
-    let time = |time: Option<Duration>| time.map_or("miss".into(), |time| format!("{:.2} s", time.as_secs_f64()));
+    let time = |time: Option<Duration>| {
+        time.map_or("miss".into(), |time| format!("{:.2} s", time.as_secs_f64()))
+    };
     let [median, worst] = spread(attempts, |_, found| found.seen_after).map(time);
     let [confirmed, _] = spread(attempts, |attempt, _| attempt.took).map(time);
     let hits: Vec<_> = attempts.iter().copied().filter(|attempt| attempt.found.is_some()).collect();
@@ -48,18 +56,22 @@ fn line(name: &str, attempts: &[&Attempt], sanitizer: &str, kinds: &str) -> Stri
 
 impl Row {
     pub fn line(&self) -> String {
-        let mut kinds: Vec<_> = self.attempts.iter().filter_map(|it| Some(it.found.as_ref()?.finding.kind)).collect();
+        let mut kinds: Vec<_> =
+            self.attempts.iter().filter_map(|it| Some(it.found.as_ref()?.finding.kind)).collect();
         kinds.sort_unstable();
         kinds.dedup();
         let kinds: Vec<_> = kinds.into_iter().map(|kind| kind.name()).collect();
-        let sanitizer = self.sanitizer_sees_it.map_or("?", |sees_it| if sees_it { "yes" } else { "no" });
+        let sanitizer =
+            self.sanitizer_sees_it.map_or("?", |sees_it| if sees_it { "yes" } else { "no" });
         line(self.bug, &Vec::from_iter(&self.attempts), sanitizer, &kinds.join(", "))
     }
 }
 
 pub(crate) fn conclusion(rows: &[Row]) -> (Exit, String) {
     match rows.iter().find(|row| row.attempts.iter().any(|attempt| attempt.found.is_none())) {
-        Some(row) => (Exit::NotJudged, format!("could not judge: the planted bug `{}` went unseen", row.bug)),
+        Some(row) => {
+            (Exit::NotJudged, format!("could not judge: the planted bug `{}` went unseen", row.bug))
+        }
         None if rows.is_empty() => (Exit::NotJudged, "could not judge: no bug was tried".into()),
         None => (Exit::Clean, "passed".into()),
     }

@@ -85,7 +85,10 @@ impl Found {
             let line = self.finding.line.map_or(String::new(), |line| format!(":{line}"));
             let _ = writeln!(text, "  --> {}{line}", path.display());
         }
-        self.text.lines().fold(text, |text, line| format!("{text}\n    {line}").trim_end_matches(' ').to_owned()) + "\n"
+        self.text
+            .lines()
+            .fold(text, |text, line| format!("{text}\n    {line}").trim_end_matches(' ').to_owned())
+            + "\n"
     }
 
     pub fn json(&self) -> Value {
@@ -128,7 +131,10 @@ impl Search {
         const SHOWN_MAX: usize = 5;
         let mut text = String::new();
         for (index, suspect) in self.unconfirmed.iter().take(SHOWN_MAX) {
-            let _ = writeln!(text, "program {index} was a suspect, and a fresh process did not confirm it: {suspect}");
+            let _ = writeln!(
+                text,
+                "program {index} was a suspect, and a fresh process did not confirm it: {suspect}"
+            );
         }
         format!(
             "{text}{}\nseed {}; median {}; {} of {} operations; {} not judged, {} not confirmed, {} seen again\n{}",

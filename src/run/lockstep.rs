@@ -54,7 +54,11 @@ impl<'a> Lockstep<'a> {
     }
 
     /// Runs the subject's code, with its memory counted and its panics caught.
-    pub fn ask<T>(&mut self, site: Site, request: impl FnOnce(&mut dyn Subject) -> T) -> Result<T, Halt> {
+    pub fn ask<T>(
+        &mut self,
+        site: Site,
+        request: impl FnOnce(&mut dyn Subject) -> T,
+    ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
         catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject))))
             .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
@@ -84,7 +88,10 @@ impl<'a> Lockstep<'a> {
     fn translated(&self, step: &Step) -> Step {
         let mut context = step.context.clone();
         context.streams.iter_mut().for_each(|stream| *stream = self.subjects_handle(*stream));
-        let arguments = step.arguments.iter().map(|value| value.map_handles(&|ours| self.subjects_handle(ours)));
+        let arguments = step
+            .arguments
+            .iter()
+            .map(|value| value.map_handles(&|ours| self.subjects_handle(ours)));
         Step { op: step.op, arguments: arguments.collect(), context }
     }
 
@@ -93,13 +100,16 @@ impl<'a> Lockstep<'a> {
         let (finding, given) = match self.model.apply(step) {
             Ok(expected) => {
                 if step.op == Op::Foreign {
-                    let storage = self.model.storage_of(expected.handle()).expect("a new capsule has one");
+                    let storage =
+                        self.model.storage_of(expected.handle()).expect("a new capsule has one");
                     let address = self.producer.produce(&step.arguments, storage.id, line);
                     translated.arguments.push(Value::Int(address as i64));
                 }
                 let given = self.apply_under_faults(&translated, site)?;
                 match error::compare(action, &expected, &given, line) {
-                    Some(_) if step.op == Op::Grad => (wrong_value::presence_of_gradient(&expected, line), given),
+                    Some(_) if step.op == Op::Grad => {
+                        (wrong_value::presence_of_gradient(&expected, line), given)
+                    }
                     Some(finding) => (finding, given),
                     None => {
                         self.pair(&expected, &given);
@@ -110,7 +120,9 @@ impl<'a> Lockstep<'a> {
             Err(Invalid::Refusal(reason)) if site.in_try => {
                 let Ok(given) = self.ask(site, |subject| subject.apply(&translated))? else {
                     // A slip of the pen under `try` would otherwise pass in silence.
-                    self.verdict.leave_out(format!("a `try` from its `{action}` on line {line} on: {reason}"));
+                    self.verdict.leave_out(format!(
+                        "a `try` from its `{action}` on line {line} on: {reason}"
+                    ));
                     return Err(Halt::Refused);
                 };
                 (error::accepted(action, &reason, line), given)
@@ -129,7 +141,10 @@ impl<'a> Lockstep<'a> {
             }
             self.pairs[handle.id] = Some(given.handle());
         }
-        expected.children().zip(given.children()).for_each(|(ours, theirs)| self.pair(ours, theirs));
+        expected
+            .children()
+            .zip(given.children())
+            .for_each(|(ours, theirs)| self.pair(ours, theirs));
     }
 
     /// Stops a subject that holds far more than the program can reach. A `loop` has its own,
@@ -143,11 +158,18 @@ impl<'a> Lockstep<'a> {
         self.work_at_last_weighing = self.model.work();
         let weight = self.model.weight();
         let allowed = 2 * weight.bytes + 1024 * weight.nodes + SPARE_BYTES;
-        if ledger::bytes_in_use() - self.bytes_at_start > allowed as i64 { Err(self.run_out()) } else { Ok(()) }
+        if ledger::bytes_in_use() - self.bytes_at_start > allowed as i64 {
+            Err(self.run_out())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
-        let early = self.model.storage_of(handle).and_then(|storage| self.producer.check_in_use(storage.id));
+        let early = self
+            .model
+            .storage_of(handle)
+            .and_then(|storage| self.producer.check_in_use(storage.id));
         self.verdict.add_any(early.map(|finding| finding.at_line(site.at.line)));
         self.model.release(handle);
         let theirs = self.pairs[handle.id].take().expect("a handle is released once");

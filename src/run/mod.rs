@@ -56,10 +56,18 @@ impl Bench {
     ) -> Outcome {
         if program.gpus > subject.gpus() {
             let (needed, present) = (program.gpus - 1, subject.gpus());
-            return Outcome::Skipped(format!("it needs cuda:{needed}, and the subject has {present} GPUs"));
+            return Outcome::Skipped(format!(
+                "it needs cuda:{needed}, and the subject has {present} GPUs"
+            ));
         }
         let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
-        Run { program, lockstep: Lockstep::new(subject, progress, Verdict::new(announce)), ledger, rigour }.judge()
+        Run {
+            program,
+            lockstep: Lockstep::new(subject, progress, Verdict::new(announce)),
+            ledger,
+            rigour,
+        }
+        .judge()
     }
 }
 
@@ -114,9 +122,12 @@ impl Run<'_> {
         self.lockstep.verdict.add_any(after.left_since(&before));
         let findings = &self.lockstep.verdict.report.findings;
         let is_explained = findings.iter().any(|finding| {
-            finding.kind == Kind::Residue || finding.kind == Kind::Growth && finding.holder.is_none()
+            finding.kind == Kind::Residue
+                || finding.kind == Kind::Growth && finding.holder.is_none()
         });
-        self.check_values_and_heaps((after.heaps_rose_since(&before) && !is_explained).then_some(&after))
+        self.check_values_and_heaps(
+            (after.heaps_rose_since(&before) && !is_explained).then_some(&after),
+        )
     }
 
     fn last_site(&self) -> Site {
@@ -163,7 +174,9 @@ impl Run<'_> {
         let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();
         if let Some(growth) = watched.growth.filter(|growth| ran_out || met_limit(growth)) {
             let mut report = growth.verdict(Stop::OutOfMemory);
-            if let (Some(finding), Some(Mistake { at, message, .. })) = (report.findings.first_mut(), limit) {
+            if let (Some(finding), Some(Mistake { at, message, .. })) =
+                (report.findings.first_mut(), limit)
+            {
                 finding.notes.push(format!("the run ended on line {}: {message}", at.line));
             }
             if ran_out || !report.findings.is_empty() {

@@ -7,7 +7,8 @@ use crate::finding::Kind;
 use crate::oracle::stack_depth::Gauge;
 use crate::oracle::wrong_value;
 use crate::program::{
-    Action, Block, Context, Faults, Halt, Handle, Machine, Op, Opener, Position, Program, Site, Step, Value, Variables,
+    Action, Block, Context, Faults, Halt, Handle, Machine, Op, Opener, Position, Program, Site,
+    Step, Value, Variables,
 };
 
 /// Twice, so that what one pass leaves meets the next.
@@ -43,7 +44,13 @@ pub(super) fn shortened(program: &Program) -> Program {
 
 impl Rehearsal<'_, '_> {
     /// `what` names the tensors of `value` in a sentence, and `action` is the step to blame.
-    fn compare(&mut self, value: &Value, what: &dyn Fn() -> String, action: &str, site: Site) -> Result<(), Halt> {
+    fn compare(
+        &mut self,
+        value: &Value,
+        what: &dyn Fn() -> String,
+        action: &str,
+        site: Site,
+    ) -> Result<(), Halt> {
         let Value::Handle(handle) = *value else {
             return value.children().try_for_each(|child| self.compare(child, what, action, site));
         };
@@ -64,7 +71,11 @@ impl Rehearsal<'_, '_> {
     fn compare_gradients(&mut self, site: Site) -> Result<(), Halt> {
         let site = Site { faults: Faults::default(), ..site };
         for leaf in self.lockstep.model.leaves() {
-            let step = Step { op: Op::Grad, arguments: vec![Value::Handle(leaf)], context: Context::default() };
+            let step = Step {
+                op: Op::Grad,
+                arguments: vec![Value::Handle(leaf)],
+                context: Context::default(),
+            };
             let gradient = self.lockstep.call(&step, site)?;
             self.compare(&gradient, &|| "a gradient after `backward`".into(), "backward", site)?;
             if let Value::Handle(gradient) = gradient {
@@ -86,13 +97,19 @@ impl Machine for Rehearsal<'_, '_> {
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
-        self.compare(&Value::Handle(handle), &|| "a tensor that is dropped here".into(), "drop", site)?;
+        self.compare(
+            &Value::Handle(handle),
+            &|| "a tensor that is dropped here".into(),
+            "drop",
+            site,
+        )?;
         self.lockstep.release(handle, site)
     }
 
     fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
         self.lockstep.end_statement(site);
-        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat) {
+        if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat)
+        {
             match gauge.read() {
                 Some(depth) => {
                     let deepest = depths.entry(site.at).or_default();

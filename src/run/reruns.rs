@@ -3,8 +3,8 @@
 use super::bench::STACK_BYTES;
 use super::rehearsal::{Rehearsal, shortened};
 use super::{End, Rigour, Run};
-use crate::model::Model;
 use crate::ledger::Meter;
+use crate::model::Model;
 use crate::oracle::residue::{self, Drained};
 use crate::oracle::stack_depth::{self, Depths, Gauge};
 use crate::program::{Halt, Program, walk};

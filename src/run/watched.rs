@@ -50,7 +50,12 @@ impl Watched<'_, '_> {
     }
 
     /// Says whether the loop goes on.
-    fn take_reading(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Error> {
+    fn take_reading(
+        &mut self,
+        done: usize,
+        site: Site,
+        variables: Variables,
+    ) -> Result<bool, Error> {
         let Lockstep { model, verdict, .. } = &mut *self.lockstep;
         match (self.rigour, &mut self.growth) {
             (Rigour::Screen, _) => {
@@ -65,7 +70,9 @@ impl Watched<'_, '_> {
                 Ok(true)
             }
             (_, Some(growth)) => {
-                let Some(stop) = growth.end_pass(self.ledger, model, variables)? else { return Ok(true) };
+                let Some(stop) = growth.end_pass(self.ledger, model, variables)? else {
+                    return Ok(true);
+                };
                 verdict.add_loop(growth.verdict(stop));
                 self.growth = None;
                 Ok(false)
@@ -85,7 +92,9 @@ impl Machine for Watched<'_, '_> {
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
-        if let (Some(oracle), Some(storage)) = (&self.late_release, self.lockstep.model.storage_of(handle)) {
+        if let (Some(oracle), Some(storage)) =
+            (&self.late_release, self.lockstep.model.storage_of(handle))
+        {
             let finding = oracle.freed_already(storage.id);
             self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
         }

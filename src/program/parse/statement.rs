@@ -6,7 +6,17 @@ use crate::program::mistake::nearest;
 use crate::program::syntax::{Action, Block, Form, Opener, Statement};
 use crate::program::{Mistake, Op, Position, Value, limits};
 
-const OPENERS: [&str; 9] = ["loop", "repeat", "on", "no_grad", "save_on_cpu", "fail_allocation", "memory_limit", "thread", "try"];
+const OPENERS: [&str; 9] = [
+    "loop",
+    "repeat",
+    "on",
+    "no_grad",
+    "save_on_cpu",
+    "fail_allocation",
+    "memory_limit",
+    "thread",
+    "try",
+];
 
 /// What the blocks around a statement mean for it.
 #[derive(Clone, Copy)]
@@ -210,7 +220,9 @@ impl<'a> Parser<'a> {
         };
         self.advance();
         match text.replace('_', "").parse::<f64>() {
-            Ok(number) if number >= least as f64 && number.trunc() == number => Ok(number.min(MOST) as u64),
+            Ok(number) if number >= least as f64 && number.trunc() == number => {
+                Ok(number.min(MOST) as u64)
+            }
             _ => Err(at.mistake(format!("`{opener}` takes a whole number from {least}"))),
         }
     }

@@ -236,13 +236,18 @@ fn a_value_or_a_gradient_that_is_slightly_off_is_wrong() {
     assert!(finding.message.starts_with("element 0 of the result of `mul`"), "{}", finding.message);
     let text = "w = randn([3], requires_grad=true)\nregister_hook(w, 2)\nbackward(sum(tanh(w)))";
     let finding = found(Kind::WrongValue, text, scaling(Op::RegisterHook));
-    assert!(finding.message.contains("a gradient after `backward`") && finding.line == Some(3), "{finding:?}");
+    assert!(
+        finding.message.contains("a gradient after `backward`") && finding.line == Some(3),
+        "{finding:?}"
+    );
 }
 
 #[leakgate::test]
 fn a_block_that_is_taken_back_from_its_owner_is_early() {
     let freeing = faulty(Op::Exp, |engine, step| {
-        let Some(Block::Pool(memory, address)) = engine.block(step.arguments[0].handle()) else { panic!() };
+        let Some(Block::Pool(memory, address)) = engine.block(step.arguments[0].handle()) else {
+            panic!()
+        };
         probe::took_back(memory, address);
         engine.apply(step)
     });

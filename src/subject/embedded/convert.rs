@@ -56,11 +56,15 @@ impl Embedded {
 
     pub(super) fn nested(&self, value: &Value) -> Nested {
         match value {
-            Value::List(items) => Nested::List(items.iter().map(|item| self.nested(item)).collect()),
+            Value::List(items) => {
+                Nested::List(items.iter().map(|item| self.nested(item)).collect())
+            }
             Value::Map(entries) => Nested::Map(
                 entries.iter().map(|(key, value)| (key.clone(), self.nested(value))).collect(),
             ),
-            _ => value.number().map_or_else(|| Nested::Tensor(self.tensor(value).clone()), Nested::Number),
+            _ => value
+                .number()
+                .map_or_else(|| Nested::Tensor(self.tensor(value).clone()), Nested::Number),
         }
     }
 

@@ -33,7 +33,11 @@ fn custom_exp(input: &Tensor) -> Result<Tensor> {
 
 fn custom_mul(left: &Tensor, right: &Tensor) -> Result<Tensor> {
     if left.shape() != right.shape() {
-        return Err(Error::Shapes { op: "custom_mul", left: left.shape().into(), right: right.shape().into() });
+        return Err(Error::Shapes {
+            op: "custom_mul",
+            left: left.shape().into(),
+            right: right.shape().into(),
+        });
     }
     engine::custom_function(
         &[left.clone(), right.clone()],
@@ -58,7 +62,9 @@ pub(super) fn checkpoint(inputs: &[Tensor], stages: Vec<Op>) -> Result<Vec<Tenso
 
 pub(super) fn register_hook(tensor: &Tensor, factor: Operand) -> Result<HookHandle> {
     let factor = match factor {
-        Operand::Number(number) => return tensor.register_hook(move |gradient| gradient.mul(number)),
+        Operand::Number(number) => {
+            return tensor.register_hook(move |gradient| gradient.mul(number));
+        }
         // With its history, the hook could own its own node.
         Operand::Tensor(factor) => factor.detach(),
     };
@@ -69,7 +75,10 @@ pub(super) fn register_hook(tensor: &Tensor, factor: Operand) -> Result<HookHand
         && factor.dtype() == tensor.dtype()
         && (factor.device() == tensor.device() || on_host(&factor) && on_host(tensor));
     if !fits {
-        return Err(Error::Invalid { op: "register_hook", reason: "the factor does not fit".into() });
+        return Err(Error::Invalid {
+            op: "register_hook",
+            reason: "the factor does not fit".into(),
+        });
     }
     tensor.register_hook(move |gradient| gradient.mul(&factor))
 }

@@ -9,8 +9,8 @@ use slab::Slab;
 use super::{Block, Failure, Subject};
 use crate::engine::planted::Bug;
 use crate::engine::{
-    self, Batches, Capsule, DataParallel, Device, Engine, EngineOptions, HookHandle, Loader, Stream,
-    Tensor, Work,
+    self, Batches, Capsule, DataParallel, Device, Engine, EngineOptions, HookHandle, Loader,
+    Stream, Tensor, Work,
 };
 use crate::probe::Memory;
 use crate::probe::private::unseen;
@@ -143,7 +143,8 @@ impl Subject for Embedded {
     fn drain(&mut self) -> Result<(), Failure> {
         self.last_error = None;
         let engine = &self.engine;
-        let drained = engine.synchronize().and_then(|()| engine.settle()).and_then(|()| engine.empty_cache());
+        let drained =
+            engine.synchronize().and_then(|()| engine.settle()).and_then(|()| engine.empty_cache());
         drained.map_err(|error| self.failure(error))
     }
 }

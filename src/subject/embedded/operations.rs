@@ -49,10 +49,13 @@ impl Embedded {
                 }
                 input().clone()
             }
-            (Op::Narrow, [_, along, start, length]) => input().narrow(dim(along), start.size(), length.size())?,
+            (Op::Narrow, [_, along, start, length]) => {
+                input().narrow(dim(along), start.size(), length.size())?
+            }
             (Op::Reshape, [_, shape]) => {
                 let shape = shape.shape_for(input().shape().iter().product());
-                let no_fit = || Error::Invalid { op: "reshape", reason: "no size fits the -1".into() };
+                let no_fit =
+                    || Error::Invalid { op: "reshape", reason: "no size fits the -1".into() };
                 input().reshape(&shape.ok_or_else(no_fit)?)?
             }
             (Op::Transpose, [_, a, b]) => input().transpose(dim(a), dim(b))?,
@@ -77,11 +80,16 @@ impl Embedded {
 
     fn giving_several(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
         let list = match (op, arguments) {
-            (Op::Split, [input, size, along]) => self.tensor(input).split(size.size(), dim(along))?,
-            (Op::Broadcast, [input, places]) => engine::broadcast(self.tensor(input), &devices(places))?,
-            (Op::Checkpoint, [inputs, stages]) => {
-                functions::checkpoint(&self.tensors(inputs), stages.children().map(Value::function).collect())?
+            (Op::Split, [input, size, along]) => {
+                self.tensor(input).split(size.size(), dim(along))?
             }
+            (Op::Broadcast, [input, places]) => {
+                engine::broadcast(self.tensor(input), &devices(places))?
+            }
+            (Op::Checkpoint, [inputs, stages]) => functions::checkpoint(
+                &self.tensors(inputs),
+                stages.children().map(Value::function).collect(),
+            )?,
             (Op::Scatter, [value, places]) => {
                 let parts = engine::scatter(&self.nested(value), &devices(places))?;
                 return Ok(self.keep_nested(Nested::List(parts)));
@@ -92,7 +100,9 @@ impl Embedded {
             }
             (Op::Replicate, [parameters, places]) => {
                 let replicas = engine::replicate(&self.tensors(parameters), &devices(places))?;
-                return Ok(Value::List(replicas.into_iter().map(|replica| self.keep_all(replica)).collect()));
+                return Ok(Value::List(
+                    replicas.into_iter().map(|replica| self.keep_all(replica)).collect(),
+                ));
             }
             _ => return self.giving_an_object(op, arguments),
         };
@@ -104,19 +114,28 @@ impl Embedded {
             (Op::RegisterHook, [input, factor]) => {
                 Object::Hook(functions::register_hook(self.tensor(input), self.operand(factor))?)
             }
-            (Op::ToDlpack, [input, Value::Bool(true)]) => Object::Capsule(self.tensor(input).to_dlpack()),
+            (Op::ToDlpack, [input, Value::Bool(true)]) => {
+                Object::Capsule(self.tensor(input).to_dlpack())
+            }
             (Op::ToDlpack, [input, _]) => Object::Capsule(self.tensor(input).to_dlpack_legacy()?),
             (Op::Foreign, [_, _, versioned, _, _, address]) => {
                 let raw = NonNull::<()>::new(with_exposed_provenance_mut(address.size()));
                 let raw = raw.expect("the runner gives the address of a managed tensor");
-                let managed =
-                    if versioned.flag() { Managed::Versioned(raw.cast()) } else { Managed::Legacy(raw.cast()) };
+                let managed = if versioned.flag() {
+                    Managed::Versioned(raw.cast())
+                } else {
+                    Managed::Legacy(raw.cast())
+                };
                 // SAFETY: the runner gives it up, and keeps it whole until its deleter is called.
                 Object::Capsule(unsafe { Capsule::from_raw(managed) })
             }
-            (Op::Stream, [Value::Device(program::Device::Cuda(gpu))]) => Object::Stream(self.engine.stream(*gpu)?),
+            (Op::Stream, [Value::Device(program::Device::Cuda(gpu))]) => {
+                Object::Stream(self.engine.stream(*gpu)?)
+            }
             (Op::AllReduce, [tensors]) => Object::Work(engine::all_reduce(&self.tensors(tensors))?),
-            (Op::DataParallel, [replicas]) => Object::Wrapper(DataParallel::new(&self.tensors(replicas))?),
+            (Op::DataParallel, [replicas]) => {
+                Object::Wrapper(DataParallel::new(&self.tensors(replicas))?)
+            }
             _ => return self.giving_nothing(op, arguments).map(|()| Value::None),
         };
         Ok(self.keep(object))
@@ -134,7 +153,9 @@ impl Embedded {
             (Op::ZeroGrad, [leaf]) => self.tensor(leaf).zero_grad(),
             (Op::RemoveHook, [hook]) => object!(&self.objects[hook.handle().id], Hook).remove(),
             (Op::Wait, [work]) => object!(&self.objects[work.handle().id], Work).wait()?,
-            (Op::RecordStream, [tensor, stream]) => self.tensor(tensor).record_stream(self.stream(stream.handle()))?,
+            (Op::RecordStream, [tensor, stream]) => {
+                self.tensor(tensor).record_stream(self.stream(stream.handle()))?
+            }
             (Op::Fork, [stream]) => self.stream(stream.handle()).wait_for_current()?,
             (Op::Join, [stream]) => self.stream(stream.handle()).make_current_wait()?,
             (Op::Stall, [stream]) => self.stream(stream.handle()).stall()?,
@@ -159,7 +180,12 @@ impl Embedded {
                     .device(if place == Device::Pinned { Device::Cpu } else { place });
                 let (engine, shape) = (self.engine.clone(), shape.shape());
                 let make = move |_| Ok(vec![engine.ones(&shape, Device::Cpu)?]);
-                Ok(self.keep(Object::Loader(Loader::new(&self.engine, batches.size(), options, make))))
+                Ok(self.keep(Object::Loader(Loader::new(
+                    &self.engine,
+                    batches.size(),
+                    options,
+                    make,
+                ))))
             }
             (Op::Iter, [loader]) => {
                 let batches = object!(&self.objects[loader.handle().id], Loader).iter()?;
