@@ -1,0 +1,43 @@
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  nightly:
+    runs-on: ubuntu-latest
+    timeout-minutes: 90
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v4
+      # A cache entry never changes, so each run saves a new one and starts from the latest.
+      - uses: actions/cache/restore@v4
+        with:
+          path: fuzz/corpus
+          key: corpus-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: corpus-${{ matrix.shard }}-
+      # With the run's number as the seed, shards that start on either side of midnight agree.
+      - run: ci/nightly --shard "$SHARD" --minutes 60
+        env:
+          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+          LEAKGATE_SEED: ${{ github.run_id }}
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: fuzz/corpus
+          key: corpus-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: findings-${{ matrix.shard }}
+          path: |
+            findings
+            fuzz/artifacts
