@@ -116,7 +116,7 @@ mod fixtures {
     #[ignore = "a fixture"]
     fn bare_beside_a_leaking_test() {
         BOTH_RUNNING.wait();
-        let report = leakgate::Check::new().passes(100).run(|_| drop(BOTH_RUNNING.wait()));
+        let report = leakgate::Check::new().passes(100).run(|_| _ = BOTH_RUNNING.wait());
         assert!(report.is_clean(), "{report}");
     }
 
