@@ -27,8 +27,11 @@ impl Writer<'_> {
             0 | 1 => self.block("repeat 2", with(|_| {})),
             2 => self.block("no_grad", with(|context| context.no_grad = true)),
             3 => self.block("save_on_cpu", with(|context| context.save_on_cpu = true)),
-            4 => self.block("thread", with(|context| *context = Context::default())),
-            5..=7 => {
+            // Starting a thread costs as much as a dozen steps.
+            4 if self.choices.one_in(3) => {
+                self.block("thread", with(|context| *context = Context::default()))
+            }
+            4..=7 => {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
             }
@@ -85,7 +88,7 @@ impl Writer<'_> {
         let link = self.bind_new(start);
         let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
         let length =
-            if self.depth == 0 && self.choices.one_in(3) { LONG_CHAIN } else { SHORT_CHAIN };
+            if self.depth == 0 && self.choices.one_in(4) { LONG_CHAIN } else { SHORT_CHAIN };
         let mut end = None;
         self.block(&format!("repeat {length}"), |writer| {
             end = Some(writer.assign(link.text, next))

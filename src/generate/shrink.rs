@@ -24,7 +24,9 @@ impl Candidate {
                 Err(mistake) => {
                     let mut lines: Vec<_> = text.lines().collect();
                     let index = mistake.at.line as usize - 1;
-                    lines.get(index).filter(|line| !line.ends_with(['{', '}']))?;
+                    lines
+                        .get(index)
+                        .filter(|line| !line.is_empty() && !line.ends_with(['{', '}']))?;
                     lines.remove(index);
                     text = lines.join("\n") + "\n";
                 }

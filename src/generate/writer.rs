@@ -59,12 +59,12 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(mut self) -> Vec<String> {
-        self.statements(7);
+        self.statements(5);
         if self.choices.one_in(3) {
-            self.statements(10);
+            self.statements(8);
         } else {
-            self.shapes_change = self.choices.one_in(16);
-            self.block("loop", |writer| writer.statements(8));
+            self.shapes_change = self.choices.one_in(32);
+            self.block("loop", |writer| writer.statements(6));
             self.shapes_change = false;
         }
         self.statements(2);

@@ -60,6 +60,7 @@ impl Extra {
         EXTRAS.fetch_or(self as u8, Relaxed);
     }
 
+    #[inline]
     fn is_on(self) -> bool {
         EXTRAS.load(Relaxed) & self as u8 != 0
     }

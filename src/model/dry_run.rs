@@ -68,7 +68,7 @@ impl Machine for DryRun {
 
     fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
         self.statements += 1;
-        self.model.sweep_if_due();
+        self.model.sweep_if_due(site);
         if self.model.has_race() {
             self.flaw.get_or_insert(Flaw::Race(site.at));
         }

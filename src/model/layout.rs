@@ -3,11 +3,22 @@
 use super::{Invalid, Result, refuse};
 use crate::program::{DType, Dims, limits};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Layout {
     pub shape: Dims,
     pub strides: Dims,
     pub offset: usize,
+}
+
+/// A derived one copies size by size, and is several times slower.
+impl Clone for Layout {
+    fn clone(&self) -> Self {
+        Self {
+            shape: Dims::from_slice(&self.shape),
+            strides: Dims::from_slice(&self.strides),
+            offset: self.offset,
+        }
+    }
 }
 
 impl Layout {
@@ -31,7 +42,7 @@ impl Layout {
                 limits::TENSOR_BYTES >> 30
             )));
         }
-        Ok(Self { shape: shape.into(), strides, offset: 0 })
+        Ok(Self { shape: Dims::from_slice(shape), strides, offset: 0 })
     }
 
     pub fn elements(&self) -> usize {

@@ -155,12 +155,13 @@ impl Model {
     }
 
     /// Sweeps after each statement of a small program, and ever more rarely as it grows, so that
-    /// the cost stays linear. Says whether it did.
-    pub fn sweep_if_due(&mut self) -> bool {
-        const SMALL: usize = 256;
+    /// the cost stays linear. A `repeat` gets fewer, unless streams need to know when each storage
+    /// dies. Says whether it did.
+    pub fn sweep_if_due(&mut self, site: Site) -> bool {
+        let small = if site.in_repeat && !self.store.order.has_streams() { 12 } else { 256 };
         let size = self.store.len();
         self.statements_since_sweep += 1;
-        let is_due = self.statements_since_sweep >= (size / SMALL).saturating_pow(2).min(size / 4);
+        let is_due = self.statements_since_sweep >= (size / small).saturating_pow(2).min(size / 2);
         if is_due {
             self.sweep();
         }

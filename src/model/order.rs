@@ -69,6 +69,10 @@ impl Order {
         self.waits.retain(|&(waiter, awaited, _)| waiter != lane && awaited != lane);
     }
 
+    pub fn has_streams(&self) -> bool {
+        !self.open_streams.is_empty()
+    }
+
     pub fn now(&self) -> u64 {
         self.now
     }

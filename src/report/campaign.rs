@@ -8,6 +8,8 @@ use super::Report;
 use crate::finding::{Finding, Kind};
 use crate::program::{Mistake, Source};
 
+pub(crate) const NO_LOOP: &str = "growth, as the program has no `loop`";
+
 /// How one run of a program ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Outcome {

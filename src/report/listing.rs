@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::campaign::{Campaign, Outcome, Status, Trial};
+use super::campaign::{Campaign, NO_LOOP, Outcome, Status, Trial};
 use super::text::write_notes;
 use super::words::counted;
 use crate::finding::Finding;
@@ -53,10 +53,9 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool) -> fmt::Result 
                 .try_for_each(|found| writeln!(out, "{found}"));
         }
         Status::Clean if !in_full => {
-            return report
-                .unwatched
-                .iter()
-                .try_for_each(|what| writeln!(out, "not watched: {what}"));
+            // That a program has no loop is plain from its heading, which shows no passes.
+            let mut unwatched = report.unwatched.iter().filter(|what| *what != NO_LOOP);
+            return unwatched.try_for_each(|what| writeln!(out, "not watched: {what}"));
         }
         _ => {}
     }

@@ -178,7 +178,7 @@ impl<'a> Lockstep<'a> {
 
     /// Says whether the model was swept.
     pub fn end_statement(&mut self, site: Site) -> bool {
-        let is_swept = self.model.sweep_if_due();
+        let is_swept = self.model.sweep_if_due(site);
         self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
         if is_swept {
             self.check_deleters(site);

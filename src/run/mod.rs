@@ -27,7 +27,7 @@ use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
 use crate::program::{Halt, Mistake, Program, Site, walk};
-use crate::report::campaign::Outcome;
+use crate::report::campaign::{NO_LOOP, Outcome};
 use crate::steady::{Plan, Stop};
 use crate::subject::Subject;
 
@@ -104,7 +104,7 @@ impl Run<'_> {
         verdict.add_any(allocator::audit());
         if let Rigour::Rule(_) = self.rigour {
             if !self.program.has_loop {
-                verdict.leave_out("growth, as the program has no `loop`".into());
+                verdict.leave_out(NO_LOOP.into());
             }
             verdict.report.unwatched.extend(self.ledger.unwatched());
         }

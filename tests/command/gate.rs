@@ -73,7 +73,8 @@ fn a_loop_that_runs_out_of_time_is_undecided() {
 
 #[test]
 fn a_clean_run_says_what_it_left_out() {
-    let ran = gate(&[("a.leak", "try { add(ones([2]), ones([3])) }")], &[]);
+    let ran =
+        leakgate_among(&[("a.leak", "try { add(ones([2]), ones([3])) }")], &["run", "a.leak"]);
     assert!(
         ran.out.contains("not watched: a `try` from its `add` on line 1 on: the shapes"),
         "{ran:?}"
