@@ -1,7 +1,7 @@
 //! How long the fuzzer takes to find each planted bug, and whether LeakSanitizer sees it.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use super::channel::Task;
@@ -17,11 +17,14 @@ use crate::run::Rigour;
 /// LeakSanitizer's exit code when it has found a leak.
 const LEAK_FOUND: i32 = 23;
 
-/// The C compiler's own `liblsan`, if it has one.
-pub(crate) fn leak_sanitizer() -> Option<PathBuf> {
+/// What to preload for the C compiler's own LeakSanitizer, if it has one.
+pub(crate) fn leak_sanitizer() -> Option<String> {
     let output = Command::new("cc").arg("-print-file-name=liblsan.so").output().ok()?;
-    let library = PathBuf::from(String::from_utf8(output.stdout).ok()?.trim());
-    (library.is_absolute() && library.exists()).then_some(library)
+    let library = str::from_utf8(&output.stdout).ok()?.trim();
+    // It starts at the first `malloc`, and Rust calls `signal` before that. The C++ library
+    // allocates as it is loaded.
+    (library.starts_with('/') && Path::new(library).exists())
+        .then(|| format!("{library}:libstdc++.so.6"))
 }
 
 /// Searches for `bug` from `seeds` seeds in a row, starting with that of `fuzz`.
@@ -29,7 +32,7 @@ pub(crate) fn score(
     bug: &'static Record,
     fuzz: &Fuzz,
     seeds: u64,
-    sanitizer: Option<&Path>,
+    sanitizer: Option<&str>,
     show: &mut dyn FnMut(&Search),
 ) -> io::Result<Row> {
     let (without, with) =

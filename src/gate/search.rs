@@ -9,7 +9,7 @@ use crate::engine::planted::Bug;
 use crate::finding::{Finding, Kind};
 use crate::generate::{Theme, generate};
 use crate::probe::private::seen;
-use crate::program::Program;
+use crate::program::{Op, Program};
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
 use crate::steady::Plan;
@@ -56,44 +56,57 @@ pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding>
 }
 
 pub(super) struct Searcher {
-    /// It serves many programs. After a finding it may be in no state to be dropped.
+    planted: Option<Bug>,
+    /// It screens many programs. After a finding it may be in no state to be dropped.
     subject: ManuallyDrop<Embedded>,
     screening: Duration,
-    sampling: Duration,
+    /// On programs whose passes are alike, and on those whose passes differ.
+    sampling: [Duration; 2],
     samples: u64,
 }
 
 impl Searcher {
     pub fn new(planted: Option<Bug>) -> Self {
         let subject = ManuallyDrop::new(seen(|| Embedded::new(planted)));
-        Self { subject, screening: Duration::ZERO, sampling: Duration::ZERO, samples: 0 }
+        Self {
+            planted,
+            subject,
+            screening: Duration::ZERO,
+            sampling: Default::default(),
+            samples: 0,
+        }
     }
 
     pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
-        let mut run = |rigour, spent: &mut Duration| {
+        let run = |subject: &mut Embedded, rigour, spent: &mut Duration| {
             let started = Instant::now();
-            let outcome = bench.run(program, &mut *self.subject, rigour, progress, &|_| {});
+            let outcome = bench.run(program, subject, rigour, progress, &|_| {});
             *spent += started.elapsed();
             if let Outcome::Judged(report) = outcome { Some(report) } else { None }
         };
-        let Some(mut report) = run(Rigour::Screen, &mut self.screening) else {
+        // A subject that has run other programs may have spare room that hides growth.
+        let run_afresh = |rigour, spent: &mut Duration| {
+            let mut subject = ManuallyDrop::new(seen(|| Embedded::new(self.planted)));
+            let report = run(&mut subject, rigour, spent);
+            if report.as_ref().is_none_or(|report| report.findings.is_empty()) {
+                seen(|| drop(ManuallyDrop::into_inner(subject)));
+            }
+            report
+        };
+        let Some(mut report) = run(&mut self.subject, Rigour::Screen, &mut self.screening) else {
             return Examined::NotJudged;
         };
-        // After these the subject cannot go on.
-        let has_stopped = report
-            .findings
-            .iter()
-            .any(|finding| matches!(finding.kind, Kind::Error | Kind::Crash | Kind::WrongValue));
-        let closer_look = if report.undecided.is_some() && !has_stopped {
-            Some(run(Rigour::BRIEF, &mut self.screening))
-        } else if report.is_clean() && program.has_loop && self.sampling * 9 < self.screening {
+        let sampling = &mut self.sampling[usize::from(program.ops & Op::PassShape.bit() != 0)];
+        let closer_look = if report.undecided.is_some() {
+            Some(run_afresh(Rigour::BRIEF, &mut self.screening))
+        } else if report.is_clean() && program.has_loop && *sampling * 18 < self.screening {
             // A few passes miss a rare leak and a container that doubles, so a tenth of the time
             // goes to longer runs of programs that look clean.
             self.samples += 1;
-            let full = Rigour::Rule(Plan { max_time: Duration::from_secs(2), ..Plan::FULL });
-            Some(run(
-                if self.samples.is_multiple_of(64) { full } else { Rigour::BRIEF },
-                &mut self.sampling,
+            let full = Rigour::Rule(Plan { max_time: Duration::from_secs(1), ..Plan::FULL });
+            Some(run_afresh(
+                if self.samples.is_multiple_of(128) { full } else { Rigour::BRIEF },
+                sampling,
             ))
         } else {
             None
@@ -102,7 +115,7 @@ impl Searcher {
             Some(Some(closer)) if report.findings.is_empty() || !closer.findings.is_empty() => {
                 report = closer
             }
-            Some(None) => return Examined::NotJudged,
+            Some(None) if report.findings.is_empty() => return Examined::NotJudged,
             _ => {}
         }
         match report.findings.into_iter().next() {

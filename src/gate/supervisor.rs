@@ -29,8 +29,8 @@ pub(crate) struct Supervisor<'a> {
     pub step_timeout: Duration,
     /// Whether Ctrl-C is handled, and so must not reach the worker.
     pub shields: bool,
-    /// A library for the worker to load first.
-    pub preload: Option<&'a Path>,
+    /// Libraries for the worker to load first, as `LD_PRELOAD` lists them.
+    pub preload: Option<&'a str>,
 }
 
 pub(super) enum Ending {

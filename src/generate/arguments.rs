@@ -27,6 +27,16 @@ impl Term {
         Self { text: format!("[{}]", texts.join(", ")), value: Value::List(values) }
     }
 
+    /// Of a list, the last item.
+    pub fn or_last_item(self) -> Option<Self> {
+        let Value::List(items) = &self.value else { return Some(self) };
+        Some(Self { text: format!("{}[-1]", self.text), value: items.last()?.clone() })
+    }
+
+    pub fn flag(flag: bool) -> Self {
+        Self { text: flag.to_string(), value: Value::Bool(flag) }
+    }
+
     /// Adds all that this holds and then this, each with the expression that picks it out.
     pub fn spread_into(self, all: &mut Vec<Self>) {
         for (index, part) in self.value.children().enumerate() {
@@ -72,10 +82,7 @@ impl Writer<'_> {
             Type::Shape | Type::NewShape => any_shape(choices),
             Type::Dim => Term::int(choices.pick(&[0, 1, -1])),
             Type::Size => Term::int(choices.pick(&[1, 2, 0, 1, 3, 1, 5])),
-            Type::Flag => {
-                let flag = choices.below(5) < 3;
-                Term { text: flag.to_string(), value: Value::Bool(flag) }
-            }
+            Type::Flag => Term::flag(choices.below(5) < 3),
             Type::Device if choices.one_in(2) => self.usual_device.clone(),
             Type::Device => any_device(choices, theme),
             Type::Devices => {
@@ -109,7 +116,8 @@ impl Writer<'_> {
             },
             Type::Tensor | Type::Operand | Type::Nested => {
                 let maker = choices.pick(&[Op::Randn, Op::Ones]);
-                return self.handle(Type::Tensor, maker);
+                let tensor = self.handle(Type::Tensor, maker)?;
+                if self.choices.one_in(10) { self.view_of(tensor) } else { tensor }
             }
             Type::Capsule => {
                 let maker = choices.pick(&[Op::ToDlpack, Op::Foreign]);
@@ -121,6 +129,15 @@ impl Writer<'_> {
             Type::Hook => return self.handle(wanted, Op::RegisterHook),
             Type::Work => return self.handle(wanted, Op::AllReduce),
         })
+    }
+
+    /// Another way to name some of the same memory, if one is valid.
+    pub(super) fn view_of(&mut self, tensor: Term) -> Term {
+        let op = self.choices.pick(&[Op::Split, Op::Narrow, Op::Split, Op::Transpose, Op::Detach]);
+        self.call(op, std::slice::from_ref(&tensor))
+            .ok()
+            .and_then(Term::or_last_item)
+            .unwrap_or(tensor)
     }
 
     fn list_of(&mut self, item: Type) -> Option<Term> {

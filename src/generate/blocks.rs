@@ -15,7 +15,7 @@ impl Writer<'_> {
         let kinds = match self.theme {
             Theme::Graph | Theme::Capsule => 8,
             Theme::Loader | Theme::Mixed => 12,
-            Theme::Allocator => 24,
+            Theme::Allocator => 32,
         };
         let with = |change: fn(&mut Context)| {
             move |writer: &mut Self| {
@@ -35,7 +35,7 @@ impl Writer<'_> {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
             }
-            kind if kind % 3 == 2 => {
+            kind if kind % 5 == 0 => {
                 let spare = self.choices.pick(&[0, 0, 2 << 20]);
                 self.block(&format!("memory_limit {spare}"), with(|_| {}));
             }
@@ -43,32 +43,54 @@ impl Writer<'_> {
         }
     }
 
-    /// In each of the ways that a program may order a stream with the rest.
+    /// Hands a tensor to a stream, in each of the ways that a program may order the two.
     fn on_stream(&mut self) {
-        let Some(mut stream) = self.argument(Type::Stream) else { return };
-        if stream.text.ends_with(')') {
-            stream = self.bind_new(stream);
-        }
+        let Some(tensor) = self.argument(Type::Tensor) else { return };
+        let tensor = if tensor.text.ends_with(')') { self.bind_new(tensor) } else { tensor };
+        let device = self.model.storage_of(tensor.value.handle()).map(|storage| storage.device);
+        let gpu =
+            device.filter(|device| matches!(device, Device::Cuda(_))).unwrap_or(Device::Cuda(0));
+        let at_hand = self.bound(Type::Stream).filter(|_| self.choices.one_in(2));
+        let made =
+            || self.call(Op::Stream, &[Term::device(gpu)]).ok().map(|made| self.bind_new(made));
+        let Some(stream) = at_hand.or_else(made) else { return };
         let name = &stream.text;
+        if self.choices.one_in(3) {
+            self.line(format!("stall({name})"));
+        }
         self.line(format!("fork({name})"));
         self.block(&format!("on {name}"), |writer| {
             writer.context.streams.push(stream.value.handle());
-            writer.statements(3);
+            let op = writer.choices.pick(&[Op::Clone, Op::To, Op::ExpInPlace, Op::Sum]);
+            writer.operation(op, Some(tensor.clone()));
+            if writer.choices.one_in(2) {
+                writer.statements(2);
+            }
         });
-        match self.choices.below(4) {
+        match self.choices.below(5) {
             0 => self.line(format!("join({name})")),
             1 => self.line(format!("synchronize({name})")),
             _ => {
-                for tensor in self.one_name_for_each_block() {
-                    self.line(format!("record_stream({tensor}, {name})"));
+                for term in self.one_name_for_each_block() {
+                    let term = if self.choices.one_in(2) { self.view_of(term) } else { term };
+                    self.line(format!("record_stream({}, {name})", term.text));
                 }
+            }
+        }
+        let place = self.variables.iter().position(|variable| variable.name == tensor.text);
+        if let Some(place) = place.filter(|_| !self.choices.one_in(3)) {
+            self.drop_variable(place);
+            // A free matters once its block is used again.
+            let like_it = [self.usual_shape.clone(), Term::device(device.unwrap_or(gpu))];
+            if let Ok(made) = self.call(Op::Zeros, &like_it) {
+                self.line(made.text);
             }
         }
     }
 
     /// The latest expression for each storage that streams can use.
-    fn one_name_for_each_block(&self) -> Vec<String> {
-        let (mut storages, mut names) = (Vec::new(), Vec::new());
+    fn one_name_for_each_block(&self) -> Vec<Term> {
+        let (mut storages, mut terms) = (Vec::new(), Vec::new());
         for term in self.variables.iter().flat_map(|variable| &variable.parts).rev() {
             if let Value::Handle(handle @ Handle { class: Class::Tensor, .. }) = term.value
                 && let Some(storage) = self.model.storage_of(handle)
@@ -76,15 +98,22 @@ impl Writer<'_> {
                 && !storages.contains(&storage.id)
             {
                 storages.push(storage.id);
-                names.push(term.text.clone());
+                terms.push(term.clone());
             }
         }
-        names
+        terms
     }
 
     /// One or two steps that feed themselves, many times, and then something that uses the result.
     pub(super) fn chain(&mut self) {
-        let Some(start) = self.argument(Type::Tensor) else { return };
+        // Most of what a chain can show needs a graph, and peaks are watched on a GPU.
+        let leaf = [self.usual_shape.clone(), Term::device(Device::Cuda(0)), Term::flag(true)];
+        let start = if self.choices.one_in(3) {
+            self.argument(Type::Tensor)
+        } else {
+            self.call(Op::Randn, &leaf).ok()
+        };
+        let Some(start) = start else { return };
         let link = self.bind_new(start);
         let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
         let length =
@@ -93,7 +122,7 @@ impl Writer<'_> {
         self.block(&format!("repeat {length}"), |writer| {
             end = Some(writer.assign(link.text, next))
         });
-        let op = if self.choices.one_in(2) { self.choices.pick(&self.ops) } else { Op::Backward };
+        let op = if self.choices.one_in(3) { self.choices.pick(&self.ops) } else { Op::Backward };
         self.operation(op, end);
     }
 
@@ -113,10 +142,7 @@ impl Writer<'_> {
             } else {
                 next
             };
-            next = self.call(op, &[first]).ok()?;
-            if let Value::List(items) = &next.value {
-                next = Term { text: format!("{}[-1]", next.text), value: items.last()?.clone() };
-            }
+            next = self.call(op, &[first]).ok()?.or_last_item()?;
             if Type::Tensor.misfit(&next.value).is_none() && (steps == 2 || !self.choices.one_in(3))
             {
                 let bytes = |term: &Term| {

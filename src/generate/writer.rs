@@ -4,7 +4,7 @@ use super::Theme;
 use super::arguments::{Term, any_device, any_shape};
 use super::choices::Choices;
 use crate::model::{Invalid, Model};
-use crate::program::{Context, DType, Op, Step, Type, Value};
+use crate::program::{Context, DType, Device, Op, Step, Type, Value};
 
 pub(super) const ATTEMPTS: usize = 4;
 /// A step that computes more elements is left out.
@@ -59,6 +59,20 @@ impl<'a> Writer<'a> {
     }
 
     pub fn write(mut self) -> Vec<String> {
+        // Some programs are under a fault from start to end.
+        let fault = match self.choices.below(if self.theme == Theme::Allocator { 8 } else { 32 }) {
+            1 | 2 => Some("memory_limit 0 {".to_owned()),
+            3 => Some(format!("fail_allocation {} {{", 1 + self.choices.below(3))),
+            _ => None,
+        };
+        self.lines.extend(fault.clone());
+        // Dropping a stream waits for it, so one that lasts leaves more in flight.
+        if self.theme == Theme::Allocator
+            && !self.choices.one_in(3)
+            && let Ok(stream) = self.call(Op::Stream, &[Term::device(Device::Cuda(0))])
+        {
+            self.bind_new(stream);
+        }
         self.statements(5);
         if self.choices.one_in(3) {
             self.statements(8);
@@ -69,6 +83,7 @@ impl<'a> Writer<'a> {
         }
         self.statements(2);
         self.line("settle()".into());
+        self.lines.extend(fault.map(|_| "}".into()));
         self.lines
     }
 
@@ -105,8 +120,7 @@ impl<'a> Writer<'a> {
         match self.choices.below(64) {
             48..=53 if has_variables => {
                 let index = self.choices.below(self.variables.len());
-                let name = self.variables.remove(index).name;
-                self.line(format!("drop({name})"));
+                self.drop_variable(index);
             }
             54 if has_variables => {
                 let index = self.choices.below(self.variables.len());
@@ -114,6 +128,7 @@ impl<'a> Writer<'a> {
                     self.variables[index].parts.last().expect("the whole is a part").clone();
                 self.bind(alias);
             }
+            40..=47 if self.theme == Theme::Allocator && self.depth < 2 => self.inner_block(),
             55..=62 if self.depth < 3 => self.inner_block(),
             63 if self.depth < 2 => self.chain(),
             _ => {
@@ -121,6 +136,11 @@ impl<'a> Writer<'a> {
                 self.operation(op, None);
             }
         }
+    }
+
+    pub fn drop_variable(&mut self, index: usize) {
+        let name = self.variables.remove(index).name;
+        self.line(format!("drop({name})"));
     }
 
     /// Writes a call of `op`, on `input` if there is one.

@@ -95,6 +95,10 @@ impl From<Error> for End {
 impl Run<'_> {
     fn judge(mut self) -> Outcome {
         let ended = self.all_checks();
+        if let Err(End::Mistake(_)) = ended {
+            // The subject may serve another program. The mistake is what matters here.
+            let _ = self.finish();
+        }
         let mut verdict = self.lockstep.verdict;
         match ended {
             Err(End::Mistake(mistake)) => return Outcome::Mistaken(mistake),

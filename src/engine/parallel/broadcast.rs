@@ -6,13 +6,15 @@ use crate::engine::{Device, Result, Tensor};
 
 /// `tensor` on each of `devices`: itself where it is, and a copy elsewhere. Gradients flow back.
 pub fn broadcast(tensor: &Tensor, devices: &[Device]) -> Result<Vec<Tensor>> {
-    let Device::Cuda(source) = tensor.device() else {
+    let is_peer = |&device: &Device| device != tensor.device() && matches!(device, Device::Cuda(_));
+    // With nothing to send, the tensor must not be read: another stream may be writing it.
+    let (Device::Cuda(source), true) = (tensor.device(), devices.iter().any(is_peer)) else {
         return devices.iter().map(|&device| tensor.to(device)).collect();
     };
     let engine = tensor.data().engine();
     let (input, side_stream) = (tensor.data().contiguous()?, engine.gpu(source)?.side_stream);
     let send = |&device: &Device| {
-        if device == tensor.device() || !matches!(device, Device::Cuda(_)) {
+        if !is_peer(&device) {
             return tensor.to(device);
         }
         let output = Data::allocate(engine, device, input.dtype, input.shape())?;
