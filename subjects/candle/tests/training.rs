@@ -56,7 +56,9 @@ fn a_running_total_of_detached_losses_is_steady() -> Result<()> {
 fn a_running_total_with_no_detach_is_growth() -> Result<()> {
     let trainer = Trainer::new()?;
     let mut total = Tensor::zeros((), DType::F32, &Device::Cpu)?;
-    let report = leakgate::check(|| total = (&total + trainer.step().unwrap()).unwrap());
+    // Growth takes all 16,384 passes, and on a busy machine those take over a minute.
+    let check = leakgate::Check::new().max_time(std::time::Duration::from_secs(600));
+    let report = check.run(|_| total = (&total + trainer.step().unwrap()).unwrap());
     // candle drops a graph by recursion, and this one is too deep for the stack.
     std::mem::forget(total);
     println!("{report}");
