@@ -23,15 +23,20 @@ mod autograd;
 mod device;
 mod dlpack;
 mod error;
+#[cfg(all(test, leakgate_shuttle))]
+mod interleavings;
 mod loader;
 mod parallel;
 pub(crate) mod planted;
 mod runtime;
+mod sync;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
+
+use sync::{Mutex, MutexGuard};
 
 pub use alloc::{MemoryStats, PinnedStats, PoolStats, Stat};
 pub use autograd::{

@@ -1,8 +1,8 @@
 //! The state that an engine's tensors share: the driver, the allocators and the streams.
 
 use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::alloc::{DeviceAllocator, PinnedAllocator};
@@ -10,6 +10,7 @@ use super::device::{Driver, PlanCache};
 use super::loader::Activity;
 use super::parallel::Watchdog;
 use super::planted::Bug;
+use super::sync::Mutex;
 use super::{Device, Error, MemoryStats, PinnedStats, Result, lock};
 use crate::sim::{Gpu, StreamId};
 
@@ -85,8 +86,10 @@ impl Engine {
 
     /// An engine that is set up as `options` say.
     pub fn with_options(options: &EngineOptions) -> Self {
-        let driver: Arc<dyn Driver> =
-            Arc::new(Gpu::new(options.devices, options.capacity, options.seed));
+        let simulator = Gpu::new(options.devices, options.capacity, options.seed);
+        #[cfg(leakgate_shuttle)]
+        let simulator = Mutex::new(simulator);
+        let driver: Arc<dyn Driver> = Arc::new(simulator);
         let stream = |device| driver.create_stream(device).expect("the simulator has this device");
         let gpu = |device| GpuState {
             allocator: Mutex::new(DeviceAllocator::new(driver.clone(), device, options.planted)),

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -13,6 +13,7 @@ use super::node::Node;
 use super::saved::{Saver, Versioned, with_saver};
 use super::{Edge, Variable, is_recording, with_recording};
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, Tensor, lock};
 

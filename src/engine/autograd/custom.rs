@@ -1,7 +1,7 @@
 //! Operations whose forward and backward are the user's.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::flat::Flat;
 use super::node::Node;
@@ -9,6 +9,7 @@ use super::rule::Gradients;
 use super::saved::has_stopped_early;
 use super::{Edge, Rule, Variable, is_recording, no_grad};
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::{Data, Description};
 use crate::engine::{Error, Result, Tensor, lock};
 

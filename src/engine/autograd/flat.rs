@@ -4,6 +4,8 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::ops::Deref;
 
+use crate::engine::sync::thread_local;
+
 thread_local! {
     /// There while this thread drops a closure, for those that die with it.
     static DUE: RefCell<Option<Vec<Box<dyn Any>>>> = const { RefCell::new(None) };

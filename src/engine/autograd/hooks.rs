@@ -1,10 +1,11 @@
 //! Hooks: the user's functions of the gradient that reaches a node or a leaf.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::flat::Flat;
 use super::{Edge, Variable};
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::Description;
 use crate::engine::{Error, Result, Tensor, lock};
 

@@ -1,12 +1,13 @@
 //! Leaves, and how the totals of a backward get into them: all of them, or none.
 
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashSet;
 
 use super::hooks::Hooks;
 use super::{Edge, Variable};
 use crate::engine::planted::Bug;
+use crate::engine::sync::{Mutex, MutexGuard};
 use crate::engine::tensor::{Data, Second};
 use crate::engine::{Device, Engine, Result, Tensor, lock};
 use crate::sim::kernel::Function;

@@ -27,6 +27,8 @@ pub(super) use rule::{Rule, Window};
 pub use saved::{Unpack, with_saved_tensor_hooks};
 pub(super) use variable::Variable;
 
+use super::sync::thread_local;
+
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
 }

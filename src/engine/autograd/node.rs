@@ -1,6 +1,6 @@
 //! The graph: nodes, and the edges between them.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, PoisonError, Weak};
 
 use smallvec::SmallVec;
 
@@ -9,6 +9,7 @@ use super::hooks::Hooks;
 use super::saved::{Entry, Versioned};
 use super::{Leaf, Rule};
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, Tensor, lock};
 

@@ -3,6 +3,8 @@
 pub(super) mod cpu;
 mod driver;
 mod plan;
+#[cfg(leakgate_shuttle)]
+mod scheduled;
 mod sim;
 mod stream;
 

@@ -1,12 +1,12 @@
 //! Launch plans: an index space with its dimensions merged wherever every operand allows it.
 
 use std::hash::BuildHasher;
-use std::sync::Mutex;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::engine::lock;
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::sim::kernel::Plan;
 
 const CACHED_MAX: usize = 64;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::engine::runtime::Runtime;
+use crate::engine::sync::thread_local;
 use crate::engine::{Engine, Error, Result, lock};
 use crate::sim::StreamId;
 

@@ -1,10 +1,10 @@
 //! The capsule protocol: whoever owns the managed tensor last calls its deleter, once.
 
 use std::ptr::NonNull;
-use std::sync::Mutex;
 
 use crate::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned};
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::engine::{Error, Result, lock};
 
 /// A pointer to either of DLPack's managed tensors.

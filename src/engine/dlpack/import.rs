@@ -8,6 +8,7 @@ use super::{Capsule, Managed};
 use crate::dlpack_abi::{self as abi, DLTensor};
 use crate::engine::autograd::Variable;
 use crate::engine::planted::Bug;
+use crate::engine::sync::thread_local;
 use crate::engine::tensor::{Data, Dims, Layout, Storage, check_shape};
 use crate::engine::{DType, Device, Engine, Error, Result, Tensor};
 use crate::sim::kernel::RANK_MAX;

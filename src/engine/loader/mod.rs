@@ -5,13 +5,14 @@ mod workers;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 pub(super) use queue::Activity;
 use queue::Queue;
 use workers::{Job, Workers};
 
 use super::planted::Bug;
+use super::sync::Mutex;
 use super::{Device, Engine, Error, Result, Tensor, lock};
 
 type Batch = Vec<Tensor>;

@@ -1,9 +1,10 @@
 //! The two things that loader threads wait on.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use crate::engine::lock;
+use crate::engine::sync::{Condvar, Mutex};
 
 /// A queue for any number of threads at each end. Closing it drops what it holds.
 pub(super) struct Queue<T> {

@@ -2,11 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
 use super::queue::{Busy, Queue};
 use super::{Batch, Source};
 use crate::engine::planted::Bug;
+use crate::engine::sync::thread::{self, JoinHandle};
 use crate::engine::{Device, Engine, Error, Result, Stream, lock};
 use crate::sim::StreamId;
 

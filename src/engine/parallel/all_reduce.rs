@@ -1,11 +1,11 @@
 //! An asynchronous sum over GPUs, and the handle to it.
 
 use std::fmt;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use super::group::Group;
 use crate::engine::autograd::is_recording;
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, Tensor, lock};
 use crate::sim::EventId;

@@ -1,11 +1,12 @@
 //! Notices collectives that never finish. It has no thread: the engine calls it now and then.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::engine::device::Driver;
 use crate::engine::planted::Bug;
+use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, lock};
 use crate::sim::EventId;

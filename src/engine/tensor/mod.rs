@@ -12,7 +12,7 @@ mod storage;
 mod transfer;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub use arithmetic::Operand;
 pub use create::TensorOptions;
@@ -24,6 +24,7 @@ pub(super) use storage::Storage;
 
 use super::autograd::{self, BackwardOptions, Edge, History, Leaf, Rule, Variable, Window};
 use super::planted::Bug;
+use super::sync::Mutex;
 use super::{Device, Error, Result, Stream, lock};
 
 /// A handle to an n-dimensional array. Cloning it shares the tensor; [`Self::duplicate`] copies.

@@ -1,10 +1,11 @@
 //! The memory that a tensor and its views share.
 
 use std::alloc;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, RwLock};
 
 use crate::engine::dlpack::ForeignOwner;
+use crate::engine::sync::RwLock;
 use crate::engine::{Device, Engine, Error, Result, lock};
 use crate::sim::StreamId;
 
