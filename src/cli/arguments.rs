@@ -130,7 +130,7 @@ pub(super) struct FuzzOptions {
     /// How many workers search at once
     #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u64).range(1..=1024))]
     pub jobs: u64,
-    /// What the programs are about [default: each in turn]
+    /// What the programs are about [default: a mix]
     #[arg(long, value_enum)]
     pub family: Option<Theme>,
     /// Give the engine this bug; `leakgate bugs` lists them

@@ -29,7 +29,7 @@ impl Sequence {
         let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
         let mut choices = [0; 512];
         random.fill(&mut choices);
-        generate(self.theme.unwrap_or(Theme::ALL[random.usize(..Theme::ALL.len())]), &choices)
+        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..))), &choices)
     }
 }
 

@@ -83,7 +83,9 @@ impl Writer<'_> {
             Type::Dim => Term::int(choices.pick(&[0, 1, -1])),
             Type::Size => Term::int(choices.pick(&[1, 2, 0, 1, 3, 1, 5])),
             Type::Flag => Term::flag(choices.below(5) < 3),
-            Type::Device if choices.one_in(2) => self.usual_device.clone(),
+            Type::Device if theme != Theme::Allocator && choices.one_in(2) => {
+                self.usual_device.clone()
+            }
             Type::Device => any_device(choices, theme),
             Type::Devices => {
                 Term::list((0..=choices.below(3)).map(|_| any_device(choices, theme)).collect())

@@ -55,7 +55,7 @@ impl Writer<'_> {
             || self.call(Op::Stream, &[Term::device(gpu)]).ok().map(|made| self.bind_new(made));
         let Some(stream) = at_hand.or_else(made) else { return };
         let name = &stream.text;
-        if self.choices.one_in(3) {
+        if self.choices.one_in(2) {
             self.line(format!("stall({name})"));
         }
         self.line(format!("fork({name})"));
@@ -80,10 +80,15 @@ impl Writer<'_> {
         let place = self.variables.iter().position(|variable| variable.name == tensor.text);
         if let Some(place) = place.filter(|_| !self.choices.one_in(3)) {
             self.drop_variable(place);
-            // A free matters once its block is used again.
+            // A free matters once its block is wanted again, on this stream or another.
             let like_it = [self.usual_shape.clone(), Term::device(device.unwrap_or(gpu))];
             if let Ok(made) = self.call(Op::Zeros, &like_it) {
-                self.line(made.text);
+                match self.choices.one_in(3) {
+                    true => {
+                        self.block(&format!("on stream({gpu})"), |writer| writer.line(made.text))
+                    }
+                    false => self.line(made.text),
+                }
             }
         }
     }

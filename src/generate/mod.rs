@@ -31,8 +31,20 @@ pub(crate) enum Theme {
 }
 
 impl Theme {
+    #[cfg(test)]
     pub const ALL: [Self; 5] =
         [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
+
+    /// Programs that start threads take several times as long, so they are drawn less often.
+    pub fn drawn(number: u64) -> Self {
+        match number % 16 {
+            0..=4 => Self::Graph,
+            5..=7 => Self::Capsule,
+            8..=13 => Self::Allocator,
+            14 => Self::Loader,
+            _ => Self::Mixed,
+        }
+    }
 
     /// How often an operation is drawn, beside the others.
     fn weight(self, op: Op) -> usize {
@@ -43,7 +55,7 @@ impl Theme {
             (Self::Graph, Create | Compute | Shape) => 2,
             (Self::Capsule, Dlpack) | (Self::Loader, Loader) => 12,
             (Self::Allocator, Streams) => 5,
-            (Self::Allocator, _) if op == Op::To => 8,
+            (Self::Allocator, _) if op == Op::To => 24,
             (Self::Allocator, Create | Parallel) => 2,
             (Self::Allocator, Autograd | Dlpack | Loader)
             | (Self::Graph | Self::Capsule, Loader | Streams)
