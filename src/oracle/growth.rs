@@ -105,10 +105,11 @@ impl Screen {
             return Ok(None);
         }
         self.readings.push(ledger.readings()?);
-        // Over two passes, so that two buffers that take turns are level.
-        let is_level = self.readings.last_chunk().is_some_and(|[earlier, _, latest]| {
-            latest.iter().zip(earlier).all(|(latest, earlier)| latest <= earlier)
-        });
+        // Also over two passes, so that two buffers that take turns are level.
+        let (latest, earlier) = self.readings.split_last().expect("one has just been taken");
+        let is_as_high =
+            |earlier: &Vec<i64>| earlier.iter().zip(latest).all(|(then, now)| then >= now);
+        let is_level = earlier.iter().rev().take(2).any(is_as_high);
         Ok((is_level || done == PASSES_MIN).then_some(is_level))
     }
 }

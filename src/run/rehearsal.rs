@@ -11,14 +11,13 @@ use crate::program::{
     Step, Value, Variables,
 };
 
-/// Twice, so that what one pass leaves meets the next.
-const PASSES: usize = 2;
 const REPEATS_MAX: u64 = 8;
 
 /// It compares values if the model computes them. Reading them waits for the streams, which would
 /// hide races, so that is not done in the run as written.
 pub(super) struct Rehearsal<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
+    pub passes: usize,
     /// With it, `thread` blocks run on this thread, where they are measured.
     pub gauge: Option<Gauge>,
     /// `None` once a statement has gone too deep for the gauge.
@@ -123,7 +122,7 @@ impl Machine for Rehearsal<'_, '_> {
 
     fn wants_pass(&mut self, done: usize, site: Site, _: Variables) -> Result<bool, Halt> {
         self.lockstep.require("settle", site, |subject| subject.settle())?;
-        Ok(done < PASSES)
+        Ok(done < self.passes)
     }
 
     fn has_threads(&self) -> bool {

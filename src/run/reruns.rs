@@ -34,7 +34,8 @@ impl Run<'_> {
             // starts no thread.
             let gauge = Some(unsafe { Gauge::paint(bytes) });
             let depths = Some(Default::default());
-            let mut rehearsal = Rehearsal { lockstep: &mut self.lockstep, gauge, depths };
+            let mut rehearsal =
+                Rehearsal { lockstep: &mut self.lockstep, passes: 2, gauge, depths };
             let (walked, depths) = (walk(&program, &mut rehearsal), rehearsal.depths);
             if !self.close_rehearsal(walked, "stack depth")? {
                 return Ok(None);
@@ -71,7 +72,10 @@ impl Run<'_> {
     }
 
     fn rerun(&mut self, program: &Program) -> Result<bool, End> {
-        let mut rehearsal = Rehearsal { lockstep: &mut self.lockstep, gauge: None, depths: None };
+        // With two, what one pass leaves meets the next. A screening leaves that to its sample.
+        let passes = if let Rigour::Screen = self.rigour { 1 } else { 2 };
+        let mut rehearsal =
+            Rehearsal { lockstep: &mut self.lockstep, passes, gauge: None, depths: None };
         let walked = walk(program, &mut rehearsal);
         self.close_rehearsal(walked, "values, and residue on the heaps")
     }
