@@ -6,7 +6,7 @@ use crate::{leakgate, leakgate_among};
 
 #[test]
 fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
-    let ran = leakgate(&["gate", "--format", "json"]);
+    let ran = leakgate(&["gate", "--passes=256", "--format", "json"]);
     let report = ran.json();
     assert_eq!(
         (ran.code, &report["format"], &report["findings"]),
@@ -17,18 +17,43 @@ fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
     let clean = runs.iter().filter(|run| run["planted"].is_null() && run["status"] == "clean");
     assert_eq!(report["programs"], clean.count());
 
+    let (heap, device, subject) = ("rust-heap", "device", "subject");
     let expected = [
-        ("scatter-cycle", "growth", "rust-heap", 6, "3 blocks a pass"),
-        ("gather-cycle", "growth", "rust-heap", 6, "2 blocks a pass"),
+        ("scatter-cycle", "growth", heap, 6, "3 blocks a pass"),
+        ("gather-cycle", "growth", heap, 6, "2 blocks a pass"),
         ("recursive-drop", "stack-depth", "stack", 12, "after 512 repeats"),
-        ("deep-drop-multi-edge", "stack-depth", "stack", 18, "after 512 repeats"),
         ("pin-loop-keeps-batch", "late-release", "pinned", 10, "from `next` on line 9"),
-        ("record-stream-null", "error", "subject", 8, "a valid `record_stream` failed"),
-        ("unconsumed-capsule", "growth", "device", 5, "4,000,000 bytes in 1 block a pass"),
+        ("record-stream-null", "error", subject, 8, "a valid `record_stream` failed"),
+        ("unconsumed-capsule", "growth", device, 5, "4,000,000 bytes in 1 block a pass"),
+        ("saved-output-cycle", "growth", device, 6, "32 bytes in 1 block"),
+        ("inplace-view-cycle", "growth", device, 6, "32 bytes in 1 block"),
+        ("leaf-grad-graph-cycle", "growth", device, 5, "in 2 blocks"),
+        ("checkpoint-recompute-cycle", "growth", device, 6, "32 bytes in 1 block"),
+        ("deep-drop-multi-edge", "stack-depth", "stack", 18, "after 512 repeats"),
+        ("drop-strips-live-node", "wrong-value", subject, 10, "has no gradient"),
+        ("capsule-frees-after-consume", "deleter", subject, 8, "line 5 ran before its last use"),
+        ("double-consume", "error", subject, 8, "`from_dlpack` was accepted"),
+        ("import-fail-double-free", "deleter", subject, 8, "line 5 ran before its last use"),
+        ("empty-import-no-deleter", "deleter", subject, 6, "line 5 has not run"),
+        ("record-stream-offset-view", "race", device, 14, "nothing orders them"),
+        ("pinned-event-head-of-line", "growth", "pinned-reserved", 8, "256 bytes in 1 block"),
+        ("dead-stream-pool", "growth", "device-reserved", 5, "2,097,152 bytes in 1 block"),
+        ("oom-skips-pending-blocks", "allocator", "device-reserved", 14, "could have reclaimed"),
+        ("iterator-never-closed", "growth", "threads", 6, "by 1 a pass"),
+        ("pool-dies-before-iterator", "error", subject, 9, "a valid `next` failed"),
+        ("workers-per-epoch-pools", "growth", "device-reserved", 6, "2,097,152 bytes"),
+        ("error-value-holds-tensors", "late-release", device, 9, "from `ones` on line 5"),
+        ("early-stop-skips-cleanup", "growth", device, 6, "32 bytes in 1 block"),
+        ("plan-cache-by-shape", "growth", heap, 5, "bytes a pass"),
+        ("watchdog-holds-work", "late-release", device, 9, "from `ones` on line 5"),
+        ("reducer-hooks-outlive", "growth", device, 7, "32 bytes in 1 block"),
+        ("checkpoint-keeps-recomputed", "late-release", device, 10, "inside `backward`"),
+        ("saves-unneeded-operand", "late-release", device, 9, "from `add` on line 7"),
+        ("temp-grads-kept", "late-release", device, 10, "inside `backward`"),
     ];
     for (bug, kind, resource, line, words) in expected {
         let run = runs.iter().find(|run| run["planted"] == bug).unwrap();
-        let finding = &run["gave"][0];
+        let finding = run["gave"].as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap();
         let facts = ["kind", "resource", "line"].map(|key| finding[key].clone());
         assert_eq!(facts, [json!(kind), json!(resource), json!(line)], "{run:#}");
         assert!(finding["message"].as_str().unwrap().contains(words), "{run:#}");

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod founding;
+mod fuzz;
 mod gate;
 #[cfg(target_os = "linux")]
 mod supervision;
