@@ -61,13 +61,19 @@ impl Writer<'_> {
         self.line(format!("fork({name})"));
         self.block(&format!("on {name}"), |writer| {
             writer.context.streams.push(stream.value.handle());
-            let op = writer.choices.pick(&[Op::Clone, Op::To, Op::ExpInPlace, Op::Sum]);
-            writer.operation(op, Some(tensor.clone()));
+            if writer.choices.one_in(2) {
+                writer.any_use_of(&tensor);
+            } else {
+                let op = writer.choices.pick(&[Op::Clone, Op::To, Op::ExpInPlace, Op::Sum]);
+                writer.operation(op, Some(tensor.clone()));
+            }
             if writer.choices.one_in(2) {
                 writer.statements(2);
             }
         });
-        match self.choices.below(5) {
+        match self.choices.below(6) {
+            // Some steps order themselves. For the others, `mend` adds a wait.
+            5 => {}
             0 => self.line(format!("join({name})")),
             1 => self.line(format!("synchronize({name})")),
             _ => {
@@ -131,23 +137,34 @@ impl Writer<'_> {
         self.operation(op, end);
     }
 
+    /// A valid call of one of `ops` with `input` as its first argument, alone or in a list.
+    fn step_on(&mut self, input: Term, ops: &[Op]) -> Option<Term> {
+        let listed = Term::list(vec![input.clone()]);
+        let fitting = |op: Op| {
+            let takes = op.parameters().first()?.takes;
+            [&input, &listed].into_iter().find(|term| takes.misfit(&term.value).is_none())
+        };
+        let ops: Vec<_> = ops.iter().copied().filter(|&op| fitting(op).is_some()).collect();
+        let op = (!ops.is_empty()).then(|| self.choices.pick(&ops))?;
+        self.call(op, &[fitting(op)?.clone()]).ok()
+    }
+
+    /// What this starts, such as a collective or an export, it mostly finishes too.
+    fn any_use_of(&mut self, tensor: &Term) {
+        let ops = self.ops.clone();
+        let Some(made) = (0..ATTEMPTS).find_map(|_| self.step_on(tensor.clone(), &ops)) else {
+            return;
+        };
+        let is_open = matches!(made.value, Value::Handle(handle) if handle.class != Class::Tensor);
+        let finished =
+            (is_open && !self.choices.one_in(4)).then(|| self.step_on(made.clone(), Op::ALL));
+        self.line(finished.flatten().unwrap_or(made).text);
+    }
+
     fn next_link(&mut self, link: &Term) -> Option<Term> {
         let mut next = link.clone();
         for steps in 1..=2 {
-            let takes_it = |op: &Op| {
-                let first = op.parameters().first().map(|first| first.takes);
-                first.is_some_and(|takes| {
-                    takes == Type::Tensors || takes.misfit(&next.value).is_none()
-                })
-            };
-            let ops: Vec<_> = self.ops.iter().copied().filter(takes_it).collect();
-            let op = (!ops.is_empty()).then(|| self.choices.pick(&ops))?;
-            let first = if op.parameters()[0].takes == Type::Tensors {
-                Term::list(vec![next])
-            } else {
-                next
-            };
-            next = self.call(op, &[first]).ok()?.or_last_item()?;
+            next = self.step_on(next, &self.ops.clone())?.or_last_item()?;
             if Type::Tensor.misfit(&next.value).is_none() && (steps == 2 || !self.choices.one_in(3))
             {
                 let bytes = |term: &Term| {

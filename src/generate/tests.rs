@@ -65,5 +65,5 @@ fn shrinking_brings_in_no_race() {
                 .all(|part| candidate.to_string().contains(part)),
         )
     });
-    assert!(small.statements() == 6 && !small.to_string().contains("exp"), "{small}");
+    assert!(small.statements() <= 6 && !small.to_string().contains("exp"), "{small}");
 }

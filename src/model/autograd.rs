@@ -274,6 +274,7 @@ impl Model {
                 self.scale(&twice, -number)
             }
             (Rule::Exp, _) => self.product(g, &output()),
+            (Rule::ExpOnce, _) => self.product(g, &unpack(0, None)),
             (Rule::Tanh, _) => {
                 let square = self.product(&output(), &output());
                 let slope = self.affine(&square, -1.0, 1.0);

@@ -22,6 +22,7 @@ pub(super) fn check_float(dtype: DType) -> Result<()> {
 fn rule_of_function(op: Op) -> Rule {
     match op {
         Op::Exp | Op::ExpInPlace | Op::CustomExp => Rule::Exp,
+        Op::CustomView => Rule::ExpOnce,
         Op::Tanh => Rule::Tanh,
         _ => Rule::Gate,
     }

@@ -23,8 +23,10 @@ pub(super) enum Rule {
     Quotient,
     /// This number over a tensor needs the tensor.
     Reciprocal(f64),
-    /// These three need their output.
+    /// These need their output.
     Exp,
+    /// Its gradient takes the output as a constant.
+    ExpOnce,
     Tanh,
     Gate,
 }
@@ -192,7 +194,7 @@ impl Model {
     pub(super) fn function(&mut self, rule: Rule, a: &Term, storage: StorageId) -> Term {
         let output = |values| Term { storage: Some(storage), values, ..a.clone() };
         let values = match rule {
-            Rule::Exp => a.map(Precision::exp),
+            Rule::Exp | Rule::ExpOnce => a.map(Precision::exp),
             Rule::Tanh => a.map(Precision::tanh),
             // The input has the same signs, and is surer of those that are negative.
             _ => return self.gate(a, &output(a.values.clone())),

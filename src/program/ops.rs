@@ -179,6 +179,7 @@ operations! {
         RegisterHook "register_hook" (input: Tensor, factor: Operand);
         RemoveHook "remove_hook" (hook: Hook);
         CustomExp "custom_exp" (input: Tensor);
+        CustomView "custom_view" (input: Tensor);
         CustomMul "custom_mul" (input: Tensor, other: Tensor);
         Checkpoint "checkpoint" (inputs: Tensors, stages: Stages);
     }
@@ -232,11 +233,12 @@ operations! {
 
 impl Op {
     /// What a checkpoint can run. Each takes the stage before it, and maybe one of the inputs.
-    pub const STAGES: [Self; 13] = [
+    pub const STAGES: [Self; 14] = [
         Self::Exp,
         Self::Tanh,
         Self::Relu,
         Self::CustomExp,
+        Self::CustomView,
         Self::Clone,
         Self::Sum,
         Self::Mean,

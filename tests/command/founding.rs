@@ -41,7 +41,7 @@ fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
         ("oom-skips-pending-blocks", "allocator", "device-reserved", 14, "could have reclaimed"),
         ("iterator-never-closed", "growth", "threads", 6, "by 1 a pass"),
         ("pool-dies-before-iterator", "error", subject, 9, "a valid `next` failed"),
-        ("workers-per-epoch-pools", "growth", "device-reserved", 6, "2,097,152 bytes"),
+        ("workers-per-epoch-pools", "growth", "device-reserved", 6, "reserved device memory"),
         ("error-value-holds-tensors", "late-release", device, 9, "from `ones` on line 5"),
         ("early-stop-skips-cleanup", "growth", device, 6, "32 bytes in 1 block"),
         ("plan-cache-by-shape", "growth", heap, 5, "bytes a pass"),

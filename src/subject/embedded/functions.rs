@@ -12,7 +12,8 @@ pub(super) fn stage(op: Op, input: &Tensor, other: Option<&Tensor>) -> Result<Te
         (Op::Sum, _) => input.sum(),
         (Op::Mean, _) => input.mean(),
         (Op::Clone, _) => input.duplicate(),
-        (Op::CustomExp, _) => custom_exp(input),
+        (Op::CustomExp, _) => custom_exp(input, |output| Ok(output.clone())),
+        (Op::CustomView, _) => custom_exp(input, |output| output.reshape(output.shape())),
         (Op::Add, Some(other)) => input.add(other),
         (Op::Sub, Some(other)) => input.sub(other),
         (Op::Mul, Some(other)) => input.mul(other),
@@ -23,10 +24,14 @@ pub(super) fn stage(op: Op, input: &Tensor, other: Option<&Tensor>) -> Result<Te
     }
 }
 
-fn custom_exp(input: &Tensor) -> Result<Tensor> {
+fn custom_exp(input: &Tensor, to_save: fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     engine::custom_function(
         std::slice::from_ref(input),
-        |context, inputs| inputs[0].exp().inspect(|output| context.save(output)),
+        |context, inputs| {
+            let output = inputs[0].exp()?;
+            context.save(&to_save(&output)?);
+            Ok(output)
+        },
         |gradient, saved| Ok(vec![Some(gradient.mul(&saved[0])?)]),
     )
 }
