@@ -71,9 +71,9 @@ impl Writer<'_> {
                 writer.statements(2);
             }
         });
-        match self.choices.below(6) {
+        match self.choices.below(7) {
             // Some steps order themselves. For the others, `mend` adds a wait.
-            5 => {}
+            5 | 6 => {}
             0 => self.line(format!("join({name})")),
             1 => self.line(format!("synchronize({name})")),
             _ => {
@@ -151,8 +151,7 @@ impl Writer<'_> {
 
     /// What this starts, such as a collective or an export, it mostly finishes too.
     fn any_use_of(&mut self, tensor: &Term) {
-        let ops = self.ops.clone();
-        let Some(made) = (0..ATTEMPTS).find_map(|_| self.step_on(tensor.clone(), &ops)) else {
+        let Some(made) = (0..ATTEMPTS).find_map(|_| self.step_on(tensor.clone(), Op::ALL)) else {
             return;
         };
         let is_open = matches!(made.value, Value::Handle(handle) if handle.class != Class::Tensor);
