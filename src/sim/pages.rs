@@ -24,6 +24,8 @@ mod platform {
     /// calls and page faults of a new one cost more than a whole tiny program.
     const SHELVES: usize = 22;
     const SHELVED_MAX: usize = 32;
+    /// One that was used further is not kept, or the shelves would slowly become resident in full.
+    const WRITTEN_MAX: usize = 64 << 10;
 
     /// It has a fixed size, since it is also used where the heap is being counted.
     struct Shelf {
@@ -85,7 +87,10 @@ mod platform {
 
     impl Drop for Pages {
         fn drop(&mut self) {
-            if let Some(mut shelf) = shelf(self.bytes).filter(|shelf| shelf.count < SHELVED_MAX) {
+            let has_room = |shelf: &MutexGuard<Shelf>| shelf.count < SHELVED_MAX;
+            if let Some(mut shelf) =
+                shelf(self.bytes).filter(has_room).filter(|_| self.written <= WRITTEN_MAX)
+            {
                 // Or what a racing read sees would depend on the programs that ran before.
                 // SAFETY: this is our own mapping, and one of this size is never poisoned.
                 unsafe { (self.address as *mut u8).write_bytes(0, self.written) };
