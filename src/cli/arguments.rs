@@ -143,7 +143,7 @@ pub(super) struct FuzzOptions {
     #[arg(long, value_name = "DIR", default_value = "findings")]
     pub out: PathBuf,
     /// Try only the K-th of N parts of the seed's programs
-    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1")]
+    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1", requires = "seed")]
     pub shard: Shard,
     #[command(flatten)]
     pub subject: SubjectOptions,
@@ -228,5 +228,5 @@ fn duration(text: &str) -> Result<Duration, String> {
     let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration
         .filter(|duration| !duration.is_zero())
-        .ok_or("expected a time such as 90s or 5m".into())
+        .ok_or("expected a time above zero, such as 90s or 5m".into())
 }

@@ -1,14 +1,17 @@
 //! `fuzz`, `shrink` and `score`.
 
+use std::cell::RefCell;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions, SubjectOptions};
 use super::console::{StatusLine, complain, print};
 use crate::engine::planted::{RECORDS, Record};
-use crate::gate::{self, Fuzz, Sequence, Shard};
-use crate::program::parse;
+use crate::finding::Kind;
+use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
+use crate::program::{Mistake, parse};
 use crate::report::campaign::{Exit, Outcome};
 use crate::report::score;
 use crate::report::search::Search;
@@ -19,10 +22,13 @@ static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// The first Ctrl-C ends the search and keeps what it found. A second ends the process.
 fn handle_interrupts() {
+    const AS_SHELLS_SAY_IT: i32 = 130;
     let handler = || {
         if IS_INTERRUPTED.swap(true, Relaxed) {
-            std::process::exit(Exit::NotJudged as i32);
+            std::process::exit(AS_SHELLS_SAY_IT);
         }
+        let notice = "interrupted; a finding in hand is confirmed as far as it has shrunk (Ctrl-C again to quit)";
+        let _ = writeln!(io::stderr(), "\n{notice}");
     };
     if let Err(error) = ctrlc::set_handler(handler) {
         complain(format_args!("Ctrl-C will not wait for a finding in progress: {error}"));
@@ -35,6 +41,10 @@ fn fresh_seed() -> u64 {
 }
 
 pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
+    if let Err(error) = gate::check_writable(&options.out) {
+        complain(error);
+        return Exit::BadInput;
+    }
     handle_interrupts();
     let unless_counted =
         if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
@@ -77,39 +87,15 @@ pub(super) fn shrink(
         Ok(case) => case,
         Err(error) => return super::refuse(&[error]),
     };
+    if let Err(error) = gate::check_writable(out) {
+        complain(error);
+        return Exit::BadInput;
+    }
     handle_interrupts();
-    let (supervisor, started) = (subject.supervisor(planted, true), std::time::Instant::now());
+    let planted = planted.or(case.catches.first().map(|&(bug, _)| bug));
+    let (supervisor, started) = (subject.supervisor(planted, true), Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
-    let pursued =
-        supervisor.run(case.source.text.clone(), Rigour::Rule(Plan::QUICK)).and_then(|outcome| {
-            let report = match outcome {
-                Outcome::Judged(report) => report,
-                Outcome::Skipped(reason) => return Err(std::io::Error::other(reason)),
-                Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
-            };
-            let program = parse(&case.source.text).expect("it has been loaded");
-            search.tally.lengths[0] = 1;
-            let named = case
-                .catches
-                .iter()
-                .filter(|(bug, _)| Some(bug.name) == supervisor.planted)
-                .map(|&(_, kind)| kind);
-            let mut named = named.chain(case.expects.iter().copied());
-            let named = named
-                .find_map(|kind| report.findings().iter().find(|finding| finding.kind == kind));
-            let Some(suspect) = named.or(report.findings().first()) else {
-                return report
-                    .undecided()
-                    .map_or(Ok(None), |reason| Err(std::io::Error::other(reason)));
-            };
-            let found = supervisor.pursue(&program, suspect, &|| !IS_INTERRUPTED.load(Relaxed))?;
-            let found = found.ok_or_else(|| {
-                std::io::Error::other(format!("a second run did not confirm `{suspect}`"))
-            })?;
-            let found = search.found.push_mut(found);
-            found.path = Some(gate::save(found, out)?);
-            Ok(None)
-        });
+    let pursued = shrink_case(&case, &supervisor, out, &mut search);
     match pursued {
         Ok(Some(mistake)) => {
             complain(mistake.render(&case.source.name, &case.source.text));
@@ -132,6 +118,60 @@ pub(super) fn shrink(
     exit
 }
 
+/// Puts what it finds into `search`. `Some` is a mistake that only a late pass meets.
+fn shrink_case(
+    case: &Case,
+    supervisor: &Supervisor,
+    out: &Path,
+    search: &mut Search,
+) -> io::Result<Option<Mistake>> {
+    let caught = case.catches.iter().filter(|(bug, _)| Some(bug.name) == supervisor.planted);
+    let named: Vec<Kind> =
+        caught.map(|&(_, kind)| kind).chain(case.expects.iter().copied()).collect();
+    let (mut suspect, mut undecided) = (None, None);
+    // Most findings show in the brief run, and growth takes a long time under the other.
+    for rigour in [Rigour::BRIEF, Rigour::Rule(Plan::QUICK)] {
+        let report = match supervisor.run(case.source.text.clone(), rigour)? {
+            Outcome::Judged(report) => report,
+            Outcome::Skipped(reason) => return Err(io::Error::other(reason)),
+            Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
+        };
+        suspect = report
+            .findings()
+            .iter()
+            .find(|finding| named.is_empty() || named.contains(&finding.kind))
+            .cloned();
+        undecided = report.undecided().map(str::to_owned);
+        if suspect.is_some() {
+            break;
+        }
+    }
+    search.tally.lengths[0] = 1;
+    let Some(suspect) = suspect else {
+        let missing =
+            named.first().map(|kind| format!("it does not give `{kind}`, which its header names"));
+        return undecided.or(missing).map_or(Ok(None), |reason| Err(io::Error::other(reason)));
+    };
+    let (status, started) = (RefCell::new(StatusLine::new()), Instant::now());
+    let goes_on = || {
+        status.borrow_mut().update(|| {
+            format!("shrinking `{}` for {} s", suspect.kind, started.elapsed().as_secs())
+        });
+        !IS_INTERRUPTED.load(Relaxed)
+    };
+    let found = supervisor.pursue(
+        &parse(&case.source.text).expect("it has been loaded"),
+        &suspect,
+        &goes_on,
+    );
+    status.into_inner().clear();
+    let found = found?
+        .ok_or_else(|| io::Error::other(format!("a second run did not confirm `{suspect}`")))?;
+    let found = search.found.push_mut(found);
+    found.path = Some(gate::save(found, out)?);
+    Ok(None)
+}
+
 pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
     let fuzz = Fuzz {
         supervisor: options.subject.supervisor(None, false),
@@ -145,8 +185,12 @@ pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
         is_interrupted: &IS_INTERRUPTED,
     };
     let (sanitizer, mut status, mut rows) = (gate::leak_sanitizer(), StatusLine::new(), Vec::new());
-    let bugs =
-        if options.plant.is_empty() { RECORDS.iter().collect() } else { options.plant.clone() };
+    let bugs = RECORDS
+        .iter()
+        .filter(|bug| {
+            options.plant.is_empty() || options.plant.iter().any(|asked| asked.bug == bug.bug)
+        })
+        .collect();
     if format == Format::Text {
         print(score::HEADING);
     }

@@ -172,11 +172,7 @@ impl Campaign<'_> {
         {
             return Ok(());
         }
-        let saved = self.fuzz.out.map(|folder| {
-            save(&found, folder).map_err(|error| {
-                io::Error::other(format!("cannot write in `{}`: {error}", folder.display()))
-            })
-        });
+        let saved = self.fuzz.out.map(|folder| save(&found, folder));
         // The report has the program's text, so a file that cannot be written loses nothing.
         (found.seen_after, found.path) =
             (seen_after, saved.as_ref().and_then(|saved| saved.as_ref().ok().cloned()));

@@ -16,7 +16,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 pub(crate) use fuzz::Fuzz;
-pub(crate) use pursuit::save;
+pub(crate) use pursuit::{check_writable, save};
 pub(crate) use score::{leak_sanitizer, score};
 pub(crate) use search::Sequence;
 pub(crate) use suite::{BadInput, Case, bug_named, find_programs, load};

@@ -27,7 +27,7 @@ impl Supervisor<'_> {
         suspect: &Finding,
         goes_on: &dyn Fn() -> bool,
     ) -> io::Result<Option<Found>> {
-        let [quick, sure] = rigours_for(suspect.kind);
+        let [quick, sure] = rigours_for(suspect);
         let mut failure = None;
         let mut still_fails = |candidate: &Program| {
             let outcome = goes_on().then(|| self.run(candidate.to_string(), quick))?;
@@ -39,17 +39,19 @@ impl Supervisor<'_> {
         let small = is_quick.then(|| shrink(program, &mut still_fails));
         failure.map_or(Ok(()), Err)?;
         for candidate in small.iter().chain([program]) {
-            let text = as_regression(candidate, suspect, self.planted);
+            // The fault may be the program's own, or another of the subject's.
+            let without = Self { planted: None, ..*self };
+            let needs_bug = self.planted.is_some()
+                && same_fault(without.run(candidate.to_string(), Rigour::BRIEF)?, suspect)
+                    .is_none();
+            let expects =
+                program.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
+            let canary = Program { expects, ..candidate.clone() };
+            let text = as_regression(&canary, suspect, self.planted.filter(|_| needs_bug));
             if let Some(finding) = same_fault(self.run(text.clone(), sure)?, suspect) {
-                let (statements, ops) = (candidate.statements(), candidate.ops);
-                return Ok(Some(Found {
-                    finding,
-                    text,
-                    statements,
-                    ops,
-                    path: None,
-                    seen_after: Default::default(),
-                }));
+                let (statements, ops, seen_after) =
+                    (candidate.statements(), candidate.ops, Default::default());
+                return Ok(Some(Found { finding, text, statements, ops, path: None, seen_after }));
             }
         }
         Ok(None)
@@ -64,7 +66,6 @@ pub(super) fn as_regression(program: &Program, finding: &Finding, planted: Optio
     let program = Program {
         sources: Vec::from_iter(bug.map(|bug| bug.source.to_owned())),
         catches: Vec::from_iter(catches),
-        expects: Vec::new(),
         ..program.clone()
     };
     let about = bug.map_or_else(
@@ -74,8 +75,24 @@ pub(super) fn as_regression(program: &Program, finding: &Finding, planted: Optio
     format!("# {}\n{program}", printable(&about))
 }
 
+/// Fails if nothing could be written in `folder`. It makes no folder.
+pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
+    let existing = folder.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(existing)
+        .map(drop)
+        .map_err(|error| cannot_write(folder, error.kind().into()))
+}
+
+fn cannot_write(folder: &Path, error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot write in `{}`: {error}", folder.display()))
+}
+
 /// Writes a new file in `folder`. A file that is there already stays as it is.
 pub(crate) fn save(found: &Found, folder: &Path) -> io::Result<PathBuf> {
+    write_new_file(found, folder).map_err(|error| cannot_write(folder, error))
+}
+
+fn write_new_file(found: &Found, folder: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
     let stem = format!("{}-{}", found.finding.kind, &found.finding.fingerprint[..8]);
     for number in 1.. {

@@ -40,11 +40,12 @@ pub(super) enum Examined {
     Suspect(Finding),
 }
 
-/// What a suspect of this kind is shrunk by, and what then confirms it.
-pub(super) fn rigours_for(kind: Kind) -> [Rigour; 2] {
-    match kind {
-        Kind::Growth => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
-        Kind::Residue => [Rigour::BRIEF; 2],
+/// What a suspect is shrunk by, and what then confirms it.
+pub(super) fn rigours_for(suspect: &Finding) -> [Rigour; 2] {
+    match suspect.kind {
+        // Where the model names a holder, it is known to be no cache.
+        Kind::Growth if suspect.holder.is_none() => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
+        Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
         _ => [Rigour::Screen, Rigour::BRIEF],
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn examine(
             &suspect,
         )
     };
-    let [quick, sure] = rigours_for(suspect.kind);
+    let [quick, sure] = rigours_for(&suspect);
     let small = shrink(&program, &mut |candidate| Some(run(candidate, quick).is_some()));
     [small, program].iter().find_map(|candidate| {
         let text = as_regression(candidate, &suspect, planted.map(|record| record.name));

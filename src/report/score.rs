@@ -78,11 +78,18 @@ pub(crate) fn conclusion(rows: &[Row]) -> (Exit, String) {
 }
 
 pub(crate) fn summary(rows: &[Row]) -> String {
+    let Some(first) = rows.first().and_then(|row| row.attempts.first()) else {
+        return conclusion(rows).1;
+    };
     let attempts: Vec<_> = rows.iter().flat_map(|row| &row.attempts).collect();
     let asked = || rows.iter().filter_map(|row| row.sanitizer_sees_it);
     let sanitizer = format!("{}/{}", asked().filter(|&sees_it| sees_it).count(), asked().count());
-    let seed = attempts.first().map_or(String::new(), |first| format!("from seed {}", first.seed));
-    format!("{}\n{}", line("all", &attempts, &sanitizer, &seed), conclusion(rows).1)
+    format!(
+        "{}\nseeds from {}\n{}",
+        line("all", &attempts, &sanitizer, ""),
+        first.seed,
+        conclusion(rows).1
+    )
 }
 
 pub(crate) fn json(rows: &[Row]) -> Value {

@@ -117,6 +117,22 @@ fn shrinking_keeps_the_failing_step() {
 }
 
 #[test]
+fn a_fault_of_the_programs_own_is_not_laid_on_the_planted_bug() {
+    let text = "expect race\ns = stream(); x = ones([4], cuda:0); on s { exp(x) }; exp_(x)";
+    let place = folder(&[("a.leak", text)]);
+    let ran = leakgate_in(place.path(), "shrink a.leak --plant=double-consume");
+    let small = ran.json()["findings"][0]["program"].as_str().unwrap().to_owned();
+    assert!(small.contains("expect race") && !small.contains("catches"), "{small}");
+    assert_eq!(leakgate_in(place.path(), "gate findings").code, 0);
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_is_refused_at_once() {
+    let ran = leakgate_in(folder(&[("file", "")]).path(), "fuzz --out=file/findings");
+    assert!(ran.code == 2 && ran.errors.contains("cannot write in `file/findings`"), "{ran:?}");
+}
+
+#[test]
 fn the_score_counts_a_miss() {
     let score = |time: &str| {
         leakgate_in(
