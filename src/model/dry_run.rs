@@ -24,7 +24,13 @@ pub(crate) enum Flaw {
 /// Each loop runs until two passes in a row end alike, and at most 8 times.
 pub(crate) fn dry_run(program: &Program) -> Result<Option<Flaw>, Mistake> {
     let mut run = DryRun::default();
-    match walk(program, &mut run) {
+    let walked = walk(program, &mut run);
+    // A large model is swept seldom, and a race on a free shows only in a sweep.
+    run.model.sweep();
+    if run.model.has_race() {
+        run.flaw.get_or_insert(Flaw::Race(program.body.end));
+    }
+    match walked {
         Err(Halt::Mistake(mistake)) => Err(mistake),
         _ => Ok(run.flaw.or((run.model.work() > WORK_MAX).then_some(Flaw::Costly))),
     }

@@ -141,3 +141,13 @@ fn a_program_races_unless_it_orders_its_streams() {
         assert_eq!(dry(&format!("{setting}; {body}")), Ok(flaw), "{body}");
     }
 }
+
+#[test]
+fn a_race_is_seen_also_beside_a_large_graph() {
+    let setting = "y = w; repeat 2000 { y = exp(y) }; s = stream(); x = ones([1], cuda:0); fork(s)";
+    let flaw = |ending: &str| dry(&format!("{setting}; on s {{ exp(x) }}; {ending}"));
+    assert_eq!(
+        (flaw("drop(x)"), flaw("record_stream(x, s); drop(x)")),
+        (Ok(Some("race")), Ok(None))
+    );
+}

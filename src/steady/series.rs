@@ -136,12 +136,24 @@ impl<'a> Series<'a> {
             let windows = self.doubling_windows(last);
             let Some([first, second, third]) = rises(windows) else { continue };
             let slack = third / 100 + (4 * windows[0].noise).min(third / 16);
-            if (third - 2 * second).abs() > slack || (third - 4 * first).abs() > slack {
-                continue;
-            }
-            let is_sudden = |index: usize| self.rises_at_once(windows[index], windows[index + 1]);
-            if first >= LARGE_STEP && (0..3).all(is_sudden) {
+            let in_ratio = |[first, second, third]: [i128; 3]| {
+                (third - 2 * second).abs() <= slack && (third - 4 * first).abs() <= slack
+            };
+            // The steps alone, so that a small allocation elsewhere does not spoil the ratios. Noise
+            // spreads a step over several passes.
+            let has_large_steps = |parts: usize| {
+                let steps =
+                    [0, 1, 2].map(|at| self.largest_step(windows[at], windows[at + 1], parts));
+                let mut shares = steps.iter().zip([first, second, third]);
+                steps[0] >= LARGE_STEP
+                    && in_ratio(steps)
+                    && shares.all(|(step, rise)| 8 * step >= 7 * rise)
+            };
+            if has_large_steps(usize::MAX) || has_large_steps(PARTS) {
                 return true;
+            }
+            if !in_ratio([first, second, third]) {
+                continue;
             }
             let before = self.window(windows[0].start / 2, windows[0].start).rise_to(windows[0]);
             let has_history = (third - 8 * before).abs() <= 2 * slack;
@@ -150,14 +162,14 @@ impl<'a> Series<'a> {
         placings > PARTS / 4
     }
 
-    /// Whether most of the rise from one window to the next comes within a sixteenth of the first.
-    fn rises_at_once(&self, earlier: Window, later: Window) -> bool {
-        let floor = |part: usize| {
-            let start = earlier.start + (later.start - earlier.start) * part / (2 * PARTS);
-            self.window(start, self.readings.len()).floor
-        };
-        (2..=2 * PARTS)
-            .any(|part| 8 * (floor(part) - floor(part - 2)) >= 7 * earlier.rise_to(later))
+    /// The most that the floor rises in one of `parts` parts of the way between two windows.
+    fn largest_step(&self, earlier: Window, later: Window, parts: usize) -> i128 {
+        let mut floors = vec![later.floor];
+        for &reading in self.readings[earlier.start..later.start].iter().rev() {
+            floors.push(floors[floors.len() - 1].min(reading.into()));
+        }
+        let passes = ((later.start - earlier.start) / parts).max(1);
+        floors.windows(passes + 1).map(|stretch| stretch[0] - stretch[passes]).max().unwrap_or(0)
     }
 
     /// A leak whose first half is hidden by a cache that filled or a buffer that shrank.

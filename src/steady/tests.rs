@@ -80,6 +80,14 @@ fn a_doubling_container_has_its_rate_also_under_noise() {
 }
 
 #[test]
+fn one_small_allocation_does_not_hide_a_doubling_container() {
+    for stray_at in (3..16_384).step_by(16) {
+        let capacity = |pass: i64| (pass as u64 + 1).next_power_of_two() as i64;
+        assert!(grows(|pass| capacity(pass) + 144 * i64::from(pass >= stray_at)), "at {stray_at}");
+    }
+}
+
+#[test]
 fn two_containers_that_double_at_different_passes_are_growth() {
     let capacity = |items: i64| (items as u64).next_power_of_two() as i64;
     assert!(grows(|pass| 4 * capacity(pass) + 17 * capacity(pass * 8 / 5)));
