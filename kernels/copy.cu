@@ -7,7 +7,7 @@ static __device__ void copy_as(const Launch& launch) {
     Bits* out = (Bits*)launch.operands[0];
     const Bits* a = (const Bits*)launch.operands[1];
     const Bits filler = (Bits)launch.seed;
-    const Plan plan = launch.plan;
+    LoopPlan plan = launch.plan;
     if (!a && plan.rank == 1 && plan.strides[0][0] == 1) {
         FOR_EACH_INDEX(index, plan.shape[0]) out[index] = filler;
         return;

@@ -27,12 +27,24 @@ struct Launch {
     Plan plan;
 };
 
+#ifdef __CUDA_ARCH__
+// A copy would go to local memory, once for each thread.
+typedef const Plan& LoopPlan;
+// Unrolling the loops over dimensions multiplies the PTX, and the driver's time to compile it.
+#define NOT_UNROLLED _Pragma("unroll 1")
+#else
+// No store can alias a copy, so the host need not reload it for each element.
+typedef const Plan LoopPlan;
+#define NOT_UNROLLED
+#endif
+
 #define FOR_EACH_INDEX(index, count) \
     for (i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x, index##_end = (count); \
          index < index##_end; index += (i64)gridDim.x * blockDim.x)
 
 static __device__ inline i64 count_of(const Plan& plan) {
     i64 count = 1;
+    NOT_UNROLLED
     for (i64 dim = 0; dim < plan.rank; dim++) count *= plan.shape[dim];
     return count;
 }
@@ -43,6 +55,7 @@ struct Offsets {
 
 static __device__ inline Offsets offsets_at(const Plan& plan, i64 index) {
     Offsets offsets = {{0, 0, 0}};
+    NOT_UNROLLED
     for (i64 dim = plan.rank - 1; dim >= 0; dim--) {
         // The outermost dimension needs no division, and most plans have no other.
         i64 position = dim == 0 ? index : index % plan.shape[dim];

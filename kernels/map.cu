@@ -11,7 +11,7 @@ static __device__ void map_with(const Launch& launch, Apply apply) {
     const Stored* a = (const Stored*)launch.operands[1];
     const Stored* b = (const Stored*)launch.operands[2];
     const typename F::Value number = launch.number;
-    const Plan plan = launch.plan;
+    LoopPlan plan = launch.plan;
     FOR_EACH_INDEX(index, count_of(plan)) {
         Offsets at = offsets_at(plan, index);
         out[at.of[0]] = F::store(apply(F::load(a[at.of[1]]), b ? F::load(b[at.of[2]]) : number));

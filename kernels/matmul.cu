@@ -2,13 +2,19 @@
 
 #include "floats.cuh"
 
+// The columns that one thread sums at once. The host vectorises a long run. A GPU would keep it in
+// local memory, which the driver reserves for every thread that the device can hold.
+#ifdef __CUDA_ARCH__
+constexpr i64 RUN = 1;
+#else
 constexpr i64 RUN = 256;
+#endif
 
 template <typename F>
 static __device__ void matmul_as(const Launch& launch) {
     typedef typename F::Stored Stored;
     Stored* out = (Stored*)launch.operands[0];
-    const Plan plan = launch.plan;
+    LoopPlan plan = launch.plan;
     const i64 columns = plan.shape[1], terms = plan.shape[2];
     // Each thread walks b along its rows if those are contiguous, and else down one column.
     const i64 width = plan.strides[2][1] == 1 ? RUN : 1, runs = (columns + width - 1) / width;

@@ -1,18 +1,7 @@
 // out = number * the sum of a, over the dimensions in which the output's stride is zero.
 
 #include "floats.cuh"
-
-static __device__ Plan dimensions_of(const Plan& plan, bool summed) {
-    Plan part = {};
-    for (i64 dim = 0; dim < plan.rank; dim++) {
-        if ((plan.strides[0][dim] == 0) != summed) continue;
-        part.shape[part.rank] = plan.shape[dim];
-        part.strides[0][part.rank] = plan.strides[0][dim];
-        part.strides[1][part.rank] = plan.strides[1][dim];
-        part.rank++;
-    }
-    return part;
-}
+#include "reduce.cuh"
 
 template <typename F>
 static __device__ void reduce_as(const Launch& launch) {
