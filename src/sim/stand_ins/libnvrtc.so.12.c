@@ -1,0 +1,27 @@
+// Stands in for NVRTC where the real one is not installed, so that programs that link it can start.
+
+#include "stand_in.h"
+
+// NVRTC has no "not supported". This is its internal error.
+enum { NOT_SUPPORTED = 11 };
+
+const char *nvrtcGetErrorString(int status) {
+    return "leakgate's stand-in for NVRTC compiles nothing: put the real one on LD_LIBRARY_PATH";
+}
+
+LACKS(nvrtcVersion)
+LACKS(nvrtcGetNumSupportedArchs)
+LACKS(nvrtcGetSupportedArchs)
+LACKS(nvrtcCreateProgram)
+LACKS(nvrtcDestroyProgram)
+LACKS(nvrtcCompileProgram)
+LACKS(nvrtcGetProgramLog)
+LACKS(nvrtcGetProgramLogSize)
+LACKS(nvrtcGetPTX)
+LACKS(nvrtcGetPTXSize)
+LACKS(nvrtcGetCUBIN)
+LACKS(nvrtcGetCUBINSize)
+LACKS(nvrtcGetLTOIR)
+LACKS(nvrtcGetLTOIRSize)
+LACKS(nvrtcAddNameExpression)
+LACKS(nvrtcGetLoweredName)
