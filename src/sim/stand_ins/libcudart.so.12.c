@@ -40,25 +40,28 @@ static int allocate_nothing(void **address) {
     return SUCCESS;
 }
 
-#define ALLOCATE(name, call, ...)                              \
-    ENTRY(name, (void **address, size_t bytes, ##__VA_ARGS__), \
-          bytes ? call : allocate_nothing(address))
-ALLOCATE(cudaMalloc, cuMemAlloc_v2(address, bytes))
-ALLOCATE(cudaMallocAsync, cuMemAllocAsync(address, bytes, stream), void *stream)
-ALLOCATE(cudaMallocManaged, cuMemAllocManaged(address, bytes, flags), unsigned flags)
-ALLOCATE(cudaMallocHost, cuMemHostAlloc(address, bytes, 0))
-ALLOCATE(cudaHostAlloc, cuMemHostAlloc(address, bytes, flags), unsigned flags)
+#define ALLOCATE(call) (bytes ? call : allocate_nothing(address))
+ENTRY(cudaMalloc, (void **address, size_t bytes), ALLOCATE(cuMemAlloc_v2(address, bytes)))
+STREAM_ENTRY(cudaMallocAsync, (void **address, size_t bytes, void *stream),
+             ALLOCATE(cuMemAllocAsync(address, bytes, stream)))
+ENTRY(cudaMallocManaged, (void **address, size_t bytes, unsigned flags),
+      ALLOCATE(cuMemAllocManaged(address, bytes, flags)))
+ENTRY(cudaMallocHost, (void **address, size_t bytes), ALLOCATE(cuMemHostAlloc(address, bytes, 0)))
+ENTRY(cudaHostAlloc, (void **address, size_t bytes, unsigned flags),
+      ALLOCATE(cuMemHostAlloc(address, bytes, flags)))
 
-#define FREE(name, call, ...) ENTRY(name, (void *address, ##__VA_ARGS__), address ? call : SUCCESS)
-FREE(cudaFree, cuMemFree_v2(address))
-FREE(cudaFreeAsync, cuMemFreeAsync(address, stream), void *stream)
-FREE(cudaFreeHost, cuMemFreeHost(address))
+ENTRY(cudaFree, (void *address), address ? cuMemFree_v2(address) : SUCCESS)
+STREAM_ENTRY(cudaFreeAsync, (void *address, void *stream),
+             address ? cuMemFreeAsync(address, stream) : SUCCESS)
+ENTRY(cudaFreeHost, (void *address), address ? cuMemFreeHost(address) : SUCCESS)
 
 ENTRY(cudaMemGetInfo, (size_t *available, size_t *total), cuMemGetInfo_v2(available, total))
 ENTRY(cudaMemset, (void *address, int value, size_t bytes),
       bytes ? cuMemsetD8_v2(address, value, bytes) : SUCCESS)
-ENTRY(cudaMemsetAsync, (void *address, int value, size_t bytes, void *stream),
-      bytes ? cuMemsetD8Async(address, value, bytes, stream) : SUCCESS)
+ENTRY(cudaMemset_ptds, (void *address, int value, size_t bytes),
+      bytes ? cuMemsetD8Async(address, value, bytes, PER_THREAD_STREAM) : SUCCESS)
+STREAM_ENTRY(cudaMemsetAsync, (void *address, int value, size_t bytes, void *stream),
+             bytes ? cuMemsetD8Async(address, value, bytes, stream) : SUCCESS)
 
 enum { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, INFERRED };
 
@@ -84,10 +87,20 @@ static int copy_async(void *to, const void *from, size_t bytes, int direction, v
     }
 }
 
+// As on the legacy stream, the host does not wait for a copy within the device.
+static int copy_per_thread(void *to, const void *from, size_t bytes, int direction) {
+    int result = copy_async(to, from, bytes, direction, PER_THREAD_STREAM);
+    return result || direction == DEVICE_TO_DEVICE ? result
+                                                   : cuStreamSynchronize(PER_THREAD_STREAM);
+}
+
 ENTRY(cudaMemcpy, (void *to, const void *from, size_t bytes, int direction),
       bytes ? copy(to, from, bytes, direction) : SUCCESS)
-ENTRY(cudaMemcpyAsync, (void *to, const void *from, size_t bytes, int direction, void *stream),
-      bytes ? copy_async(to, from, bytes, direction, stream) : SUCCESS)
+ENTRY(cudaMemcpy_ptds, (void *to, const void *from, size_t bytes, int direction),
+      bytes ? copy_per_thread(to, from, bytes, direction) : SUCCESS)
+STREAM_ENTRY(cudaMemcpyAsync,
+             (void *to, const void *from, size_t bytes, int direction, void *stream),
+             bytes ? copy_async(to, from, bytes, direction, stream) : SUCCESS)
 
 // Streams, events and their flags are the driver's own. A priority is only a hint.
 ENTRY(cudaStreamCreate, (void **stream), cuStreamCreate(stream, 0))
@@ -95,16 +108,16 @@ ENTRY(cudaStreamCreateWithFlags, (void **stream, unsigned flags), cuStreamCreate
 ENTRY(cudaStreamCreateWithPriority, (void **stream, unsigned flags, int priority),
       cuStreamCreate(stream, flags))
 ENTRY(cudaStreamDestroy, (void *stream), cuStreamDestroy_v2(stream))
-ENTRY(cudaStreamQuery, (void *stream), cuStreamQuery(stream))
-ENTRY(cudaStreamSynchronize, (void *stream), cuStreamSynchronize(stream))
-ENTRY(cudaStreamWaitEvent, (void *stream, void *event, unsigned flags),
-      cuStreamWaitEvent(stream, event, flags))
-ENTRY(cudaLaunchHostFunc, (void *stream, void (*function)(void *), void *data),
-      cuLaunchHostFunc(stream, function, data))
+STREAM_ENTRY(cudaStreamQuery, (void *stream), cuStreamQuery(stream))
+STREAM_ENTRY(cudaStreamSynchronize, (void *stream), cuStreamSynchronize(stream))
+STREAM_ENTRY(cudaStreamWaitEvent, (void *stream, void *event, unsigned flags),
+             cuStreamWaitEvent(stream, event, flags))
+STREAM_ENTRY(cudaLaunchHostFunc, (void *stream, void (*function)(void *), void *data),
+             cuLaunchHostFunc(stream, function, data))
 ENTRY(cudaEventCreate, (void **event), cuEventCreate(event, 0))
 ENTRY(cudaEventCreateWithFlags, (void **event, unsigned flags), cuEventCreate(event, flags))
 ENTRY(cudaEventDestroy, (void *event), cuEventDestroy_v2(event))
-ENTRY(cudaEventRecord, (void *event, void *stream), cuEventRecord(event, stream))
+STREAM_ENTRY(cudaEventRecord, (void *event, void *stream), cuEventRecord(event, stream))
 ENTRY(cudaEventQuery, (void *event), cuEventQuery(event))
 ENTRY(cudaEventSynchronize, (void *event), cuEventSynchronize(event))
 ENTRY(cudaEventElapsedTime, (float *milliseconds, void *start, void *end),
@@ -118,20 +131,31 @@ RUNTIME_LACKS(cudaGraphDestroy)
 RUNTIME_LACKS(cudaGraphExecDestroy)
 RUNTIME_LACKS(cudaGraphInstantiate)
 RUNTIME_LACKS(cudaGraphLaunch)
+RUNTIME_LACKS(cudaGraphLaunch_ptsz)
 RUNTIME_LACKS(cudaHostGetDevicePointer)
 RUNTIME_LACKS(cudaHostRegister)
 RUNTIME_LACKS(cudaHostUnregister)
 RUNTIME_LACKS(cudaLaunchCooperativeKernel)
+RUNTIME_LACKS(cudaLaunchCooperativeKernel_ptsz)
 RUNTIME_LACKS(cudaLaunchKernelExC)
+RUNTIME_LACKS(cudaLaunchKernelExC_ptsz)
 RUNTIME_LACKS(cudaMallocPitch)
 RUNTIME_LACKS(cudaMemPrefetchAsync)
+RUNTIME_LACKS(cudaMemPrefetchAsync_ptsz)
 RUNTIME_LACKS(cudaMemcpy2D)
+RUNTIME_LACKS(cudaMemcpy2D_ptds)
 RUNTIME_LACKS(cudaMemcpy2DAsync)
+RUNTIME_LACKS(cudaMemcpy2DAsync_ptsz)
 RUNTIME_LACKS(cudaMemcpyFromSymbol)
+RUNTIME_LACKS(cudaMemcpyFromSymbol_ptds)
 RUNTIME_LACKS(cudaMemcpyPeer)
 RUNTIME_LACKS(cudaMemcpyPeerAsync)
 RUNTIME_LACKS(cudaMemcpyToSymbol)
+RUNTIME_LACKS(cudaMemcpyToSymbol_ptds)
 RUNTIME_LACKS(cudaPointerGetAttributes)
 RUNTIME_LACKS(cudaStreamAddCallback)
+RUNTIME_LACKS(cudaStreamAddCallback_ptsz)
 RUNTIME_LACKS(cudaStreamBeginCapture)
+RUNTIME_LACKS(cudaStreamBeginCapture_ptsz)
 RUNTIME_LACKS(cudaStreamEndCapture)
+RUNTIME_LACKS(cudaStreamEndCapture_ptsz)

@@ -70,6 +70,15 @@ int cudaGetLastError(void) {
         return remember(result ? result : (call)); \
     }
 
+// Code built with `--default-stream per-thread`, as candle's is, calls twins of the entry points
+// that are suffixed `_ptsz` or `_ptds`. To them the null stream is this one.
+#define PER_THREAD_STREAM ((void *)2)
+
+// Defines an entry point that has a parameter named `stream`, and its per-thread twin.
+#define STREAM_ENTRY(name, parameters, call) \
+    ENTRY(name, parameters, call)            \
+    ENTRY(name##_ptsz, parameters, (stream = stream ? stream : PER_THREAD_STREAM, call))
+
 // Many programs look only at the last error, so a lacking entry point must set it.
 #define RUNTIME_LACKS(name)             \
     int name(void) {                    \

@@ -26,6 +26,12 @@ void *__cudaRegisterFatBinary(void *binary) { return binary; }
 void __cudaRegisterFatBinaryEnd(void *binary) {}
 void __cudaRegisterVar(void) {}
 
+// Unoptimised code refers to this, but only code with `__managed__` variables calls it.
+char __cudaInitModule(void *binary) {
+    leakgate_lacks(__func__);
+    return 0;
+}
+
 void __cudaRegisterFunction(void *binary, const void *host_function, char *device_function,
                             const char *name) {
     struct kernel *kernel = malloc(sizeof *kernel);
@@ -106,11 +112,11 @@ static int launch(const void *host_function, struct dim3 grid, struct dim3 block
     return leakgate_skip(name, stream, &none, 0);
 }
 
-#define LAUNCH(name)                                                                  \
-    ENTRY(name,                                                                       \
-          (const void *kernel, struct dim3 grid, struct dim3 block, void **arguments, \
-           size_t shared_bytes, void *stream),                                        \
-          launch(kernel, grid, block, stream))
+#define LAUNCH(name)                                                                         \
+    STREAM_ENTRY(name,                                                                       \
+                 (const void *kernel, struct dim3 grid, struct dim3 block, void **arguments, \
+                  size_t shared_bytes, void *stream),                                        \
+                 launch(kernel, grid, block, stream))
 LAUNCH(cudaLaunchKernel)
 LAUNCH(__cudaLaunchKernel)
 
