@@ -25,6 +25,28 @@ pub struct Finding {
     pub line: Option<u32>,
     /// Further facts, a sentence each.
     pub notes: Vec<String>,
+    /// The culprit's first.
+    pub(crate) stacks: Vec<Stack>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Stack {
+    /// What it did.
+    pub role: String,
+    /// The innermost first.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The program or library, and the address in its terms.
+    pub binary: String,
+    pub address: u64,
 }
 
 impl Finding {
@@ -41,7 +63,24 @@ impl Finding {
             holder: None,
             line: None,
             notes: Vec::new(),
+            stacks: Vec::new(),
         }
+    }
+
+    /// The functions of the first stack are a part of the fingerprint.
+    #[cfg(leakgate_exec)]
+    pub(crate) fn with_stacks(
+        kind: Kind,
+        resource: Resource,
+        culprit: &str,
+        message: String,
+        stacks: Vec<Stack>,
+    ) -> Self {
+        let frames = stacks.first().map_or(&[][..], |stack| &stack.frames);
+        let functions: Vec<_> =
+            frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
+        let culprit = format!("{culprit}/{}", functions.join("/"));
+        Self { stacks, ..Self::new(kind, resource, &culprit, message) }
     }
 
     /// Line 0 stands for no line.

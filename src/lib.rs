@@ -25,7 +25,8 @@
 //! # What it cannot see
 //!
 //! - Blocks inside a pool, unless the pool announces them through [`probe`].
-//! - Memory on a real GPU, and memory in child processes.
+//! - What is taken from a CUDA driver, unless the test runs under `leakgate exec`.
+//! - Memory in child processes.
 //! - A leak that the optimiser removes: pass such a value through [`std::hint::black_box`].
 //! - Off Linux, anything but the Rust heap, announced blocks and your own counters.
 
@@ -53,6 +54,9 @@ pub mod engine;
 
 #[cfg(feature = "full")]
 mod model;
+
+#[cfg(leakgate_exec)]
+mod explain;
 
 mod report;
 

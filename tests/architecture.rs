@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "finding",
     "probe",
     "dlpack_abi",
@@ -15,6 +15,7 @@ const LAYERS: [&str; 17] = [
     "sim",
     "engine",
     "model",
+    "explain",
     "report",
     "check",
     "subject",
@@ -28,7 +29,7 @@ const LAYERS: [&str; 17] = [
 /// Layers, with the earlier ones that they must not import either.
 const WALLS: [(&[&str], &[&str]); 4] = [
     (&["engine", "sim"], &["program"]),
-    (&["model", "report", "check", "generate", "oracle", "run"], &["engine", "sim"]),
+    (&["model", "explain", "report", "check", "generate", "oracle", "run"], &["engine", "sim"]),
     (&["generate"], &["subject"]),
     // Memory is counted outside the subject, which can announce through `probe` and read nothing.
     (&["engine", "sim", "subject"], &["ledger", "steady"]),
@@ -76,7 +77,9 @@ fn each_layer_keeps_to_the_order_and_the_walls() {
     for file in files_in(&source) {
         let module = file.strip_prefix(&source).unwrap().with_extension("");
         let parts: Vec<_> = module.iter().map(|part| part.to_str().unwrap()).collect();
-        if matches!(parts[0], "lib" | "main") || parts.contains(&"tests") {
+        // `libcuda/` is a crate of its own, which has only `probe` and `sim`.
+        let is_apart = ["tests", "libcuda", "stand_ins"].iter().any(|part| parts.contains(part));
+        if matches!(parts[0], "lib" | "main") || is_apart {
             continue;
         }
         let depth = parts.iter().filter(|&&part| part != "mod").count();

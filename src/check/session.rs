@@ -3,7 +3,8 @@
 use super::company::Company;
 use super::{Check, Readings};
 use crate::finding::{Finding, Kind, Resource};
-use crate::ledger::{Error, Ledger, Meter, Unit};
+use crate::ledger::{Error, Ledger, Meter, Unit, attach_to_driver_library};
+use crate::probe::notice::Role;
 use crate::probe::private::unseen;
 use crate::report::words::{counted, subject};
 use crate::report::{Options, Report, Undecided};
@@ -28,6 +29,7 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn open(check: Check<'a>) -> Result<Self, Error> {
+        attach_to_driver_library(Role::Check);
         Ok(Self {
             ledger: Ledger::open()?,
             company: unseen(Company::look_around),

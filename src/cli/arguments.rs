@@ -1,12 +1,13 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::engine::planted::Record;
-use crate::gate::{Settings, Shard, Supervisor, bug_named};
+use crate::gate::{DriverName, Settings, Shard, Supervisor, bug_named};
 use crate::generate::Theme;
 use crate::steady::{PASSES_MIN, Plan};
 
@@ -75,6 +76,44 @@ pub(super) enum Command {
     Score(ScoreOptions),
     /// List the bugs that can be planted
     Bugs,
+    /// Run any program on the simulated GPU, and check its use of device memory
+    #[command(after_help = "Exit codes: 1 with a finding, and else the command's own.")]
+    Exec(ExecOptions),
+}
+
+impl Command {
+    /// The driver that the engine is to run on, for the commands that have an engine.
+    pub fn engine_driver(&self) -> Option<DriverName> {
+        match self {
+            Self::Gate { options, .. } | Self::Run { options, .. } => Some(options.subject.driver),
+            Self::Fuzz(FuzzOptions { subject, .. })
+            | Self::Shrink { subject, .. }
+            | Self::Score(ScoreOptions { subject, .. }) => Some(subject.driver),
+            Self::Bugs | Self::Exec(_) => None,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct ExecOptions {
+    /// Also report memory that is still held when a process or its context ends
+    #[arg(long)]
+    pub leak_check: bool,
+    /// The GPU driver
+    #[arg(long, value_enum, default_value = "sim")]
+    pub driver: DriverName,
+    /// How many GPUs are simulated [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub devices: Option<u8>,
+    /// The memory of each simulated GPU, such as 512MiB or 80GiB [default: 16GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub memory: Option<usize>,
+    /// Decides the order in which unordered streams run [default: 0]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -175,9 +214,9 @@ pub(super) struct SubjectOptions {
     /// Call it a hang when one step takes this long, beyond what its size explains
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s")]
     step_timeout: Duration,
-    /// The GPU driver: `sim` is the simulator
-    #[arg(long, value_parser = ["sim"], default_value = "sim")]
-    driver: String,
+    /// The GPU driver
+    #[arg(long, value_enum, default_value = "sim")]
+    driver: DriverName,
     /// The library under test: `engine` is the embedded one
     #[arg(long, value_parser = ["engine"], default_value = "engine")]
     subject: String,
@@ -205,6 +244,7 @@ impl SubjectOptions {
     ) -> Supervisor<'static> {
         Supervisor {
             planted: planted.map(|bug| bug.name),
+            driver: self.driver,
             step_timeout: self.step_timeout,
             shields,
             preload: None,
@@ -218,6 +258,28 @@ fn shard(text: &str) -> Result<Shard, String> {
         Some((part, count)) if (1..=count).contains(&part) => Ok(Shard { index: part - 1, count }),
         _ => Err("expected K/N with K from 1 to N, such as 2/4".into()),
     }
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    const BYTES_MAX: f64 = (16_u64 << 40) as f64;
+    let text = text.to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    // A card that is sold as 80 GB has 80 GiB, so all units are binary.
+    let prefix = unit
+        .strip_suffix("ib")
+        .filter(|prefix| !prefix.is_empty())
+        .unwrap_or(unit.strip_suffix('b').unwrap_or(unit));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(power)
+        .map(|(number, power)| number * 1024_f64.powi(power as i32));
+    let bytes = bytes.filter(|bytes| (1.0..=BYTES_MAX).contains(bytes));
+    bytes
+        .map(|bytes| bytes as usize)
+        .ok_or("expected a size up to 16TiB, such as 512MiB or 80GiB".into())
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod exec;
 mod searching;
 
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use console::{Console, complain, print};
 use serde_json::json;
 
 use crate::engine::planted::RECORDS;
-use crate::gate::{self, BadInput, Settings, worker};
+use crate::gate::{self, BadInput, DriverName, Settings, worker};
 use crate::report::campaign::Exit;
 use crate::report::{json, listing};
 use crate::steady::Plan;
@@ -25,6 +26,10 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let Arguments { command, format } = Arguments::parse();
+    if let Some(Err(error)) = command.engine_driver().map(DriverName::open) {
+        complain(error);
+        return ExitCode::from(Exit::NotJudged as u8);
+    }
     let exit = match command {
         Command::Gate { dir, profile, shard, options } => match gate::find_programs(&dir) {
             Ok(files) => {
@@ -44,6 +49,7 @@ pub fn main() -> ExitCode {
         }
         Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
+        Command::Exec(options) => return ExitCode::from(exec::exec(&options, format)),
     };
     ExitCode::from(exit as u8)
 }

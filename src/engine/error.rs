@@ -69,12 +69,14 @@ impl Error {
     }
 
     pub(super) fn driver(error: DriverError) -> Self {
-        Self::Driver { code: error as i32, name: format!("{error:?}") }
+        let name =
+            error.described().map_or("see `cuda.h`", |[_, meaning]| meaning.trim_end_matches('\0'));
+        Self::Driver { code: error.0 as i32, name: name.into() }
     }
 
     pub(super) fn allocating(error: DriverError, device: Device, bytes: usize) -> Self {
         match error {
-            DriverError::OutOfMemory => Self::out_of_memory(device, bytes),
+            DriverError::OUT_OF_MEMORY => Self::out_of_memory(device, bytes),
             other => Self::driver(other),
         }
     }

@@ -44,6 +44,7 @@ pub use autograd::{
     with_saved_tensor_hooks,
 };
 pub use device::{Device, Stream};
+pub(crate) use device::{NoCuda, cards};
 pub use dlpack::{Capsule, Managed};
 pub use error::{Error, Result};
 pub use loader::{Batches, Loader, LoaderOptions};

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::alloc::{DeviceAllocator, PinnedAllocator};
-use super::device::{Driver, PlanCache};
+use super::device::{Card, Cuda, Driver, PlanCache};
 use super::loader::Activity;
 use super::parallel::Watchdog;
 use super::planted::Bug;
 use super::sync::Mutex;
 use super::{Device, Error, MemoryStats, PinnedStats, Result, lock};
-use crate::sim::{Gpu, StreamId};
+use crate::sim::{Gpu, Setup, StreamId};
 
 const NO_FAILURE: usize = usize::MAX;
 
@@ -27,12 +27,13 @@ pub struct EngineOptions {
     capacity: usize,
     seed: u64,
     planted: Option<Bug>,
+    cards: Option<&'static [Card]>,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
         let capacity = usize::try_from(16_u64 << 30).unwrap_or(usize::MAX);
-        Self { devices: 2, capacity, seed: 0, planted: None }
+        Self { devices: 2, capacity, seed: 0, planted: None, cards: None }
     }
 }
 
@@ -54,6 +55,10 @@ impl EngineOptions {
 
     pub(crate) fn plant(self, planted: Option<Bug>) -> Self {
         Self { planted, ..self }
+    }
+
+    pub(crate) fn on_cards(self, cards: &'static [Card]) -> Self {
+        Self { cards: Some(cards), devices: cards.len(), ..self }
     }
 }
 
@@ -86,18 +91,33 @@ impl Engine {
 
     /// An engine that is set up as `options` say.
     pub fn with_options(options: &EngineOptions) -> Self {
-        let simulator = Gpu::new(options.devices, options.capacity, options.seed);
-        #[cfg(leakgate_shuttle)]
-        let simulator = Mutex::new(simulator);
-        let driver: Arc<dyn Driver> = Arc::new(simulator);
-        let stream = |device| driver.create_stream(device).expect("the simulator has this device");
-        let gpu = |device| GpuState {
-            allocator: Mutex::new(DeviceAllocator::new(driver.clone(), device, options.planted)),
-            default_stream: stream(device),
-            side_stream: stream(device),
+        Self::try_with_options(options).expect("the simulator has each device")
+    }
+
+    /// Only a real driver can fail.
+    pub(crate) fn try_with_options(options: &EngineOptions) -> Result<Self> {
+        let setup = Setup::new(options.devices, options.capacity, options.seed);
+        let driver: Arc<dyn Driver> = match options.cards {
+            Some(cards) => Arc::new(Cuda::new(cards, setup)),
+            #[cfg(leakgate_shuttle)]
+            None => Arc::new(Mutex::new(Gpu::new(&setup))),
+            #[cfg(not(leakgate_shuttle))]
+            None => Arc::new(Gpu::new(&setup)),
         };
-        Self(Arc::new(Runtime {
-            gpus: (0..options.devices).map(gpu).collect(),
+        let stream = |device| driver.create_stream(device).map_err(Error::driver);
+        let gpu = |device| {
+            Ok(GpuState {
+                allocator: Mutex::new(DeviceAllocator::new(
+                    driver.clone(),
+                    device,
+                    options.planted,
+                )),
+                default_stream: stream(device)?,
+                side_stream: stream(device)?,
+            })
+        };
+        Ok(Self(Arc::new(Runtime {
+            gpus: (0..options.devices).map(gpu).collect::<Result<_>>()?,
             pinned: Mutex::new(PinnedAllocator::new(driver.clone(), options.planted)),
             plans: PlanCache::new(options.planted),
             activity: Arc::default(),
@@ -107,7 +127,7 @@ impl Engine {
             random: AtomicU64::new(options.seed),
             storages_before_failure: AtomicUsize::new(NO_FAILURE),
             driver,
-        }))
+        })))
     }
 
     /// How many GPUs there are.

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU64;
 use memmap2::{MmapAsRawDesc, MmapRaw};
 use serde::{Deserialize, Serialize};
 
+use super::DriverName;
 use super::search::Sequence;
 use crate::finding::Finding;
 use crate::report::campaign::Outcome;
@@ -23,6 +24,7 @@ const PREFIX: &str = "leakgate-message: ";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
     pub planted: Option<String>,
+    pub driver: DriverName,
     pub task: Task,
 }
 
@@ -71,6 +73,7 @@ pub(super) struct Page {
     /// Of the program in hand.
     pub index: AtomicU64,
     pub not_judged: AtomicU64,
+    pub skipped: AtomicU64,
     /// Those that judged programs called.
     pub ops: AtomicU64,
     /// How many judged programs had each number of statements.

@@ -75,6 +75,7 @@ impl Fuzz<'_> {
 fn tally_of(page: &Page) -> Tally {
     Tally {
         not_judged: page.not_judged.load(Relaxed),
+        skipped: page.skipped.load(Relaxed),
         ops: page.ops.load(Relaxed),
         lengths: page.lengths.each_ref().map(|count| count.load(Relaxed)),
     }

@@ -1,6 +1,9 @@
 //! Campaigns over programs, each run in a supervised process of its own.
 
 mod channel;
+mod driver;
+#[cfg(leakgate_exec)]
+pub(crate) mod exec;
 mod fuzz;
 mod pursuit;
 mod score;
@@ -15,6 +18,7 @@ pub(crate) mod worker;
 use std::io;
 use std::time::{Duration, Instant};
 
+pub(crate) use driver::DriverName;
 pub(crate) use fuzz::Fuzz;
 pub(crate) use pursuit::{check_writable, save};
 pub(crate) use score::{leak_sanitizer, score};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::planted::Bug;
+use crate::engine::{self, EngineOptions};
 use crate::finding::{Finding, Kind};
 use crate::generate::{Theme, generate};
 use crate::probe::private::seen;
@@ -13,7 +13,7 @@ use crate::program::{Op, Program};
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
 use crate::steady::Plan;
-use crate::subject::Embedded;
+use crate::subject::{Embedded, Subject};
 
 /// An endless list of programs, any of which can be made from its number.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ impl Sequence {
 
 pub(super) enum Examined {
     Clean,
+    /// It needs more GPUs than there are.
+    Skipped,
     NotJudged,
     /// It counts only once it has been confirmed.
     Suspect(Finding),
@@ -57,8 +59,8 @@ pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding>
 }
 
 pub(super) struct Searcher {
-    planted: Option<Bug>,
-    /// It screens many programs. After a finding it may be in no state to be dropped.
+    options: EngineOptions,
+    /// It screens many programs.
     subject: ManuallyDrop<Embedded>,
     screening: Duration,
     /// On programs whose passes are alike, and on those whose passes differ.
@@ -66,19 +68,26 @@ pub(super) struct Searcher {
     samples: u64,
 }
 
+/// After a finding, a subject may be in no state to be dropped.
+pub(super) fn new_subject(options: &EngineOptions) -> engine::Result<ManuallyDrop<Embedded>> {
+    seen(|| Embedded::new(options)).map(ManuallyDrop::new)
+}
+
 impl Searcher {
-    pub fn new(planted: Option<Bug>) -> Self {
-        let subject = ManuallyDrop::new(seen(|| Embedded::new(planted)));
-        Self {
-            planted,
-            subject,
+    pub fn new(options: &EngineOptions) -> engine::Result<Self> {
+        Ok(Self {
+            options: options.clone(),
+            subject: new_subject(options)?,
             screening: Duration::ZERO,
             sampling: Default::default(),
             samples: 0,
-        }
+        })
     }
 
     pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
+        if program.gpus > self.subject.gpus() {
+            return Examined::Skipped;
+        }
         let run = |subject: &mut Embedded, rigour, spent: &mut Duration| {
             let started = Instant::now();
             let outcome = bench.run(program, subject, rigour, progress, &|_| {});
@@ -87,7 +96,7 @@ impl Searcher {
         };
         // A subject that has run other programs may have spare room that hides growth.
         let run_afresh = |rigour, spent: &mut Duration| {
-            let mut subject = ManuallyDrop::new(seen(|| Embedded::new(self.planted)));
+            let mut subject = new_subject(&self.options).ok()?;
             let report = run(&mut subject, rigour, spent);
             if report.as_ref().is_none_or(|report| report.findings.is_empty()) {
                 seen(|| drop(ManuallyDrop::into_inner(subject)));

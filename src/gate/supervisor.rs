@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use super::channel::{Job, Message, Page, SharedFile, Task};
-use super::worker;
+use super::{DriverName, worker};
 use crate::finding::Kind;
 use crate::ledger;
 use crate::oracle::crash;
@@ -25,6 +25,7 @@ const OWN_PANIC: i32 = 101;
 #[derive(Clone, Copy)]
 pub(crate) struct Supervisor<'a> {
     pub planted: Option<&'static str>,
+    pub driver: DriverName,
     /// How long a step may take, beyond what its size explains.
     pub step_timeout: Duration,
     /// Whether Ctrl-C is handled, and so must not reach the worker.
@@ -53,8 +54,11 @@ impl Supervisor<'_> {
         task: Task,
         goes_on: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ended> {
-        let (shared, input) =
-            SharedFile::create(&Job { planted: self.planted.map(String::from), task })?;
+        let (shared, input) = SharedFile::create(&Job {
+            planted: self.planted.map(String::from),
+            driver: self.driver,
+            task,
+        })?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = Command::new(own_executable()?);
         command

@@ -1,25 +1,32 @@
 //! The fuzzer with no supervisor, for libFuzzer and proptest.
 
-use std::mem::ManuallyDrop;
 use std::sync::{LazyLock, Mutex, PoisonError, mpsc};
 use std::{env, thread};
 
 use clap::ValueEnum;
 
 use super::pursuit::as_regression;
-use super::search::{Examined, Searcher, rigours_for, same_fault};
+use super::search::{Examined, Searcher, new_subject, rigours_for, same_fault};
 use super::suite::bug_named;
+use crate::engine::EngineOptions;
 use crate::engine::planted::Record;
 use crate::finding::Finding;
 use crate::generate::{Theme, generate, shrink};
 use crate::model::dry_run;
-use crate::probe::private::{seen, unseen};
+use crate::probe::private::unseen;
 use crate::program::{Program, decode, parse};
 use crate::run::{Bench, Progress};
-use crate::subject::Embedded;
 
 /// A confirmed finding, and the text of a small program that gives it.
 pub(super) type Failure = (Finding, String);
+
+fn simulator_with(planted: Option<&Record>) -> EngineOptions {
+    EngineOptions::default().plant(planted.map(|record| record.bug))
+}
+
+pub(super) fn searcher_for(planted: Option<&Record>) -> Searcher {
+    Searcher::new(&simulator_with(planted)).expect("the simulator always starts")
+}
 
 /// Examines the program that `choices` make, and shrinks and confirms a suspect in this process.
 pub(super) fn examine(
@@ -28,13 +35,13 @@ pub(super) fn examine(
     planted: Option<&'static Record>,
     (theme, choices): (Theme, &[u8]),
 ) -> Option<Failure> {
-    let (program, bug) = (generate(theme, choices), planted.map(|record| record.bug));
+    let program = generate(theme, choices);
     let Examined::Suspect(suspect) = searcher.examine(bench, &program, &Progress::default()) else {
         return None;
     };
-    *searcher = Searcher::new(bug);
+    *searcher = searcher_for(planted);
     let run = |program: &Program, rigour| {
-        let mut subject = ManuallyDrop::new(seen(|| Embedded::new(bug)));
+        let mut subject = new_subject(&simulator_with(planted)).ok()?;
         same_fault(
             bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {}),
             &suspect,
@@ -61,7 +68,7 @@ fn start_bench() -> Mutex<Channels> {
     let ((ask, inputs), (answer, answers)) =
         (mpsc::sync_channel::<(Theme, Vec<u8>)>(1), mpsc::sync_channel(1));
     let serve = move |bench: &Bench| {
-        let mut searcher = Searcher::new(planted.map(|record| record.bug));
+        let mut searcher = searcher_for(planted);
         for (theme, choices) in inputs {
             let failure = examine(bench, &mut searcher, planted, (theme, &choices));
             answer.send(failure).expect("the asker waits for its answer");

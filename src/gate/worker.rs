@@ -1,14 +1,15 @@
 //! The process that runs programs.
 
-use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{convert, io};
 
-use super::channel::{Message, Page, SharedFile, Task};
-use super::search::{Examined, Searcher, Sequence};
+use super::DriverName;
+use super::channel::{Job, Message, Page, SharedFile, Task};
+use super::search::{Examined, Searcher, Sequence, new_subject};
 use crate::engine::planted::Bug;
 use crate::finding::Finding;
-use crate::probe::private::seen;
+use crate::ledger::Ledger;
 use crate::program::parse;
 use crate::report::campaign::Outcome;
 use crate::report::search::LENGTHS;
@@ -20,59 +21,73 @@ use crate::subject::Embedded;
 pub(crate) const ARGUMENT: &str = "__worker";
 
 pub(crate) fn work() -> io::Result<()> {
-    let worked = Bench::with(|bench| {
-        let shared = SharedFile::map(&io::stdin())?;
-        let (job, page) = (shared.job()?, shared.page());
-        let planted = job.planted.as_deref().and_then(Bug::named);
-        match job.task {
-            // After a finding, the subject may be in no state to be dropped.
-            Task::Run { text, rigour } => run(bench, &text, rigour, planted, page).map(drop),
-            Task::RunToExit { text } => run(bench, &text, Rigour::BRIEF, planted, page)
-                .map(ManuallyDrop::into_inner)
-                .map(drop),
-            Task::Search { sequence, first, step, end } => {
-                let indices = std::iter::successors(Some(first), |index| index.checked_add(step));
-                search(bench, sequence, indices.take_while(|&index| index < end), planted, page)
-                    .send()
-            }
-        }
+    let shared = SharedFile::map(&io::stdin())?;
+    let (job, page) = (shared.job()?, shared.page());
+    let adapt =
+        if job.driver == DriverName::Cuda { Ledger::beside_driver } else { convert::identity };
+    let worked = Bench::with_ledger(adapt, |bench| {
+        do_job(bench, &job, page).map_err(|error| error.to_string())
     });
-    worked.unwrap_or_else(|reason| {
+    worked.flatten().or_else(|reason| {
         Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send()
     })
+}
+
+fn do_job(bench: &Bench, job: &Job, page: &Page) -> Result<(), Box<dyn std::error::Error>> {
+    let options = job.driver.open()?.plant(job.planted.as_deref().and_then(Bug::named));
+    match &job.task {
+        Task::Run { text, rigour } => {
+            run(bench, text, *rigour, &mut *new_subject(&options)?, page)?
+        }
+        Task::RunToExit { text } => {
+            let mut subject = ManuallyDrop::into_inner(new_subject(&options)?);
+            run(bench, text, Rigour::BRIEF, &mut subject, page)?;
+        }
+        &Task::Search { sequence, first, step, end } => {
+            let indices = std::iter::successors(Some(first), |index| index.checked_add(step));
+            search(
+                bench,
+                sequence,
+                indices.take_while(|&index| index < end),
+                Searcher::new(&options)?,
+                page,
+            )
+            .send()?;
+        }
+    }
+    Ok(())
 }
 
 fn run(
     bench: &Bench,
     text: &str,
     rigour: Rigour,
-    planted: Option<Bug>,
+    subject: &mut Embedded,
     page: &Page,
-) -> io::Result<ManuallyDrop<Embedded>> {
-    let mut subject = ManuallyDrop::new(seen(|| Embedded::new(planted)));
+) -> io::Result<()> {
     // If this cannot be sent, neither can the outcome, and that error is reported.
     let announce = |finding: &Finding| drop(Message::Found(finding.clone()).send());
     let outcome = match parse(text) {
-        Ok(program) => bench.run(&program, &mut *subject, rigour, &page.progress, &announce),
+        Ok(program) => bench.run(&program, subject, rigour, &page.progress, &announce),
         Err(mistake) => Outcome::Mistaken(mistake),
     };
-    Message::Done(outcome).send().map(|()| subject)
+    Message::Done(outcome).send()
 }
 
 fn search(
     bench: &Bench,
     sequence: Sequence,
     indices: impl Iterator<Item = u64>,
-    planted: Option<Bug>,
+    mut searcher: Searcher,
     page: &Page,
 ) -> Message {
-    let mut searcher = Searcher::new(planted);
     for index in indices {
         page.index.store(index, Relaxed);
         let program = sequence.program(index);
         let examined = searcher.examine(bench, &program, &page.progress);
-        if let Examined::NotJudged = examined {
-            page.not_judged.fetch_add(1, Relaxed);
+        if let Examined::Skipped | Examined::NotJudged = examined {
+            let is_skipped = matches!(examined, Examined::Skipped);
+            if is_skipped { &page.skipped } else { &page.not_judged }.fetch_add(1, Relaxed);
             continue;
         }
         page.ops.fetch_or(program.ops, Relaxed);

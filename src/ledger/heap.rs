@@ -3,8 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicI64, AtomicU8, Ordering::Relaxed};
 
-use super::{arena, os, tally};
-use crate::probe::private;
+use super::{os, tally};
+use crate::probe::{arena, private};
 
 /// The global allocator that leakgate counts the Rust heap with.
 ///

@@ -1,7 +1,7 @@
 //! Counts what the process holds, from outside the code under test.
 
-mod arena;
 mod c_heap;
+mod driver_library;
 mod heap;
 mod meter;
 mod os;
@@ -15,6 +15,10 @@ use std::{fmt, io};
 
 use c_heap::CHeap;
 pub(crate) use c_heap::prepare_child;
+#[cfg(leakgate_exec)]
+pub(crate) use driver_library::LIBRARY_VARIABLE;
+pub(crate) use driver_library::attach_to_driver_library;
+use driver_library::library_bytes;
 pub use heap::Heap;
 pub(crate) use meter::Meter;
 pub(crate) use os::main_thread_is_busy;
@@ -22,6 +26,7 @@ pub(crate) use os::main_thread_is_busy;
 pub(crate) use tie::Tie;
 
 use crate::finding::Resource;
+use crate::probe::notice::HEARS_LIBRARY;
 use crate::probe::{self, Books, private};
 
 /// Why nothing could be counted.
@@ -70,6 +75,8 @@ const COARSE_RESOLUTION: i64 = 256 << 10;
 pub(crate) struct Ledger {
     c_heap: Option<CHeap>,
     process: io::Result<os::Process>,
+    /// NVIDIA's driver is in the process, with memory of its own that is not the subject's.
+    is_beside_driver: bool,
 }
 
 impl Ledger {
@@ -80,13 +87,21 @@ impl Ledger {
         if tally::total(tally::Field::BlocksAllocated) == before {
             return Err(Error::NoHeap);
         }
-        Ok(Self { c_heap: CHeap::open(), process: private::unseen(os::Process::open) })
+        let process = private::unseen(os::Process::open);
+        Ok(Self { c_heap: CHeap::open(), process, is_beside_driver: false })
+    }
+
+    /// For a subject that announces what it takes from a real driver, and has no C heap of its own.
+    #[cfg(feature = "full")]
+    pub fn beside_driver(self) -> Self {
+        Self { c_heap: None, is_beside_driver: true, ..self }
     }
 
     /// Only the counters that are exact and need no system call. [`Self::open`] has succeeded.
     #[cfg(feature = "full")]
     pub fn exact() -> Self {
-        Self { c_heap: None, process: Err(io::Error::other("this is a screening")) }
+        let process = Err(io::Error::other("this is a screening"));
+        Self { c_heap: None, process, is_beside_driver: false }
     }
 
     #[cfg(feature = "full")]
@@ -105,9 +120,9 @@ impl Ledger {
         let (streams, events) = probe::with_books(|books| {
             let Books { device, pinned, streams, events } = books;
             for (resource, ranges) in [
-                (Resource::Device, &device.in_use),
+                (Resource::Device, device.used()),
                 (Resource::DeviceReserved, &device.reserved),
-                (Resource::Pinned, &pinned.in_use),
+                (Resource::Pinned, pinned.used()),
                 (Resource::PinnedReserved, &pinned.reserved),
             ] {
                 memory(resource, (ranges.bytes as i64, ranges.count() as i64));
@@ -124,8 +139,10 @@ impl Ledger {
         }
         if let Ok(process) = &self.process {
             let usage = process.usage().map_err(Error::Process)?;
-            let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed);
-            take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others);
+            let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed) + library_bytes();
+            if !self.is_beside_driver {
+                take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others);
+            }
             take(Resource::Threads, Unit::Count, usage.threads);
             take(Resource::Descriptors, Unit::Count, usage.descriptors);
         }
@@ -151,6 +168,9 @@ impl Ledger {
     pub fn unwatched(&self) -> Vec<String> {
         let mut unwatched = Vec::new();
         match &self.c_heap {
+            _ if self.is_beside_driver => {
+                unwatched.push("the C heap and mapped memory, which the driver uses too".into())
+            }
             None => {
                 unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
             }
@@ -165,8 +185,14 @@ impl Ledger {
             unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));
         }
         for library in os::loaded_gpu_libraries() {
-            unwatched
-                .push(format!("device memory from `{library}`, which is loaded but not counted"));
+            let advice = match library {
+                "libcuda" if self.is_beside_driver || HEARS_LIBRARY.load(Relaxed) => continue,
+                "libcuda" => " (it is under `leakgate exec --driver cuda`)",
+                _ => "",
+            };
+            unwatched.push(format!(
+                "device memory from `{library}`, which is loaded but not counted{advice}"
+            ));
         }
         unwatched
     }
@@ -175,8 +201,8 @@ impl Ledger {
     pub fn reset_peaks(&self) {
         heap::reset_peak();
         probe::with_books(|books| {
-            books.device.peak = books.device.in_use.bytes;
-            books.pinned.peak = books.pinned.in_use.bytes;
+            books.device.peak = books.device.used().bytes;
+            books.pinned.peak = books.pinned.used().bytes;
         });
     }
 

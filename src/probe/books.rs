@@ -56,6 +56,12 @@ impl Account {
 
     pub fn reserve(&mut self, address: u64, bytes: u64) {
         self.reserved.insert(address, bytes);
+        self.peak = self.peak.max(self.used().bytes);
+    }
+
+    /// Where no pool has ever announced a block, all that the driver gave out is in use.
+    pub fn used(&self) -> &Ranges {
+        if self.in_use.inserted == 0 { &self.reserved } else { &self.in_use }
     }
 
     pub fn unreserve(&mut self, address: u64) {
@@ -72,8 +78,10 @@ impl Account {
         if self.in_use.overlaps(address, bytes) {
             self.object("a pool gave out memory that was already in use");
         }
+        // Until now the pool's first segment has counted as in use.
+        let peak = if self.in_use.inserted == 0 { 0 } else { self.peak };
         self.in_use.insert(address, bytes);
-        self.peak = self.peak.max(self.in_use.bytes);
+        self.peak = peak.max(self.in_use.bytes);
     }
 
     pub(super) fn take_back(&mut self, address: u64) {

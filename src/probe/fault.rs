@@ -7,6 +7,7 @@ use std::fmt;
 
 /// A misuse that hardware might let pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Fault {
     OutOfBounds,
     UseAfterFree,

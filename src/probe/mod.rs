@@ -12,8 +12,11 @@
 //! probe::took_back(Memory::Device, address);
 //! ```
 
+pub(crate) mod arena;
 mod books;
 mod fault;
+pub(crate) mod mapping;
+pub(crate) mod notice;
 pub(crate) mod private;
 
 pub(crate) use books::{Books, with_books};

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::campaign::{Campaign, Outcome, Trial};
 use super::{Amount, Level};
-use crate::finding::Finding;
+use crate::finding::{Finding, Frame, Stack};
 
 pub(crate) const FORMAT: u32 = 1;
 
@@ -45,7 +45,13 @@ pub(super) fn finding(finding: &Finding) -> Value {
         "bytes_per_pass": finding.bytes_per_pass,
         "count_per_pass": finding.count_per_pass,
         "notes": finding.notes,
+        "stacks": finding.stacks.iter().map(stack).collect::<Value>(),
     })
+}
+
+fn stack(stack: &Stack) -> Value {
+    let frame = |Frame { function, file, line, binary, address }: &Frame| json!({"function": function, "file": file, "line": line, "binary": binary, "address": address});
+    json!({"role": stack.role, "frames": stack.frames.iter().map(frame).collect::<Value>()})
 }
 
 fn run(trial: &Trial) -> Value {

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "full")]
 pub(crate) mod campaign;
+#[cfg(leakgate_exec)]
+pub(crate) mod execution;
 #[cfg(feature = "full")]
 pub(crate) mod json;
 #[cfg(feature = "full")]
@@ -11,6 +13,8 @@ mod passes;
 pub(crate) mod score;
 #[cfg(feature = "full")]
 pub(crate) mod search;
+#[cfg(leakgate_exec)]
+mod stacks;
 mod text;
 pub(crate) mod words;
 

@@ -29,6 +29,8 @@ pub(crate) struct Found {
 #[derive(Clone)]
 pub(crate) struct Tally {
     pub not_judged: u64,
+    /// They need more GPUs than there are.
+    pub skipped: u64,
     /// Those that judged programs called.
     pub ops: u64,
     /// How many judged programs had each number of statements.
@@ -37,13 +39,14 @@ pub(crate) struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { not_judged: 0, ops: 0, lengths: [0; LENGTHS] }
+        Self { not_judged: 0, skipped: 0, ops: 0, lengths: [0; LENGTHS] }
     }
 }
 
 impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.not_judged += other.not_judged;
+        self.skipped += other.skipped;
         self.ops |= other.ops;
         self.lengths.iter_mut().zip(other.lengths).for_each(|(count, more)| *count += more);
     }
@@ -137,12 +140,13 @@ impl Search {
             );
         }
         format!(
-            "{text}{}\nseed {}; median {}; {} of {} operations; {} not judged, {} not confirmed, {} seen again\n{}",
+            "{text}{}\nseed {}; median {}; {} of {} operations; {} skipped, {} not judged, {} not confirmed, {} seen again\n{}",
             self.status(),
             self.seed,
             counted(self.tally.median_length() as f64, "statement"),
             self.tally.ops.count_ones(),
             Op::ALL.len(),
+            grouped(self.tally.skipped),
             grouped(self.tally.not_judged),
             self.unconfirmed.len(),
             grouped(self.repeats),
@@ -167,6 +171,7 @@ impl Search {
         report["search"] = json!({
             "seed": self.seed,
             "seconds": super::json::seconds(self.took),
+            "skipped": self.tally.skipped,
             "not_judged": self.tally.not_judged,
             "not_confirmed": self.unconfirmed.len(),
             "seen_again": self.repeats,

@@ -19,8 +19,16 @@ pub(crate) struct Bench {
 impl Bench {
     /// Runs `work` on a new thread, where no counter sees what it allocates.
     pub fn with<T: Send>(work: impl FnOnce(&Self) -> T + Send) -> Result<T, String> {
+        Self::with_ledger(|ledger| ledger, work)
+    }
+
+    /// The same, with the ledger that `adapt` makes of the usual one.
+    pub fn with_ledger<T: Send>(
+        adapt: fn(Ledger) -> Ledger,
+        work: impl FnOnce(&Self) -> T + Send,
+    ) -> Result<T, String> {
         let body = || {
-            let ledger = seen(Ledger::open).map_err(|error| error.to_string())?;
+            let ledger = adapt(seen(Ledger::open).map_err(|error| error.to_string())?);
             Ok(work(&Self { ledger, exact_ledger: Ledger::exact(), _stays: PhantomData }))
         };
         thread::scope(|scope| {

@@ -28,6 +28,7 @@ use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
 use crate::program::{Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::{NO_LOOP, Outcome};
+use crate::report::words::counted;
 use crate::steady::{Plan, Stop};
 use crate::subject::Subject;
 
@@ -55,9 +56,9 @@ impl Bench {
         announce: &(dyn Fn(&Finding) + Sync),
     ) -> Outcome {
         if program.gpus > subject.gpus() {
-            let (needed, present) = (program.gpus - 1, subject.gpus());
+            let (needed, present) = (program.gpus - 1, counted(subject.gpus() as f64, "GPU"));
             return Outcome::Skipped(format!(
-                "it needs cuda:{needed}, and the subject has {present} GPUs"
+                "it needs cuda:{needed}, and the subject has {present}"
             ));
         }
         let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };

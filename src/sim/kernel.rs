@@ -1,5 +1,8 @@
 //! The project's kernels, compiled for the host. The types mirror `kernels/launch.cuh`.
 
+use std::ffi::CStr;
+use std::ops::Range;
+
 pub(crate) const RANK_MAX: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +55,40 @@ pub(crate) struct Launch {
     pub element: u32,
     pub plan: Plan,
 }
+
+impl Launch {
+    /// For the output and then each input, the addresses from its first element to the end of its
+    /// last. No stride may be negative.
+    pub fn accesses(&self) -> [Range<u64>; 3] {
+        // In the order of `Element`.
+        const ELEMENT_BYTES: [u64; 7] = [4, 8, 2, 2, 8, 1, 1];
+        let element_bytes = ELEMENT_BYTES.get(self.element as usize).copied().unwrap_or(0);
+        let shape = &self.plan.shape[..(self.plan.rank as usize).min(RANK_MAX)];
+        [0, 1, 2].map(|operand| {
+            let (start, mut elements) = (self.operands[operand], 1_u64);
+            for (&size, stride) in shape.iter().zip(self.plan.strides[operand]) {
+                if start == 0 || size == 0 && stride != 0 {
+                    return 0..0;
+                }
+                let reach = (size as u64).saturating_sub(1).saturating_mul(stride as u64);
+                elements = elements.saturating_add(reach);
+            }
+            let bytes = if start == 0 { 0 } else { elements.saturating_mul(element_bytes) };
+            start..start.saturating_add(bytes)
+        })
+    }
+}
+
+/// The entries of `kernels/leakgate.ptx`: each kernel, and then the forms tuned for hardware.
+pub(crate) const ENTRIES: [(&CStr, Kernel); 7] = [
+    (c"leakgate_map", Kernel::Map),
+    (c"leakgate_copy", Kernel::Copy),
+    (c"leakgate_reduce", Kernel::Reduce),
+    (c"leakgate_matmul", Kernel::Matmul),
+    (c"leakgate_random", Kernel::Random),
+    (c"leakgate_reduce_wide", Kernel::Reduce),
+    (c"leakgate_matmul_tiled", Kernel::Matmul),
+];
 
 unsafe extern "C" {
     fn leakgate_map(launch: Launch);

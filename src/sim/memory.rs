@@ -3,60 +3,47 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::pages::Pages;
-use super::streams::{Moment, StreamId, Streams};
-use super::{DriverError, Fault, Place};
-use crate::probe::{self, Memory};
+use super::history::History;
+use super::pages::{GAP, Pages};
+use super::streams::Streams;
+use super::{Block, Caller, DriverError, Fault, Misuse, Place, Setup};
 
-/// How many freed allocations keep their addresses, so that a use of one is told from a stray.
-const QUARANTINED_MAX: usize = 16;
+/// Leaves most of the address space free, however large the freed blocks are.
+const QUARANTINED_BYTES_MAX: u64 = 1 << 40;
 
 pub(super) struct Allocations {
     capacity: usize,
     used_by_device: Vec<usize>,
     limit_by_device: Vec<usize>,
     live: BTreeMap<u64, Allocation>,
-    quarantined: VecDeque<(Range<u64>, Pages)>,
+    /// Freed allocations keep their addresses for a while, so that a use of one can be told.
+    quarantined: BTreeMap<u64, Allocation>,
+    /// Their addresses, the oldest first.
+    quarantine_order: VecDeque<u64>,
+    quarantined_bytes: u64,
+    quarantined_max: usize,
     /// How many more allocations succeed before the injected failure.
     pub successes_left: Option<usize>,
 }
 
 pub(super) struct Allocation {
-    place: Place,
-    bytes: usize,
-    pages: Pages,
-    /// For each stream, the last tick at which it read or wrote each range.
-    uses: BTreeMap<StreamId, BTreeMap<Use, u64>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Use {
-    start: u64,
-    end: u64,
-    writes: bool,
-}
-
-impl Use {
-    fn conflicts_with(self, other: Self) -> bool {
-        (self.writes || other.writes) && self.start < other.end && other.start < self.end
-    }
-}
-
-fn memory_at(place: Place) -> Memory {
-    match place {
-        Place::Device(_) => Memory::Device,
-        Place::Pinned => Memory::Pinned,
-    }
+    pub block: Block,
+    /// `None` for memory that a real driver holds.
+    pub pages: Option<Pages>,
+    pub history: History,
 }
 
 impl Allocations {
-    pub fn new(devices: usize, capacity: usize) -> Self {
+    pub fn new(setup: &Setup) -> Self {
         Self {
-            capacity,
-            used_by_device: vec![0; devices],
-            limit_by_device: vec![capacity; devices],
+            capacity: setup.capacity,
+            used_by_device: vec![0; setup.devices],
+            limit_by_device: vec![setup.capacity; setup.devices],
             live: BTreeMap::new(),
-            quarantined: VecDeque::new(),
+            quarantined: BTreeMap::new(),
+            quarantine_order: VecDeque::new(),
+            quarantined_bytes: 0,
+            quarantined_max: setup.quarantined_max,
             successes_left: None,
         }
     }
@@ -65,109 +52,103 @@ impl Allocations {
         self.used_by_device.len()
     }
 
+    pub fn live(&self) -> impl Iterator<Item = Block> {
+        self.live.values().map(|allocation| allocation.block)
+    }
+
     pub fn limit(&mut self, spare: Option<usize>) {
         for (limit, used) in self.limit_by_device.iter_mut().zip(&self.used_by_device) {
             *limit = spare.map_or(self.capacity, |spare| used.saturating_add(spare));
         }
     }
 
-    pub fn allocate(&mut self, place: Place, bytes: usize) -> Result<u64, DriverError> {
+    pub fn spare_bytes(&self, device: usize) -> Result<usize, DriverError> {
+        let limit = self.limit_by_device.get(device).ok_or(DriverError::INVALID_DEVICE)?;
+        Ok(limit.saturating_sub(self.used_by_device[device]))
+    }
+
+    pub fn admit(&mut self, place: Place, bytes: usize) -> Result<(), DriverError> {
         if bytes == 0 {
-            return Err(DriverError::InvalidValue);
+            return Err(DriverError::INVALID_VALUE);
         }
-        if let Some(left) = self.successes_left {
-            self.successes_left = left.checked_sub(1);
-            if left == 0 {
-                return Err(DriverError::OutOfMemory);
-            }
-        }
-        if let Place::Device(device) = place {
-            let limit = self.limit_by_device.get(device).ok_or(DriverError::InvalidDevice)?;
-            if bytes > limit.saturating_sub(self.used_by_device[device]) {
-                return Err(DriverError::OutOfMemory);
-            }
-        }
-        let mut pages = Pages::new(bytes).ok_or(DriverError::OutOfMemory)?;
+        let is_injected = self.successes_left == Some(0);
+        self.successes_left = self.successes_left.and_then(|left| left.checked_sub(1));
         match place {
-            Place::Device(device) => self.used_by_device[device] += bytes,
-            // The host writes there without telling us.
-            Place::Pinned => pages.note_written(bytes),
+            _ if is_injected => Err(DriverError::OUT_OF_MEMORY),
+            Place::Device(device) if bytes > self.spare_bytes(device)? => {
+                Err(DriverError::OUT_OF_MEMORY)
+            }
+            _ => Ok(()),
         }
-        let address = pages.address();
-        self.live.insert(address, Allocation { place, bytes, pages, uses: BTreeMap::new() });
-        probe::with_books(|books| books.of(memory_at(place)).reserve(address, bytes as u64));
-        Ok(address)
     }
 
-    pub fn free(&mut self, address: u64) -> Result<(), Fault> {
-        let Some(Allocation { place, bytes, mut pages, .. }) = self.live.remove(&address) else {
-            return Err(if self.was_freed(address) { Fault::DoubleFree } else { Fault::StrayFree });
-        };
-        if let Place::Device(device) = place {
-            self.used_by_device[device] -= bytes;
+    pub fn insert(&mut self, block: Block, pages: Option<Pages>) {
+        if let Place::Device(device) = block.place {
+            self.used_by_device[device] += block.bytes;
         }
-        probe::with_books(|books| books.of(memory_at(place)).unreserve(address));
-        pages.poison();
-        if self.quarantined.len() == QUARANTINED_MAX {
-            self.quarantined.pop_front();
-        }
-        self.quarantined.push_back((address..address + bytes as u64, pages));
-        Ok(())
+        self.live.insert(block.start, Allocation { block, pages, history: History::default() });
     }
 
-    fn was_freed(&self, address: u64) -> bool {
-        self.quarantined.iter().any(|(range, _)| range.contains(&address))
+    /// The live allocation that starts at `address`, for a free.
+    pub fn starting_at(&mut self, address: u64) -> Result<&mut Allocation, Misuse> {
+        let block = self.block_near(address);
+        let was_freed = block.is_some_and(|block| block.freed_by.is_some());
+        let fault = if was_freed { Fault::DoubleFree } else { Fault::StrayFree };
+        let misuse = Misuse { fault, range: address..address, block, rival: None };
+        self.live.get_mut(&address).ok_or(misuse)
     }
 
-    pub fn check_bounds(&self, range: &Range<u64>) -> Result<(), Fault> {
-        match self.live.range(..=range.start).next_back() {
-            Some((start, allocation)) if range.end <= start + allocation.bytes as u64 => Ok(()),
-            _ if self.was_freed(range.start) => Err(Fault::UseAfterFree),
-            _ => Err(Fault::OutOfBounds),
+    /// `address` is where a live allocation starts.
+    pub fn free(&mut self, address: u64, caller: Caller, streams: &Streams) {
+        let mut freed = self.live.remove(&address).expect("it was looked up");
+        if let Place::Device(device) = freed.block.place {
+            self.used_by_device[device] -= freed.block.bytes;
         }
+        freed.block.freed_by = Some(caller);
+        if freed.history.has_run(streams) {
+            freed.history = History::default();
+            freed.pages.iter_mut().for_each(Pages::poison);
+        }
+        self.quarantined_bytes += freed.block.bytes as u64;
+        // A real driver gives out an address again at once.
+        match self.quarantined.insert(address, freed) {
+            Some(replaced) => self.quarantined_bytes -= replaced.block.bytes as u64,
+            None => self.quarantine_order.push_back(address),
+        }
+        while (self.quarantined.len() > self.quarantined_max
+            || self.quarantined_bytes > QUARANTINED_BYTES_MAX)
+            && let Some(oldest) = self
+                .quarantine_order
+                .pop_front_if(|oldest| self.quarantined[oldest].history.has_run(streams))
+            && let Some(evicted) = self.quarantined.remove(&oldest)
+        {
+            self.quarantined_bytes -= evicted.block.bytes as u64;
+        }
+    }
+
+    /// The block, live or freed, that `address` lies in or else just behind.
+    pub fn block_near(&self, address: u64) -> Option<Block> {
+        let last_before = [&self.live, &self.quarantined]
+            .map(|allocations| Some(allocations.range(..=address).next_back()?.1.block));
+        let within =
+            |gap| last_before.into_iter().flatten().find(|block| address < block.end() + gap);
+        within(0).or_else(|| within(GAP as u64))
+    }
+
+    pub fn check_bounds(&self, range: &Range<u64>) -> Result<(), Misuse> {
+        if let Some((_, allocation)) = self.live.range(..=range.start).next_back()
+            && range.end <= allocation.block.end()
+        {
+            return Ok(());
+        }
+        let block = self.block_near(range.start);
+        let was_freed = block.is_some_and(|block| block.freed_by.is_some());
+        let fault = if was_freed { Fault::UseAfterFree } else { Fault::OutOfBounds };
+        Err(Misuse { fault, range: range.clone(), block, rival: None })
     }
 
     /// The allocation of an access that is in bounds.
-    pub fn touch(&mut self, range: &Range<u64>, writes: bool) -> &mut Allocation {
-        let (start, allocation) =
-            self.live.range_mut(..=range.start).next_back().expect("the bounds were checked");
-        if writes {
-            allocation.pages.note_written((range.end - start) as usize);
-        }
-        allocation
-    }
-}
-
-impl Allocation {
-    /// Notes an access, and says whether it races with an earlier one.
-    pub fn races(
-        &mut self,
-        range: &Range<u64>,
-        writes: bool,
-        now: Moment,
-        streams: &Streams,
-    ) -> bool {
-        let this = Use { start: range.start, end: range.end, writes };
-        let mut races = false;
-        self.uses.retain(|&stream, uses| {
-            if stream != now.stream {
-                // What the host has seen finish comes before everything that it queues later.
-                uses.retain(|_, &mut tick| !streams.host_saw(Moment { stream, tick }));
-                let known = streams.tick_known_to(now.stream, stream);
-                races |=
-                    uses.iter().any(|(other, &tick)| tick > known && other.conflicts_with(this));
-            }
-            !uses.is_empty()
-        });
-        self.uses.entry(now.stream).or_default().insert(this, now.tick);
-        races
-    }
-}
-
-impl Drop for Allocations {
-    fn drop(&mut self) {
-        for (&address, allocation) in &self.live {
-            probe::with_books(|books| books.of(memory_at(allocation.place)).unreserve(address));
-        }
+    pub fn containing(&mut self, address: u64) -> &mut Allocation {
+        self.live.range_mut(..=address).next_back().expect("the bounds were checked").1
     }
 }

@@ -1,28 +1,45 @@
 //! The simulated GPU. It follows the CUDA driver's rules, and is stricter than hardware.
 //!
-//! It needs only `std` and `probe`, and takes its own memory where no counter sees it.
+//! It needs only `std` and `probe`, so that `libcuda/root.rs` can build it as a library of its own.
 
+mod gpu;
+mod history;
+#[cfg(leakgate_exec)]
+pub(crate) mod journal;
 pub(crate) mod kernel;
 mod memory;
 mod pages;
+mod state;
 mod streams;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
-use kernel::{Kernel, Launch};
-use memory::Allocations;
+pub(crate) use gpu::Gpu;
+#[allow(unused_imports, reason = "only `libcuda.so` holds streams")]
+pub(crate) use streams::Moment;
 pub(crate) use streams::StreamId;
-use streams::{Mark, Stalls, Streams, Work};
 
 pub(crate) use crate::probe::Fault;
-use crate::probe::{self, private};
+use crate::probe::notice::{Notice, announce};
 
-/// A lazy queue must move under polling, or a loop that polls would never end.
-const QUERIES_BEFORE_PROGRESS: u32 = 4;
+pub(crate) struct Setup {
+    pub devices: usize,
+    /// The bytes that each device has.
+    pub capacity: usize,
+    /// Decides the order in which unordered streams run.
+    pub seed: u64,
+    /// How many freed allocations keep their addresses.
+    pub quarantined_max: usize,
+    pub listener: fn(Notice),
+}
+
+impl Setup {
+    pub fn new(devices: usize, capacity: usize, seed: u64) -> Self {
+        Self { devices, capacity, seed, quarantined_max: 16, listener: |notice| announce(notice) }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -33,249 +50,78 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct EventId(pub u64);
 
-/// A driver's error, with its code in `cuda.h`.
+/// Stands for the stack of a call. The simulator only keeps it and gives it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caller(pub u32);
+
+#[derive(Clone, Copy, Debug)]
+#[allow(dead_code, reason = "only `libcuda.so` reads it all")]
+pub(crate) struct Block {
+    pub start: u64,
+    pub bytes: usize,
+    pub place: Place,
+    pub made_by: Caller,
+    pub freed_by: Option<Caller>,
+}
+
+impl Block {
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes as u64
+    }
+}
+
+/// A fault, with all that is known of it.
+#[allow(dead_code, reason = "only `libcuda.so` reads it all")]
+pub(crate) struct Misuse {
+    pub fault: Fault,
+    pub range: Range<u64>,
+    pub block: Option<Block>,
+    /// For a race, who made the earlier access.
+    pub rival: Option<Caller>,
+}
+
+/// A driver's error, by its code in `cuda.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DriverError {
-    InvalidValue = 1,
-    OutOfMemory = 2,
-    InvalidDevice = 101,
-    InvalidHandle = 400,
-    IllegalAddress = 700,
-}
+pub(crate) struct DriverError(pub u32);
 
-pub(crate) struct Gpu(Mutex<State>);
+macro_rules! driver_errors {
+    ($($name:ident = $code:literal, $meaning:literal;)*) => {
+        impl DriverError {
+            $(pub const $name: Self = Self($code);)*
 
-struct State {
-    allocations: Allocations,
-    streams: Streams,
-    events: BTreeMap<EventId, Event>,
-    events_created: u64,
-    first_fault: Option<Fault>,
-}
-
-struct Event {
-    mark: Mark,
-    queries: u32,
-}
-
-impl Gpu {
-    pub fn new(devices: usize, capacity: usize, seed: u64) -> Self {
-        Self(Mutex::new(State {
-            allocations: private::unseen(|| Allocations::new(devices, capacity)),
-            streams: Streams::new(seed),
-            events: BTreeMap::new(),
-            events_created: 0,
-            first_fault: None,
-        }))
-    }
-
-    fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        private::unseen(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
-    }
-
-    pub fn first_fault(&self) -> Option<Fault> {
-        self.with(|state| state.first_fault)
-    }
-
-    /// Makes one allocation fail, after `successes` more have not.
-    #[cfg(test)]
-    pub fn fail_allocation_after(&self, successes: usize) {
-        self.with(|state| state.allocations.successes_left = Some(successes));
-    }
-
-    /// Leaves each device `spare` bytes beyond those it has given out, or else its whole capacity.
-    pub fn limit_memory(&self, spare: Option<usize>) {
-        self.with(|state| state.allocations.limit(spare));
-    }
-
-    pub fn allocate(&self, place: Place, bytes: usize) -> Result<u64, DriverError> {
-        self.with(|state| state.allocations.allocate(place, bytes))
-    }
-
-    /// Waits for all streams first, as `cuMemFree` may.
-    pub fn free(&self, address: u64) -> Result<(), DriverError> {
-        self.with(|state| {
-            state.streams.synchronize_all();
-            state.allocations.free(address).map_err(|fault| {
-                state.report(fault);
-                DriverError::InvalidValue
-            })
-        })
-    }
-
-    pub fn create_stream(&self, device: usize) -> Result<StreamId, DriverError> {
-        self.with(|state| {
-            if device >= state.allocations.devices() {
-                return Err(DriverError::InvalidDevice);
+            /// The name and the meaning, each ending in a zero byte.
+            pub fn described(self) -> Option<[&'static str; 2]> {
+                match self {
+                    $(Self::$name => Some([
+                        concat!("CUDA_ERROR_", stringify!($name), "\0"),
+                        concat!($meaning, "\0"),
+                    ]),)*
+                    _ => None,
+                }
             }
-            probe::with_books(|books| books.streams += 1);
-            Ok(state.streams.create())
-        })
-    }
-
-    /// Does not wait: the stream's work still runs.
-    pub fn destroy_stream(&self, stream: StreamId) -> Result<(), DriverError> {
-        self.with(|state| state.streams.destroy(stream))?;
-        probe::with_books(|books| books.streams -= 1);
-        Ok(())
-    }
-
-    pub fn synchronize_stream(&self, stream: StreamId) -> Result<(), DriverError> {
-        self.with(|state| state.synchronize(stream))
-    }
-
-    pub fn synchronize_all(&self) {
-        self.with(|state| state.streams.synchronize_all());
-    }
-
-    /// Queues what acts as a very long kernel: it ends only when the host waits for it.
-    pub fn stall(&self, stream: StreamId) -> Result<(), DriverError> {
-        self.with(|state| state.streams.enqueue(stream, Work::Stall).map(drop))
-    }
-
-    /// Lets time pass: all work runs that no stall holds back, and that orders nothing.
-    pub fn run_all(&self) {
-        self.with(|state| state.streams.run_all(Stalls::Hold));
-    }
-
-    /// A new event, after the work that `stream` has so far.
-    pub fn record_event(&self, stream: StreamId) -> Result<EventId, DriverError> {
-        self.with(|state| {
-            let mark = state.streams.record(stream)?;
-            state.events_created += 1;
-            state.events.insert(EventId(state.events_created), Event { mark, queries: 0 });
-            probe::with_books(|books| books.events += 1);
-            Ok(EventId(state.events_created))
-        })
-    }
-
-    pub fn query_event(&self, event: EventId) -> Result<bool, DriverError> {
-        self.with(|State { events, streams, .. }| {
-            let event = events.get_mut(&event).ok_or(DriverError::InvalidHandle)?;
-            event.queries = event.queries.saturating_add(1);
-            if event.queries > QUERIES_BEFORE_PROGRESS {
-                streams.run_until(vec![event.mark.moment], Stalls::Hold);
-            }
-            let done = streams.has_run(event.mark.moment);
-            if done {
-                streams.synchronize(&event.mark);
-            }
-            Ok(done)
-        })
-    }
-
-    pub fn wait_for_event(&self, stream: StreamId, event: EventId) -> Result<(), DriverError> {
-        self.with(|State { events, streams, .. }| {
-            streams.wait(stream, &events.get(&event).ok_or(DriverError::InvalidHandle)?.mark)
-        })
-    }
-
-    pub fn destroy_event(&self, event: EventId) -> Result<(), DriverError> {
-        self.with(|state| state.events.remove(&event).map(drop))
-            .ok_or(DriverError::InvalidHandle)?;
-        probe::with_books(|books| books.events -= 1);
-        Ok(())
-    }
-
-    /// Copies between device or pinned allocations, when the stream gets there.
-    pub fn copy(
-        &self,
-        stream: StreamId,
-        to: u64,
-        from: u64,
-        bytes: usize,
-    ) -> Result<(), DriverError> {
-        let work = Work::Copy { to, from, bytes };
-        self.with(|state| state.submit(stream, work, &[span(from, bytes)], span(to, bytes)))
-    }
-
-    /// Copies from pageable memory, which is read before this returns.
-    pub fn upload(&self, stream: StreamId, to: u64, from: &[u8]) -> Result<(), DriverError> {
-        self.with(|state| {
-            let work = Work::Upload { to, staged: from.to_vec() };
-            state.submit(stream, work, &[], span(to, from.len()))
-        })
-    }
-
-    /// Copies to pageable memory, and so waits for the stream.
-    pub fn download(&self, stream: StreamId, to: &mut [u8], from: u64) -> Result<(), DriverError> {
-        self.with(|state| {
-            state.submit(stream, Work::Nothing, &[span(from, to.len())], 0..0)?;
-            state.synchronize(stream)?;
-            // SAFETY: the range was checked to lie in a live allocation.
-            unsafe { std::ptr::copy(from as *const u8, to.as_mut_ptr(), to.len()) };
-            Ok(())
-        })
-    }
-
-    /// # Safety
-    /// The kernel touches nothing outside `reads` and `writes`.
-    pub unsafe fn launch(
-        &self,
-        stream: StreamId,
-        kernel: Kernel,
-        launch: &Launch,
-        reads: &[Range<u64>],
-        writes: Range<u64>,
-    ) -> Result<(), DriverError> {
-        self.with(|state| {
-            state.submit(stream, Work::Launch(kernel, Box::new(*launch)), reads, writes)
-        })
-    }
+        }
+    };
 }
 
-fn span(address: u64, bytes: usize) -> Range<u64> {
+driver_errors! {
+    INVALID_VALUE = 1, "an argument is not valid";
+    OUT_OF_MEMORY = 2, "out of memory";
+    NOT_INITIALIZED = 3, "the driver is not initialised";
+    NO_DEVICE = 100, "there is no device";
+    INVALID_DEVICE = 101, "there is no such device";
+    INVALID_IMAGE = 200, "the kernel image is not valid";
+    INVALID_CONTEXT = 201, "no valid context is current";
+    FILE_NOT_FOUND = 301, "the file cannot be read";
+    INVALID_HANDLE = 400, "a handle is not valid";
+    NOT_FOUND = 500, "there is no symbol of that name";
+    NOT_READY = 600, "the work has not finished";
+    ILLEGAL_ADDRESS = 700, "a kernel used an illegal address";
+    CONTEXT_IS_DESTROYED = 709, "the context has been destroyed";
+    HOST_MEMORY_ALREADY_REGISTERED = 712, "the memory is registered already";
+    HOST_MEMORY_NOT_REGISTERED = 713, "the memory is not registered";
+    NOT_SUPPORTED = 801, "leakgate's simulated driver does not support this";
+}
+
+pub(crate) fn span(address: u64, bytes: usize) -> Range<u64> {
     address..address.saturating_add(bytes as u64)
-}
-
-impl State {
-    fn report(&mut self, fault: Fault) {
-        if self.first_fault.is_none() {
-            self.first_fault = Some(fault);
-            probe::with_books(|books| books.device.fault = books.device.fault.or(Some(fault)));
-        }
-    }
-
-    fn synchronize(&mut self, stream: StreamId) -> Result<(), DriverError> {
-        let mark = self.streams.mark(stream)?;
-        self.streams.synchronize(&mark);
-        Ok(())
-    }
-
-    fn submit(
-        &mut self,
-        stream: StreamId,
-        work: Work,
-        reads: &[Range<u64>],
-        writes: Range<u64>,
-    ) -> Result<(), DriverError> {
-        let accesses = || {
-            let all = reads.iter().map(|range| (range, false)).chain([(&writes, true)]);
-            all.filter(|(range, _)| !range.is_empty())
-        };
-        if let Err(fault) =
-            accesses().try_for_each(|(range, _)| self.allocations.check_bounds(range))
-        {
-            self.report(fault);
-            return Err(DriverError::IllegalAddress);
-        }
-        let now = self.streams.enqueue(stream, work)?;
-        for (range, writes) in accesses() {
-            let allocation = self.allocations.touch(range, writes);
-            // Only the first fault is kept, so after it the history would grow for nothing.
-            if self.first_fault.is_none() && allocation.races(range, writes, now, &self.streams) {
-                self.report(Fault::Race);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Drop for State {
-    fn drop(&mut self) {
-        probe::with_books(|books| {
-            books.streams -= self.streams.open_count() as i64;
-            books.events -= self.events.len() as i64;
-        });
-    }
 }

@@ -1,20 +1,25 @@
 //! Streams as queues that run as late as they may, with vector clocks for what orders them.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ptr;
+use std::ops::Range;
+use std::{ptr, slice};
 
 use super::DriverError;
 use super::kernel::{Kernel, Launch};
 
 /// A full queue runs its older half, as a driver blocks the caller when its own is full.
 const QUEUED_MAX: usize = 1024;
+/// Past this, an upload runs at once instead of waiting in a copy of its data.
+const STAGED_BYTES_MAX: usize = 32 << 20;
+/// A lazy queue must move under polling, or a loop that polls would never end.
+const QUERIES_BEFORE_PROGRESS: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StreamId(pub u64);
 
 /// The point after a stream's first `tick` pieces of work.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(crate) struct Moment {
     pub stream: StreamId,
     pub tick: u64,
 }
@@ -23,6 +28,7 @@ pub(super) struct Moment {
 #[derive(Clone)]
 pub(super) struct Mark {
     pub moment: Moment,
+    pub time: u64,
     after: BTreeMap<StreamId, u64>,
 }
 
@@ -37,10 +43,15 @@ pub(super) enum Work {
         to: u64,
         staged: Vec<u8>,
     },
+    Fill(Range<u64>, [u8; 4]),
+    /// Work that the simulator does not do itself.
+    Elsewhere,
     Wait(Moment),
+    /// A function that the host has yet to run.
+    Hold,
     /// A very long kernel.
     Stall,
-    /// The place in the order of an event, or of a copy that the host makes itself.
+    /// The place of an event in the order.
     Nothing,
 }
 
@@ -60,6 +71,9 @@ struct Stream {
     /// How far the host has seen this stream get. Work that merely ran orders nothing.
     ticks_seen: u64,
     after: BTreeMap<StreamId, u64>,
+    /// When its work so far ends, if each piece takes one unit and streams run side by side.
+    time: u64,
+    queries: u32,
     destroyed: bool,
 }
 
@@ -74,11 +88,14 @@ pub(super) struct Streams {
     streams: BTreeMap<StreamId, Stream>,
     created: u64,
     random: u64,
+    /// The latest time that the host has waited for.
+    host_time: u64,
+    staged_bytes: usize,
 }
 
 impl Streams {
     pub fn new(seed: u64) -> Self {
-        Self { streams: BTreeMap::new(), created: 0, random: seed }
+        Self { streams: BTreeMap::new(), created: 0, random: seed, host_time: 0, staged_bytes: 0 }
     }
 
     pub fn create(&mut self) -> StreamId {
@@ -103,24 +120,40 @@ impl Streams {
         self.streams
             .get_mut(&id)
             .filter(|stream| !stream.destroyed)
-            .ok_or(DriverError::InvalidHandle)
+            .ok_or(DriverError::INVALID_HANDLE)
     }
 
     pub fn enqueue(&mut self, id: StreamId, work: Work) -> Result<Moment, DriverError> {
+        let host_time = self.host_time;
+        let staged = if let Work::Upload { staged, .. } = &work { staged.len() } else { 0 };
         let stream = self.get(id)?;
+        let takes_time = !matches!(work, Work::Wait(_) | Work::Nothing);
+        stream.time = stream.time.max(host_time) + u64::from(takes_time);
         stream.queue.push_back(work);
-        let tick = stream.ticks_queued();
-        if stream.queue.len() > QUEUED_MAX {
-            let half = Moment { stream: id, tick: tick - QUEUED_MAX as u64 / 2 };
+        let now = Moment { stream: id, tick: stream.ticks_queued() };
+        let is_full = stream.queue.len() > QUEUED_MAX;
+        self.staged_bytes += staged;
+        if is_full {
+            let half = Moment { tick: now.tick - QUEUED_MAX as u64 / 2, ..now };
             self.run_until(vec![half], Stalls::End);
         }
-        Ok(Moment { stream: id, tick })
+        if staged > 0 && self.staged_bytes > STAGED_BYTES_MAX {
+            self.run_until(vec![now], Stalls::Hold);
+        }
+        Ok(now)
     }
 
-    pub fn mark(&mut self, id: StreamId) -> Result<Mark, DriverError> {
+    /// Ends the [`Work::Hold`] that was queued at `hold`.
+    pub fn let_go(&mut self, hold: Moment) {
+        let stream = self.streams.get_mut(&hold.stream).expect("a stream with work is kept");
+        stream.queue[(hold.tick - stream.ticks_run - 1) as usize] = Work::Nothing;
+    }
+
+    fn mark(&mut self, id: StreamId) -> Result<Mark, DriverError> {
+        let host_time = self.host_time;
         let stream = self.get(id)?;
         let moment = Moment { stream: id, tick: stream.ticks_queued() };
-        Ok(Mark { moment, after: stream.after.clone() })
+        Ok(Mark { moment, time: stream.time.max(host_time), after: stream.after.clone() })
     }
 
     /// A mark for an event. It takes a place in a busy queue, which bounds the unfinished events.
@@ -140,8 +173,35 @@ impl Streams {
             *known = tick.max(*known);
         }
         after.retain(|&stream, &mut tick| !self.host_saw(Moment { stream, tick }));
-        self.get(id)?.after = after;
+        let stream = self.get(id)?;
+        (stream.after, stream.time) = (after, stream.time.max(mark.time));
         Ok(())
+    }
+
+    /// Orders the later work of `id` after all that `awaited` has, unless it is already.
+    pub fn order(&mut self, id: StreamId, awaited: StreamId) -> Result<(), DriverError> {
+        self.get(id)?;
+        let end = Moment { stream: awaited, tick: self.get(awaited)?.ticks_queued() };
+        if self.host_saw(end) || self.tick_known_to(id, awaited) >= end.tick {
+            return Ok(());
+        }
+        self.mark(awaited).and_then(|mark| self.wait(id, &mark))
+    }
+
+    /// Says whether `mark` has been reached, and if so lets the host know.
+    pub fn query(&mut self, mark: &Mark, queries: &mut u32) -> bool {
+        *queries = queries.saturating_add(1);
+        if *queries > QUERIES_BEFORE_PROGRESS {
+            self.run_until(vec![mark.moment], Stalls::Hold);
+        }
+        self.has_run(mark.moment) && self.synchronize(mark).is_ok()
+    }
+
+    pub fn query_stream(&mut self, id: StreamId) -> Result<bool, DriverError> {
+        let (mark, mut queries) = (self.mark(id)?, self.get(id)?.queries);
+        let is_done = self.query(&mark, &mut queries);
+        self.get(id)?.queries = if is_done { 0 } else { queries };
+        Ok(is_done)
     }
 
     pub fn has_run(&self, moment: Moment) -> bool {
@@ -158,14 +218,29 @@ impl Streams {
     }
 
     /// Runs up to `mark`, and lets the host know.
-    pub fn synchronize(&mut self, mark: &Mark) {
+    pub fn synchronize(&mut self, mark: &Mark) -> Result<(), DriverError> {
         self.run_until(vec![mark.moment], Stalls::End);
+        if !self.has_run(mark.moment) {
+            return Err(DriverError::NOT_READY);
+        }
+        self.host_time = self.host_time.max(mark.time);
         mark.moments().for_each(|moment| self.let_host_see(moment));
+        Ok(())
     }
 
-    pub fn synchronize_all(&mut self) {
+    pub fn synchronize_stream(&mut self, id: StreamId) -> Result<(), DriverError> {
+        self.mark(id).and_then(|mark| self.synchronize(&mark))
+    }
+
+    pub fn synchronize_all(&mut self) -> Result<(), DriverError> {
         self.run_all(Stalls::End);
+        if self.streams.values().any(|stream| !stream.queue.is_empty()) {
+            return Err(DriverError::NOT_READY);
+        }
+        self.host_time =
+            self.streams.values().fold(self.host_time, |time, stream| time.max(stream.time));
         self.ends().into_iter().for_each(|moment| self.let_host_see(moment));
+        Ok(())
     }
 
     pub fn run_all(&mut self, stalls: Stalls) {
@@ -198,7 +273,7 @@ impl Streams {
     }
 
     /// Runs the next piece of work of `id`, or of the stream that it waits for. A wait is for
-    /// work queued before it, so this ends. False if a stall holds that work back.
+    /// work queued before it, so this ends. False if that work is held back.
     fn step_towards(&mut self, mut id: StreamId, stalls: Stalls) -> bool {
         while let Some(&Work::Wait(moment)) = self.streams[&id].queue.front()
             && !self.has_run(moment)
@@ -206,11 +281,13 @@ impl Streams {
             id = moment.stream;
         }
         let stream = self.streams.get_mut(&id).expect("a stream with work is kept");
-        if stalls == Stalls::Hold && matches!(stream.queue.front(), Some(Work::Stall)) {
+        if let (Some(Work::Hold), _) | (Some(Work::Stall), Stalls::Hold) =
+            (stream.queue.front(), stalls)
+        {
             return false;
         }
         stream.ticks_run += 1;
-        // SAFETY: the ranges were checked when the work was queued, and freeing runs all queues.
+        // SAFETY: the ranges were checked when the work was queued, and pages outlast their uses.
         unsafe {
             match stream.queue.pop_front().expect("the goal lies ahead") {
                 Work::Launch(kernel, launch) => kernel.run_on_host(&launch),
@@ -218,9 +295,16 @@ impl Streams {
                     ptr::copy(from as *const u8, to as *mut u8, bytes)
                 }
                 Work::Upload { to, staged } => {
+                    self.staged_bytes -= staged.len();
                     ptr::copy(staged.as_ptr(), to as *mut u8, staged.len())
                 }
-                Work::Wait(_) | Work::Stall | Work::Nothing => {}
+                Work::Fill(Range { start, end }, pattern) => {
+                    let bytes = slice::from_raw_parts_mut(start as *mut u8, (end - start) as usize);
+                    let (words, rest) = bytes.as_chunks_mut();
+                    words.fill(pattern);
+                    rest.copy_from_slice(&pattern[..rest.len()]);
+                }
+                Work::Elsewhere | Work::Wait(_) | Work::Hold | Work::Stall | Work::Nothing => {}
             }
         }
         true

@@ -9,7 +9,7 @@ struct Rig {
 }
 
 fn rig(seed: u64) -> Rig {
-    let gpu = Gpu::new(2, 1 << 20, seed);
+    let gpu = Gpu::new(&Setup::new(2, 1 << 20, seed));
     let streams = [0, 1].map(|device| gpu.create_stream(device).unwrap());
     let block = gpu.allocate(DEVICE, 64).unwrap();
     Rig { gpu, streams, block }
@@ -83,7 +83,7 @@ fn the_seed_decides_between_unordered_streams() {
         let rig = rig(seed);
         rig.write(0, 1);
         rig.write(1, 2);
-        rig.gpu.synchronize_all();
+        rig.gpu.synchronize_all().unwrap();
         rig.read(0)
     };
     let winners: Vec<_> = (0..32).map(winner).collect();
@@ -97,15 +97,15 @@ fn each_misuse_of_memory_is_refused_and_named() {
         let rig = rig(0);
         (misuse(&rig).err(), rig.gpu.first_fault())
     };
-    let (illegal, invalid) = (Some(DriverError::IllegalAddress), Some(DriverError::InvalidValue));
+    let invalid = Some(DriverError::INVALID_VALUE);
     assert_eq!(fault(|rig| rig.gpu.upload(rig.streams[0], rig.block + 60, &[0; 4])), (None, None));
     assert_eq!(
         fault(|rig| rig.gpu.upload(rig.streams[0], rig.block + 60, &[0; 5])),
-        (illegal, Some(Fault::OutOfBounds))
+        (invalid, Some(Fault::OutOfBounds))
     );
     assert_eq!(
         fault(|rig| rig.gpu.free(rig.block).and(rig.gpu.upload(rig.streams[0], rig.block, &[0]))),
-        (illegal, Some(Fault::UseAfterFree))
+        (invalid, Some(Fault::UseAfterFree))
     );
     assert_eq!(
         fault(|rig| rig.gpu.free(rig.block).and(rig.gpu.free(rig.block))),
@@ -117,16 +117,15 @@ fn each_misuse_of_memory_is_refused_and_named() {
 #[test]
 fn allocation_fails_past_the_capacity_and_where_a_fault_is_injected() {
     let Rig { gpu, .. } = rig(0);
-    assert_eq!(gpu.allocate(DEVICE, 0), Err(DriverError::InvalidValue));
-    assert_eq!(gpu.allocate(Place::Device(2), 1), Err(DriverError::InvalidDevice));
-    assert_eq!(gpu.allocate(DEVICE, 1 << 20), Err(DriverError::OutOfMemory));
+    assert_eq!(gpu.allocate(DEVICE, 0), Err(DriverError::INVALID_VALUE));
+    assert_eq!(gpu.allocate(Place::Device(2), 1), Err(DriverError::INVALID_DEVICE));
+    assert_eq!(gpu.allocate(DEVICE, 1 << 20), Err(DriverError::OUT_OF_MEMORY));
     assert!(gpu.allocate(Place::Device(1), 1 << 20).is_ok());
     gpu.fail_allocation_after(1);
     assert_eq!([(); 3].map(|()| gpu.allocate(DEVICE, 1).is_ok()), [true, false, true]);
 }
 
 #[test]
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 fn reused_mappings_are_as_clean_as_new_ones() {
     for place in [DEVICE, Place::Pinned] {
         let Rig { gpu, streams: [stream, _], .. } = rig(0);

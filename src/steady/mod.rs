@@ -1,11 +1,15 @@
 //! The steady-state rule: readings in, verdict out. `docs/rule.md` gives the reasons.
 
+#[cfg(leakgate_exec)]
+mod course;
 mod series;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
+#[cfg(leakgate_exec)]
+pub(crate) use course::{Course, course};
 use series::Series;
 
 /// The fewest passes that have the four windows which growth needs.

@@ -46,7 +46,7 @@ fn a_missing_wait_is_a_race() {
         ["write_then_read", "read_then_write", "write_then_write", "write_then_read by-host"]
     {
         let finding = catch_race(&program, words);
-        assert_eq!(finding["stacks"].as_array().unwrap().len(), 2, "{finding:#}");
+        assert_eq!(finding["stacks"].as_array().unwrap().len(), 3, "{finding:#}");
         assert_ne!(finding["stacks"][0]["role"], finding["stacks"][1]["role"], "{finding:#}");
     }
 }

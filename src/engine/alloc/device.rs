@@ -116,7 +116,7 @@ impl DeviceAllocator {
     /// A free block of at least `size`, when the cache has none.
     fn find_room(&mut self, pool: Pool, size: usize) -> Result<u64> {
         match self.reserve(pool, size) {
-            Err(DriverError::OutOfMemory) => {}
+            Err(DriverError::OUT_OF_MEMORY) => {}
             reserved => return reserved.map_err(Error::driver),
         }
         self.stats.num_alloc_retries += 1;
@@ -129,7 +129,7 @@ impl DeviceAllocator {
         // A free that has just completed may have left room in a segment that is still in use.
         let room = self.best_fit(pool, size).map_or_else(|| self.reserve(pool, size), Ok);
         room.map_err(|error| {
-            self.stats.num_ooms += u64::from(error == DriverError::OutOfMemory);
+            self.stats.num_ooms += u64::from(error == DriverError::OUT_OF_MEMORY);
             Error::allocating(error, Device::Cuda(self.device), size)
         })
     }

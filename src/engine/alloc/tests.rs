@@ -11,7 +11,7 @@ use crate::sim::{Gpu, StreamId};
 const MIB: usize = 1 << 20;
 
 fn rig(capacity: usize) -> (Arc<Gpu>, DeviceAllocator, [StreamId; 3]) {
-    let gpu = Arc::new(Gpu::new(1, capacity, 0));
+    let gpu = Arc::new(Gpu::new(&crate::sim::Setup::new(1, capacity, 0)));
     let streams = [(); 3].map(|()| gpu.create_stream(0).unwrap());
     (gpu.clone(), DeviceAllocator::new(gpu, 0, None), streams)
 }

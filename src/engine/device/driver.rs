@@ -1,7 +1,5 @@
 //! The narrow face of a GPU. Everything above it is the same code on any driver.
 
-use std::ops::Range;
-
 use crate::sim::kernel::{Kernel, Launch};
 use crate::sim::{DriverError, EventId, Fault, Place, StreamId};
 
@@ -37,15 +35,8 @@ pub(in crate::engine) trait Driver: Send + Sync {
     fn download(&self, stream: StreamId, to: &mut [u8], from: u64) -> Result<()>;
 
     /// # Safety
-    /// The kernel touches nothing outside `reads` and `writes`.
-    unsafe fn launch(
-        &self,
-        stream: StreamId,
-        kernel: Kernel,
-        launch: &Launch,
-        reads: &[Range<u64>],
-        writes: Range<u64>,
-    ) -> Result<()>;
+    /// The launch is one that [`Launch::accesses`] describes.
+    unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()>;
 
     /// The first misuse seen, by a driver that looks for them.
     fn first_fault(&self) -> Option<Fault>;

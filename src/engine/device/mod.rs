@@ -1,6 +1,8 @@
 //! Where tensors live, and how work gets there.
 
+mod cards;
 pub(super) mod cpu;
+mod cuda;
 mod driver;
 mod plan;
 #[cfg(leakgate_shuttle)]
@@ -10,6 +12,8 @@ mod stream;
 
 use std::fmt;
 
+pub(crate) use cards::{Card, NoCuda, cards};
+pub(super) use cuda::Cuda;
 pub(super) use driver::Driver;
 pub(super) use plan::PlanCache;
 pub use stream::Stream;

@@ -1,8 +1,6 @@
 //! The simulated GPU behind a lock that the model checker sees. It cannot see the simulator's own,
 //! and so would never switch threads just before a call to the driver.
 
-use std::ops::Range;
-
 use super::driver::{Driver, Result};
 use crate::engine::lock;
 use crate::engine::sync::Mutex;
@@ -38,15 +36,8 @@ impl Driver for Mutex<Gpu> {
         first_fault() -> Option<Fault>;
     }
 
-    unsafe fn launch(
-        &self,
-        stream: StreamId,
-        kernel: Kernel,
-        launch: &Launch,
-        reads: &[Range<u64>],
-        writes: Range<u64>,
-    ) -> Result<()> {
+    unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()> {
         // SAFETY: the same contract.
-        unsafe { lock(self).launch(stream, kernel, launch, reads, writes) }
+        unsafe { lock(self).launch(stream, kernel, launch) }
     }
 }

@@ -1,7 +1,5 @@
 //! The simulated GPU as a driver.
 
-use std::ops::Range;
-
 use super::driver::{Driver, Result};
 use crate::sim::kernel::{Kernel, Launch};
 use crate::sim::{EventId, Fault, Gpu, Place, StreamId};
@@ -32,8 +30,7 @@ impl Driver for Gpu {
     }
 
     fn synchronize_all(&self) -> Result<()> {
-        self.synchronize_all();
-        Ok(())
+        self.synchronize_all()
     }
 
     fn stall(&self, stream: StreamId) -> Result<()> {
@@ -73,16 +70,9 @@ impl Driver for Gpu {
         self.download(stream, to, from)
     }
 
-    unsafe fn launch(
-        &self,
-        stream: StreamId,
-        kernel: Kernel,
-        launch: &Launch,
-        reads: &[Range<u64>],
-        writes: Range<u64>,
-    ) -> Result<()> {
+    unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()> {
         // SAFETY: the same contract.
-        unsafe { self.launch(stream, kernel, launch, reads, writes) }
+        unsafe { self.launch(stream, kernel, launch) }
     }
 
     fn first_fault(&self) -> Option<Fault> {

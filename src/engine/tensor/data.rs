@@ -182,9 +182,8 @@ impl Data {
             return Ok(());
         };
         let stream = self.engine().current_stream(device)?;
-        // SAFETY: the plan keeps within the declared ranges.
-        unsafe { self.engine().0.driver.launch(stream, kernel, &launch, &reads, writes) }
-            .map_err(Error::driver)
+        // SAFETY: a layout has no negative stride.
+        unsafe { self.engine().0.driver.launch(stream, kernel, &launch) }.map_err(Error::driver)
     }
 
     /// Locks this for writing and `inputs` for reading, in the order of their addresses so that

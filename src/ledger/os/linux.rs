@@ -1,39 +1,16 @@
 //! Linux: `/proc`, and glibc's `mallinfo2`.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ptr::NonNull;
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::{io, ptr};
+use std::io;
 
 use super::{MallocBytes, Usage};
-use crate::probe::private;
-
-/// Maps as much address space as the system allows, up to 32 GiB. It costs nothing until touched.
-pub(crate) fn reserve_private_range() -> (usize, usize) {
-    let reserve = |length: usize| {
-        let protection = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping disturbs nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, -1, 0) };
-        (start != libc::MAP_FAILED).then_some((start as usize, length))
-    };
-    let powers = (24..=35.min(usize::BITS - 4)).rev();
-    let (start, length) = powers.into_iter().find_map(|power| reserve(1 << power)).unwrap_or((0, 0));
-    private::MAPPED_BYTES.fetch_add(length as i64, Relaxed);
-    (start, length)
-}
-
-/// # Safety
-/// The range is whole pages of the private range, whose contents nobody needs.
-pub(crate) unsafe fn discard_pages(start: *mut u8, bytes: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { libc::madvise(start.cast(), bytes, libc::MADV_DONTNEED) };
-}
 
 /// What `block` adds to [`MallocBytes::in_use`].
 ///
@@ -188,6 +165,16 @@ pub(crate) fn loaded_gpu_libraries() -> Vec<&'static str> {
     let maps = String::from_utf8_lossy(&maps);
     let libraries = ["libcuda", "libamdhip64", "libOpenCL", "libvulkan", "libze_loader"];
     libraries.into_iter().filter(|name| maps.contains(&format!("/{name}.so"))).collect()
+}
+
+/// A symbol of a library, which is loaded if need be and then stays.
+pub(crate) fn library_symbol(library: &OsStr, name: &CStr) -> Option<NonNull<c_void>> {
+    let library = CString::new(library.as_encoded_bytes()).ok()?;
+    // SAFETY: both are C strings, and a handle that is not null is valid.
+    unsafe {
+        let handle = NonNull::new(libc::dlopen(library.as_ptr(), libc::RTLD_LAZY))?;
+        NonNull::new(libc::dlsym(handle.as_ptr(), name.as_ptr()))
+    }
 }
 
 /// Has the child killed when the thread that starts it ends, so that none is left behind.

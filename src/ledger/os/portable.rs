@@ -1,22 +1,11 @@
 //! Systems on which only the Rust heap is counted.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::ffi::{CStr, OsStr, c_void};
 use std::io;
+use std::ptr::NonNull;
 use std::process::Command;
 
 use super::{MallocBytes, Usage};
-
-pub(crate) fn reserve_private_range() -> (usize, usize) {
-    let reserve = |length: usize| {
-        let layout = Layout::from_size_align(length, 4096).ok()?;
-        // SAFETY: the size is not zero.
-        let start = unsafe { System.alloc(layout) } as usize;
-        (start != 0).then_some((start, length))
-    };
-    (24..=30).rev().find_map(|power| reserve(1 << power)).unwrap_or((0, 0))
-}
-
-pub(crate) unsafe fn discard_pages(_start: *mut u8, _bytes: usize) {}
 
 pub(crate) unsafe fn chunk_bytes(_block: *mut u8) -> usize {
     0
@@ -60,6 +49,10 @@ pub(crate) fn thread_limit() -> i64 {
 
 pub(crate) fn loaded_gpu_libraries() -> Vec<&'static str> {
     Vec::new()
+}
+
+pub(crate) fn library_symbol(_library: &OsStr, _name: &CStr) -> Option<NonNull<c_void>> {
+    None
 }
 
 pub(crate) fn die_with_parent(_command: &mut Command) {}

@@ -22,7 +22,7 @@ fn faulty(
     op: Op,
     apply: impl FnMut(&mut Embedded, &Step) -> Result<Value, Failure> + Send + 'static,
 ) -> Faulty {
-    Faulty { engine: Embedded::new(None), op, apply: Box::new(apply), names_blocks: true }
+    Faulty { engine: Embedded::simulated(), op, apply: Box::new(apply), names_blocks: true }
 }
 
 impl Subject for Faulty {
@@ -73,7 +73,7 @@ impl Subject for Faulty {
 
 /// The finding of `kind`, from a program that is clean on the engine as it is.
 fn found(kind: Kind, text: &str, mut subject: Faulty) -> Finding {
-    let twin = judge(text, &mut Embedded::new(None));
+    let twin = judge(text, &mut Embedded::simulated());
     assert!(twin.is_clean(), "{twin}");
     let report = judge(text, &mut subject);
     let finding = report.findings().iter().find(|finding| finding.kind == kind);
@@ -260,6 +260,6 @@ fn a_race_is_laid_on_the_subject_or_on_the_program() {
     let text = "s = stream(); x = ones([4], cuda:0)\nfork(s)\non s { exp(x) }\njoin(s)";
     let finding = found(Kind::Race, text, faulty(Op::Fork, |_, _| Ok(Value::None)));
     assert!(finding.notes[0].contains("so the subject") && finding.line == Some(3), "{finding:?}");
-    let report = judge(&text.replace("fork(s)", ""), &mut Embedded::new(None));
+    let report = judge(&text.replace("fork(s)", ""), &mut Embedded::simulated());
     assert!(report.findings()[0].notes[0].contains("the program does not order"), "{report}");
 }

@@ -7,7 +7,6 @@ mod operations;
 use slab::Slab;
 
 use super::{Block, Failure, Subject};
-use crate::engine::planted::Bug;
 use crate::engine::{
     self, Batches, Capsule, DataParallel, Device, Engine, EngineOptions, HookHandle, Loader,
     Stream, Tensor, Work,
@@ -46,9 +45,17 @@ macro_rules! object {
 use object;
 
 impl Embedded {
-    pub fn new(planted: Option<Bug>) -> Self {
-        let engine = Engine::with_options(&EngineOptions::default().plant(planted));
-        Self { objects: Slab::new(), last_error: None, engine }
+    pub fn new(options: &EngineOptions) -> engine::Result<Self> {
+        Ok(Self {
+            objects: Slab::new(),
+            last_error: None,
+            engine: Engine::try_with_options(options)?,
+        })
+    }
+
+    #[cfg(test)]
+    pub fn simulated() -> Self {
+        Self::new(&EngineOptions::default()).unwrap()
     }
 
     fn tensor(&self, value: &Value) -> &Tensor {

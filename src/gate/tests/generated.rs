@@ -1,23 +1,19 @@
-//! The generator under proptest. `LEAKGATE_SEED` and `LEAKGATE_CASES` widen the search.
+//! The generator under proptest.
 
 use std::cell::RefCell;
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use super::bug_named;
-use super::search::Searcher;
-use super::targets::{Failure, examine};
+use super::setting;
 use crate::finding::{Kind, Resource};
+use crate::gate::bug_named;
+use crate::gate::targets::{Failure, examine, searcher_for};
 use crate::generate::Theme;
 use crate::program::parse;
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
 use crate::subject::Embedded;
-
-fn setting(name: &str) -> Option<u32> {
-    std::env::var(name).ok().map(|value| value.parse().unwrap())
-}
 
 /// The first failure that is `wanted`. leakgate has shrunk it, so proptest need not.
 fn search(
@@ -35,8 +31,7 @@ fn search(
         ..ProptestConfig::default()
     };
     let searched = Bench::with(|bench| {
-        let (searcher, found) =
-            (RefCell::new(Searcher::new(planted.map(|record| record.bug))), RefCell::new(None));
+        let (searcher, found) = (RefCell::new(searcher_for(planted)), RefCell::new(None));
         let result =
             TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
                 found.replace(
@@ -69,7 +64,7 @@ fn assert_found(theme: Theme, bug: &str, kind: Kind, resource: Resource, culprit
     let twin = Bench::with(|bench| {
         bench.run(
             &parse(&text).unwrap(),
-            &mut Embedded::new(None),
+            &mut Embedded::simulated(),
             Rigour::BRIEF,
             &Progress::default(),
             &|_| {},

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::os;
+use super::mapping;
 
 const BLOCK_MIN: usize = 16;
 /// From this size, a free block's pages go back to the system.
@@ -23,7 +23,7 @@ static UNTOUCHED_FROM: AtomicUsize = AtomicUsize::new(0);
 static FREE_LISTS: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 
 #[inline]
-pub(super) fn owns(block: *mut u8) -> bool {
+pub(crate) fn owns(block: *mut u8) -> bool {
     let length = LENGTH.load(Acquire);
     (block as usize).wrapping_sub(START.load(Relaxed)) < length
 }
@@ -46,7 +46,7 @@ fn locked<T>(work: impl FnOnce() -> T) -> T {
 }
 
 #[inline(never)]
-pub(super) fn allocate(layout: Layout) -> *mut u8 {
+pub(crate) fn allocate(layout: Layout) -> *mut u8 {
     let bytes = block_bytes(layout);
     locked(|| {
         let head = free_list(bytes).load(Relaxed);
@@ -61,7 +61,10 @@ pub(super) fn allocate(layout: Layout) -> *mut u8 {
 
 fn carve(bytes: usize) -> *mut u8 {
     if LENGTH.load(Relaxed) == 0 {
-        let (start, length) = os::reserve_private_range();
+        let lengths = (0..12).map(|halvings| mapping::SPARSE_BYTES_MAX >> halvings);
+        let mut ranges =
+            lengths.filter_map(|length| Some((mapping::map(length)? as usize, length)));
+        let (start, length) = ranges.next().unwrap_or((0, 0));
         START.store(start, Relaxed);
         UNTOUCHED_FROM.store(start, Relaxed);
         LENGTH.store(length, Release);
@@ -74,7 +77,7 @@ fn carve(bytes: usize) -> *mut u8 {
     block as *mut u8
 }
 
-pub(super) fn allocate_zeroed(layout: Layout) -> *mut u8 {
+pub(crate) fn allocate_zeroed(layout: Layout) -> *mut u8 {
     let block = allocate(layout);
     if !block.is_null() {
         // SAFETY: the block is at least this long.
@@ -86,11 +89,11 @@ pub(super) fn allocate_zeroed(layout: Layout) -> *mut u8 {
 /// # Safety
 /// `block` is live, and was made here with `layout`.
 #[inline(never)]
-pub(super) unsafe fn free(block: *mut u8, layout: Layout) {
+pub(crate) unsafe fn free(block: *mut u8, layout: Layout) {
     let bytes = block_bytes(layout);
     if bytes >= DISCARD_FROM {
         // SAFETY: the block is aligned to its size, so these are whole pages, and nobody owns them.
-        unsafe { os::discard_pages(block, bytes) };
+        unsafe { mapping::discard(block as u64, bytes) };
     }
     locked(|| {
         // SAFETY: every block has the size and the alignment of a link.
@@ -101,7 +104,7 @@ pub(super) unsafe fn free(block: *mut u8, layout: Layout) {
 
 /// # Safety
 /// As for `GlobalAlloc::realloc`, of a block made here.
-pub(super) unsafe fn resize(block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+pub(crate) unsafe fn resize(block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
     // SAFETY: the caller's promise covers the new size, the old block and its layout.
     unsafe {
         let resized = Layout::from_size_align_unchecked(bytes, layout.align());

@@ -1,0 +1,5 @@
+//! Says where a finding comes from.
+
+mod symbols;
+
+pub(crate) use symbols::Symbols;

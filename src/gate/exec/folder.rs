@@ -1,0 +1,90 @@
+//! The temporary folder that holds our libraries, and the journals that they write.
+
+use std::ffi::{CStr, CString, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io, mem};
+
+use tempfile::TempDir;
+
+use crate::ledger::LIBRARY_VARIABLE;
+use crate::sim::journal::{Backend, LOG_ENDING, SETTINGS_FILE};
+
+/// The driver, and then the stand-ins for NVIDIA's other libraries.
+const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+const DRIVER: &str = LIBRARIES[0].0;
+
+pub(super) struct Folder(TempDir);
+
+impl Folder {
+    pub fn lay_out(backend: &Backend) -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("leakgate-exec-").tempdir()?;
+        fs::write(folder.path().join(SETTINGS_FILE), backend.to_text())?;
+        for &(name, bytes) in LIBRARIES {
+            let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let is_wanted = match backend {
+                Backend::Forward(_) => name == DRIVER,
+                // The real compiler needs no GPU.
+                _ if unversioned == "libnvrtc.so" => {
+                    [name, unversioned].iter().all(|name| open(name.as_ref()).is_err())
+                }
+                _ => true,
+            };
+            if is_wanted {
+                fs::write(folder.path().join(name), bytes)?;
+                // Two copies would load as two drivers.
+                symlink(name, folder.path().join(unversioned))?;
+            }
+        }
+        // Where nothing may be run from there, each program would fail in a way of its own.
+        open(folder.path().join(DRIVER).as_os_str())?;
+        Ok(Self(folder))
+    }
+
+    /// Lets the command load our libraries, and link with them.
+    pub fn offer_to(&self, command: &mut Command) -> io::Result<()> {
+        for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"] {
+            let theirs = env::var_os(variable).filter(|folders| !folders.is_empty());
+            let folders =
+                [self.0.path().into()].into_iter().chain(theirs.iter().flat_map(env::split_paths));
+            command.env(variable, env::join_paths(folders).map_err(io::Error::other)?);
+        }
+        command.env(LIBRARY_VARIABLE, self.0.path().join(DRIVER));
+        Ok(())
+    }
+
+    /// Roughly in the order in which their processes started.
+    pub fn logs(&self) -> io::Result<Vec<PathBuf>> {
+        let files = fs::read_dir(&self.0)?.map(|file| file.map(|file| file.path()));
+        let mut logs = files.collect::<io::Result<Vec<_>>>()?;
+        logs.retain(|file| file.extension() == Some(LOG_ENDING.as_ref()));
+        logs.sort_by_key(|log| (log.as_os_str().len(), log.clone()));
+        Ok(logs)
+    }
+}
+
+fn open(library: &OsStr) -> io::Result<*mut c_void> {
+    let library = CString::new(library.as_bytes())?;
+    // SAFETY: the name is a C string, and after a failure so is the message.
+    unsafe {
+        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY);
+        if handle.is_null() {
+            return Err(io::Error::other(CStr::from_ptr(libc::dlerror()).to_string_lossy()));
+        }
+        Ok(handle)
+    }
+}
+
+/// The driver that a program would get without us.
+pub(crate) fn real_driver() -> Option<PathBuf> {
+    let driver = open(DRIVER.as_ref()).ok()?;
+    // SAFETY: the handle is open, and a `dladdr` that succeeds gives a C string.
+    let path = unsafe {
+        let mut found: libc::Dl_info = mem::zeroed();
+        let is_found = libc::dladdr(libc::dlsym(driver, c"cuInit".as_ptr()), &mut found) != 0;
+        is_found.then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    std::path::absolute(Path::new(OsStr::from_bytes(path.to_bytes()))).ok()
+}

@@ -1,0 +1,69 @@
+//! The same programs through cudarc and on the simulator directly. `ci/drivers` runs this.
+
+use std::mem::ManuallyDrop;
+
+use super::setting;
+use crate::engine::EngineOptions;
+use crate::gate::search::new_subject;
+use crate::gate::{DriverName, Sequence, bug_named};
+use crate::ledger::Ledger;
+use crate::probe::private::seen;
+use crate::program::Program;
+use crate::report::campaign::Outcome;
+use crate::run::{Bench, Progress, Rigour};
+
+/// The findings, by kind, resource and culprit, and whether there was a verdict. `None` if skipped.
+fn verdict(
+    bench: &Bench,
+    program: &Program,
+    options: &EngineOptions,
+) -> Option<(Vec<String>, bool)> {
+    let run = |rigour| {
+        let mut subject = new_subject(options).unwrap();
+        let outcome = bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {});
+        seen(|| drop(ManuallyDrop::into_inner(subject)));
+        if let Outcome::Judged(report) = outcome { Some(report) } else { None }
+    };
+    let report = run(Rigour::Screen)
+        .filter(|report| report.undecided.is_none())
+        .or_else(|| run(Rigour::BRIEF))?;
+    let findings = report
+        .findings
+        .iter()
+        .map(|found| format!("{} {} {}", found.kind, found.resource, found.fingerprint));
+    Some((findings.collect(), report.undecided.is_none()))
+}
+
+#[leakgate::test]
+#[ignore = "needs a CUDA driver"]
+fn both_drivers_give_the_same_findings() {
+    let name = std::env::var("LEAKGATE_PLANT").ok().filter(|name| !name.is_empty());
+    let planted = name.map(|name| bug_named(&name).unwrap().bug);
+    let sequence = Sequence { seed: setting("LEAKGATE_SEED").unwrap_or(1).into(), theme: None };
+    let cases = setting("LEAKGATE_CASES").unwrap_or(300);
+    let compare = |bench: &Bench| {
+        let options =
+            [DriverName::Cuda, DriverName::Sim].map(|driver| driver.open().unwrap().plant(planted));
+        let (mut skipped, mut red, mut differing) = (0, 0, 0);
+        for index in 0..cases {
+            let program = sequence.program(index.into());
+            let Some(through_cudarc) = verdict(bench, &program, &options[0]) else {
+                skipped += 1;
+                continue;
+            };
+            let direct = verdict(bench, &program, &options[1]).unwrap();
+            red += u32::from(!direct.0.is_empty());
+            if through_cudarc != direct {
+                differing += 1;
+                println!(
+                    "program {index}: {through_cudarc:?} through cudarc, {direct:?} directly\n{program}"
+                );
+            }
+        }
+        println!(
+            "compared: {cases} programs, {skipped} skipped, {red} with findings, {differing} differ"
+        );
+        assert!(differing == 0 && skipped < cases && (planted.is_some() || red == 0));
+    };
+    Bench::with_ledger(Ledger::beside_driver, compare).unwrap();
+}

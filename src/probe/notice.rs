@@ -1,0 +1,46 @@
+//! What a driver tells the books.
+
+#![cfg_attr(not(feature = "full"), allow(dead_code))]
+
+use std::sync::atomic::AtomicBool;
+
+use super::{Fault, with_books};
+
+/// It also passes from `libcuda.so` to a program that was built with another version of leakgate.
+/// So a change to it, to [`Fault`] or to [`Role`] needs a new name for `leakgate_attach_v1`.
+#[derive(Clone, Copy)]
+#[repr(C, u32)]
+pub(crate) enum Notice {
+    Reserved { is_pinned: bool, address: u64, bytes: u64 },
+    Unreserved { is_pinned: bool, address: u64 },
+    Streams(i64),
+    Events(i64),
+    Fault(Fault),
+}
+
+/// What a process judges for itself, so that `leakgate exec` leaves it alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum Role {
+    /// Growth.
+    Check = 1,
+    /// Everything.
+    Worker = 2,
+}
+
+/// Whether the `libcuda.so` of `leakgate exec` sends its notices here.
+pub(crate) static HEARS_LIBRARY: AtomicBool = AtomicBool::new(false);
+
+pub(crate) extern "C" fn announce(notice: Notice) {
+    with_books(|books| match notice {
+        Notice::Reserved { is_pinned: true, address, bytes } => {
+            books.pinned.reserve(address, bytes)
+        }
+        Notice::Reserved { address, bytes, .. } => books.device.reserve(address, bytes),
+        Notice::Unreserved { is_pinned: true, address } => books.pinned.unreserve(address),
+        Notice::Unreserved { address, .. } => books.device.unreserve(address),
+        Notice::Streams(change) => books.streams += change,
+        Notice::Events(change) => books.events += change,
+        Notice::Fault(fault) => drop(books.device.fault.get_or_insert(fault)),
+    });
+}
