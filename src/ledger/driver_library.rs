@@ -12,8 +12,8 @@ use crate::probe::private::unseen;
 /// Under `leakgate exec`, the path of its library.
 pub(crate) const LIBRARY_VARIABLE: &str = "LEAKGATE_EXEC";
 
-/// It tells the listener of all that is held already, and gives the library's count of mapped bytes.
-type Attach = extern "C" fn(Role, extern "C" fn(Notice)) -> &'static AtomicI64;
+/// It tells the listener of all that is held already, and gives the driver's count of mapped bytes.
+type Attach = extern "C" fn(Role, extern "C" fn(Notice)) -> Option<&'static AtomicI64>;
 
 static LIBRARY_BYTES: OnceLock<Option<&AtomicI64>> = OnceLock::new();
 
@@ -23,12 +23,15 @@ pub(crate) fn attach_to_driver_library(role: Role) {
         let symbol = os::library_symbol(&env::var_os(LIBRARY_VARIABLE)?, c"leakgate_attach_v1")?;
         HEARS_LIBRARY.store(true, Relaxed);
         // SAFETY: a symbol of this name has this type.
-        Some(unsafe { mem::transmute::<*mut c_void, Attach>(symbol.as_ptr()) }(role, announce))
+        (unsafe { mem::transmute::<*mut c_void, Attach>(symbol.as_ptr()) })(role, announce)
     };
     LIBRARY_BYTES.get_or_init(|| unseen(attach));
 }
 
-/// The address space that the library has mapped for itself and for simulated memory.
-pub(super) fn library_bytes() -> i64 {
-    LIBRARY_BYTES.get().copied().flatten().map_or(0, |bytes| bytes.load(Relaxed))
+/// The address space that the driver has mapped. `None` for a real one, which does not say.
+pub(super) fn driver_bytes() -> Option<i64> {
+    match LIBRARY_BYTES.get() {
+        Some(Some(bytes)) => Some(bytes.load(Relaxed)),
+        _ => (!HEARS_LIBRARY.load(Relaxed)).then_some(0),
+    }
 }

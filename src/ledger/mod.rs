@@ -18,7 +18,7 @@ pub(crate) use c_heap::prepare_child;
 #[cfg(leakgate_exec)]
 pub(crate) use driver_library::LIBRARY_VARIABLE;
 pub(crate) use driver_library::attach_to_driver_library;
-use driver_library::library_bytes;
+use driver_library::driver_bytes;
 pub use heap::Heap;
 pub(crate) use meter::Meter;
 pub(crate) use os::main_thread_is_busy;
@@ -71,6 +71,8 @@ pub(crate) struct Counter {
 
 /// More than glibc's caches can hide in a thread, and than start-up maps a little at a time.
 const COARSE_RESOLUTION: i64 = 256 << 10;
+
+pub(crate) const BESIDE_DRIVER: &str = "the C heap and mapped memory, which the driver uses too";
 
 pub(crate) struct Ledger {
     c_heap: Option<CHeap>,
@@ -139,9 +141,9 @@ impl Ledger {
         }
         if let Ok(process) = &self.process {
             let usage = process.usage().map_err(Error::Process)?;
-            let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed) + library_bytes();
-            if !self.is_beside_driver {
-                take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others);
+            let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed);
+            if let Some(drivers) = driver_bytes().filter(|_| !self.is_beside_driver) {
+                take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others - drivers);
             }
             take(Resource::Threads, Unit::Count, usage.threads);
             take(Resource::Descriptors, Unit::Count, usage.descriptors);
@@ -168,9 +170,7 @@ impl Ledger {
     pub fn unwatched(&self) -> Vec<String> {
         let mut unwatched = Vec::new();
         match &self.c_heap {
-            _ if self.is_beside_driver => {
-                unwatched.push("the C heap and mapped memory, which the driver uses too".into())
-            }
+            _ if self.is_beside_driver => unwatched.push(BESIDE_DRIVER.into()),
             None => {
                 unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
             }
@@ -180,6 +180,9 @@ impl Ledger {
                     .into(),
             ),
             Some(_) => {}
+        }
+        if driver_bytes().is_none() && !self.is_beside_driver {
+            unwatched.push("mapped memory, which the driver uses too".into());
         }
         if let Err(cause) = &self.process {
             unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));

@@ -6,6 +6,7 @@ use super::campaign::{Campaign, NO_LOOP, Outcome, Status, Trial};
 use super::text::write_notes;
 use super::words::counted;
 use crate::finding::Finding;
+use crate::ledger::BESIDE_DRIVER;
 use crate::program::{Source, printable};
 
 /// With `in_full`, a clean run also shows where each counter settled.
@@ -54,7 +55,8 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool) -> fmt::Result 
         }
         Status::Clean if !in_full => {
             // That a program has no loop is plain from its heading, which shows no passes.
-            let mut unwatched = report.unwatched.iter().filter(|what| *what != NO_LOOP);
+            let is_news = |what: &&String| ![NO_LOOP, BESIDE_DRIVER].contains(&what.as_str());
+            let mut unwatched = report.unwatched.iter().filter(is_news);
             return unwatched.try_for_each(|what| writeln!(out, "not watched: {what}"));
         }
         _ => {}
@@ -107,6 +109,10 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
             "{text}; {caught} of {} caught",
             counted(proofs().count() as f64, "planted bug")
         );
+    }
+    let mut reports = campaign.trials.iter().filter_map(Trial::report);
+    if reports.any(|report| report.unwatched.iter().any(|what| what == BESIDE_DRIVER)) {
+        text = format!("not watched: {BESIDE_DRIVER}\n{text}");
     }
     format!("{text}\n{}", campaign.conclusion().1)
 }

@@ -1,6 +1,6 @@
 //! `leakgate exec`, as a user runs it on small C programs.
 
-#![cfg(target_os = "linux")]
+#![cfg(leakgate_exec)]
 
 mod command;
 mod devices;
@@ -8,5 +8,6 @@ mod faults;
 mod foreign;
 mod forwarder;
 mod growth;
+mod inside;
 mod program;
 mod ran;

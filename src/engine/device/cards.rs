@@ -9,6 +9,7 @@ use crate::sim::DriverError;
 use crate::sim::kernel::{ENTRIES, Kernel, Plan};
 
 const PTX: &str = concat!(include_str!("../../../kernels/leakgate.ptx"), "\0");
+const DRIVER_NAMES: [&str; 3] = ["libcuda.so", "libcuda.so.1", "nvcuda.dll"];
 /// Each context takes a good part of a second to start, and the simulator has no more either.
 const CARDS_MAX: usize = 2;
 /// The tuned kernels need exactly this many.
@@ -57,8 +58,9 @@ fn no_gpu(error: result::DriverError) -> NoCuda {
 pub(crate) fn cards() -> Result<&'static [Card], NoCuda> {
     static CARDS: OnceLock<Result<Vec<Card>, NoCuda>> = OnceLock::new();
     let open_all = || {
-        // SAFETY: loading the driver runs only its own start-up. Any other call would panic without it.
-        if !unsafe { sys::is_culib_present() } {
+        // cudarc panics with no driver, and its own test for one is gone when another crate links it.
+        // SAFETY: loading the driver runs only its own start-up.
+        if !DRIVER_NAMES.iter().any(|&name| unsafe { libloading::Library::new(name) }.is_ok()) {
             return Err(NoCuda::Library);
         }
         match result::init().and_then(|()| result::device::get_count()).map_err(no_gpu)? {

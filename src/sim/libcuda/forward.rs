@@ -4,6 +4,7 @@ use std::mem::transmute;
 use std::sync::{LazyLock, OnceLock};
 
 use crate::entry::{BACKEND, Effect, Result, lacks};
+use crate::probe::notice::{Notice, Role};
 use crate::sim::journal::Backend;
 use crate::sim::{Caller, DriverError};
 use crate::system::Library;
@@ -57,6 +58,17 @@ pub fn call(
             }
         }),
         _ => call().map(|()| note(current_context())),
+    }
+}
+
+/// The driver may be that of an outer `leakgate exec`, which must leave the same things alone.
+pub fn pass_on_role(role: Role) {
+    extern "C" fn ignore(_: Notice) {}
+    type Attach = extern "C" fn(Role, extern "C" fn(Notice)) -> usize;
+    if let Some(address) = Real::new("leakgate_attach_v1").address() {
+        // SAFETY: the entry point has this type.
+        let attach = unsafe { transmute::<usize, Attach>(address) };
+        attach(role, ignore);
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
-use crate::entry::{Effect, lock};
+use crate::entry::{BACKEND, Effect, lock};
 use crate::probe::notice::{Notice, Role};
 use crate::probe::private::MAPPED_BYTES;
 use crate::recorder::Recorder;
-use crate::sim::journal::{Counts, Incident, Line, Reading, Thing};
+use crate::sim::journal::{Backend, Counts, Incident, Line, Reading, Thing};
 use crate::sim::{Caller, Fault, Misuse, Place};
-use crate::system;
+use crate::{forward, system};
 
 /// How many frees are remembered, to name both stacks of a second one.
 const FREED_MAX: usize = 1024;
@@ -54,12 +54,14 @@ pub struct Held {
     context: u64,
 }
 
-/// The one entry point for leakgate's own ledger. It gives the count of the library's mapped bytes.
+/// The one entry point for leakgate's own ledger. It gives the count of the bytes that the driver
+/// has mapped, which of a real one is unknown.
 #[unsafe(no_mangle)]
 extern "C" fn leakgate_attach_v1(
     role: Role,
     listener: extern "C" fn(Notice),
-) -> &'static AtomicI64 {
+) -> Option<&'static AtomicI64> {
+    forward::pass_on_role(role);
     with(|watch| {
         (watch.role, watch.listener) = (Some(role), Some(listener));
         for (&(thing, handle), held) in &watch.held {
@@ -69,7 +71,7 @@ extern "C" fn leakgate_attach_v1(
             watch.mention(Line::Role(role));
         }
     });
-    &MAPPED_BYTES
+    matches!(*BACKEND, Backend::Simulate { .. }).then_some(&MAPPED_BYTES)
 }
 
 fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Notice {
@@ -118,7 +120,7 @@ impl Watch {
                     self.make(Thing::Device, *address, held(*row_bytes * rows));
                 }
                 Effect::Registers(address, bytes) => self.make(Thing::Pinned, address, held(bytes)),
-                Effect::Ends(thing, handle) => drop(self.end(thing, handle, made_by)),
+                Effect::Ends(thing, handle) => _ = self.end(thing, handle, made_by),
                 Effect::Works => self.note_work(),
                 Effect::Downloads(to) if self.is_pinned(to) => self.note_work(),
                 Effect::Downloads(_) | Effect::WorksAndWaits => {
@@ -232,9 +234,9 @@ impl Watch {
         let site = &counts.sites[held.made_by.0 as usize];
         site.thing.store(thing as u64, Relaxed);
         let mut is_record = false;
-        for unit in 0..2 {
-            let level = site.held[unit].fetch_add(changes[unit], Relaxed) + changes[unit];
-            is_record |= site.peak[unit].fetch_max(level, Relaxed) < level;
+        for ((held, peak), by) in site.held.iter().zip(&site.peak).zip(changes) {
+            let level = held.fetch_add(by, Relaxed) + by;
+            is_record |= peak.fetch_max(level, Relaxed) < level;
         }
         if is_record {
             site.records.fetch_add(1, Relaxed);
