@@ -18,6 +18,10 @@ jobs:
         shard: [1, 2, 3]
     steps:
       - uses: actions/checkout@v4
+      # `ci/outside-cuda` installs nvcc with it.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
       # A cache entry never changes, so each run saves a new one and starts from the latest.
       - uses: actions/cache/restore@v4
         with:
