@@ -2,4 +2,4 @@
 
 mod symbols;
 
-pub(crate) use symbols::Symbols;
+pub(crate) use symbols::{Symbols, demangled};

@@ -40,8 +40,12 @@ impl Symbols {
         if let Some(outermost) = frames.last_mut()
             && let Some(symbol) = loader.find_symbol(address)
         {
-            outermost.function = Some(addr2line::demangle_auto(symbol.into(), None).into_owned());
+            outermost.function = Some(demangled(symbol));
         }
         frames
     }
+}
+
+pub(crate) fn demangled(name: &str) -> String {
+    addr2line::demangle_auto(name.into(), None).into_owned()
 }

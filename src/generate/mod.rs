@@ -100,14 +100,10 @@ fn mend(mut lines: Vec<String>) -> Option<Program> {
                 if index > 0 && lines[index - 1] == WAIT && !lines[index].ends_with(['{', '}']) {
                     lines.remove(index);
                 } else {
-                    // What a block's own line lets go of dies at the block's end.
-                    lines.insert(
-                        index
-                            + usize::from(
-                                lines[index].ends_with('{') || at.line as usize == lines.len(),
-                            ),
-                        WAIT.into(),
-                    );
+                    // What a block's own line lets go of dies at the block's end, and what the
+                    // last line lets go of at the program's.
+                    let dies_later = lines[index].ends_with('{') || index + 1 == lines.len();
+                    lines.insert(index + usize::from(dies_later), WAIT.into());
                 }
             }
             Err(mistake) => {

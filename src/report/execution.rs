@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::campaign::Exit;
 use super::stacks::write_stack;
 use super::text::write_notes;
-use super::words::{counted, grouped, subject};
-use crate::finding::{Finding, Resource};
+use super::words::{counted, grouped};
+use crate::finding::Finding;
 use crate::program::printable;
 
 const FINDINGS_SHOWN: usize = 10;
@@ -31,6 +31,7 @@ pub(crate) struct Process {
     pub pid: u32,
     /// It outlived the command.
     pub is_running: bool,
+    pub ran_out: bool,
     pub growth: Growth,
     pub findings: Vec<Finding>,
 }
@@ -38,11 +39,11 @@ pub(crate) struct Process {
 /// How a process's growth was judged.
 #[derive(PartialEq)]
 pub(crate) enum Growth {
-    /// `settled` rose for most of the run, and then stayed level.
+    /// Each of `doubts` is a rise that was not called growth, in words.
     Judged {
         basis: Basis,
         readings: u64,
-        settled: Vec<Resource>,
+        doubts: Vec<String>,
     },
     TooFewReadings {
         readings: u64,
@@ -123,13 +124,17 @@ impl Execution {
             ));
         }
         for process in &self.processes {
-            if let Growth::Judged { settled, .. } = &process.growth
-                && let Some(resource) = settled.first()
+            if let Growth::Judged { doubts, .. } = &process.growth {
+                unwatched
+                    .extend(doubts.first().map(|doubt| format!("in {}, {doubt}", process.name())));
+            }
+            if process.ran_out
+                && process.findings.is_empty()
+                && process.growth != Growth::LeftToWorker
             {
                 unwatched.push(format!(
-                    "in {}, {} rose for long and then stayed level; that was taken for loading",
+                    "{} ran out of device memory; see `--memory`, and `--leak-check` for who held it",
                     process.name(),
-                    subject(resource),
                 ));
             }
             if process.is_running {
@@ -153,8 +158,9 @@ impl Execution {
         }
         if self.lacking.contains("cuGetExportTable") {
             unwatched.push(
-                "NVIDIA's own CUDA runtime cannot run on the simulator; link it as a shared library \
-                 (`nvcc -cudart shared`), so that ours stands in"
+                "NVIDIA's own CUDA runtime cannot run on the simulator; ours stands in if the program \
+                 links it as a shared library (`nvcc -cudart shared`), and no RPATH or change to \
+                 LD_LIBRARY_PATH finds NVIDIA's first"
                     .into(),
             );
         }

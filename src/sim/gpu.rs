@@ -153,8 +153,13 @@ impl Gpu {
 
     /// Copies between device or pinned allocations, when the stream gets there.
     pub fn copy(&self, stream: StreamId, to: u64, from: u64, bytes: usize) -> Result<()> {
-        let work = Work::Copy { to, from, bytes };
-        self.with(|state| state.submit(stream, work, &[span(from, bytes)], span(to, bytes)))
+        let (target, source) = (span(to, bytes), span(from, bytes));
+        self.with(|state| {
+            // Zeros on zeros would only make the pages resident.
+            let is_idle = state.is_zero(&target) && state.is_zero(&source);
+            let work = if is_idle { Work::Elsewhere } else { Work::Copy { to, from, bytes } };
+            state.submit(stream, work, &[source], target)
+        })
     }
 
     /// Copies from pageable memory, which is read before this returns.
@@ -162,7 +167,10 @@ impl Gpu {
         self.with(|state| {
             // First, as the source may be as much too short as the target.
             state.check_bounds(&span(to, from.len()))?;
-            let work = Work::Upload { to, staged: from.to_vec() };
+            let is_idle =
+                state.is_zero(&span(to, from.len())) && from.iter().all(|&byte| byte == 0);
+            let work =
+                if is_idle { Work::Elsewhere } else { Work::Upload { to, staged: from.to_vec() } };
             state.submit(stream, work, &[], span(to, from.len()))
         })
     }
@@ -229,15 +237,8 @@ impl Gpu {
     /// Repeats `pattern` over `range`.
     pub fn fill(&self, stream: StreamId, range: Range<u64>, pattern: [u8; 4]) -> Result<()> {
         self.with(|state| {
-            state.check_bounds(&range)?;
-            // Zeros on zeros would only make the pages resident.
-            let changes_nothing = range.is_empty() || {
-                let allocation = state.allocations.containing(range.start);
-                let offset = (range.start - allocation.block.start) as usize;
-                pattern == [0; 4] && allocation.pages.iter().all(|pages| pages.is_zero_from(offset))
-            };
-            let work =
-                if changes_nothing { Work::Elsewhere } else { Work::Fill(range.clone(), pattern) };
+            let is_idle = range.is_empty() || pattern == [0; 4] && state.is_zero(&range);
+            let work = if is_idle { Work::Elsewhere } else { Work::Fill(range.clone(), pattern) };
             state.submit(stream, work, &[], range)
         })
     }

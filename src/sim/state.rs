@@ -76,6 +76,15 @@ impl State {
         }
     }
 
+    /// Whether `range` lies in a simulated block, in a part that has never been written.
+    pub fn is_zero(&mut self, range: &Range<u64>) -> bool {
+        !range.is_empty() && self.allocations.check_bounds(range).is_ok() && {
+            let allocation = self.allocations.containing(range.start);
+            let offset = (range.start - allocation.block.start) as usize;
+            allocation.pages.as_ref().is_some_and(|pages| pages.is_zero_from(offset))
+        }
+    }
+
     pub fn submit(
         &mut self,
         stream: StreamId,

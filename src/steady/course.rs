@@ -2,13 +2,15 @@
 
 use super::series::Series;
 
+/// Each rise is for one reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Course {
     Level,
     /// It rose for most of the run and then stayed level, as when a model is loaded.
-    Settled,
-    /// With its rise a reading.
+    Settled(f64),
     Growing(f64),
+    /// Only the last quarter shows it.
+    GrowingLate(f64),
 }
 
 /// The fewest readings of a last quarter that is judged alone.
@@ -17,16 +19,19 @@ const QUARTER_MIN: usize = 64;
 pub(crate) fn course(readings: &[i64]) -> Course {
     let readings = before_teardown(readings);
     let last_quarter = &readings[readings.len() * 3 / 4..];
-    // A long start-up would hide a leak that is small beside it.
-    let parts = [Some(last_quarter).filter(|part| part.len() >= QUARTER_MIN), Some(readings)];
-    let mut course = Course::Level;
-    for part in parts.into_iter().flatten().filter(|part| Series::new(part, 0).grows()) {
-        if !has_stopped(part) {
-            return Course::Growing(Series::new(part, 0).rate());
-        }
-        course = Course::Settled;
+    let course_of = |part: &[i64]| match Series::new(part, 0) {
+        series if !series.grows() => Course::Level,
+        series if has_stopped(part) => Course::Settled(series.rate()),
+        series => Course::Growing(series.rate()),
+    };
+    // A long start-up would hide a leak that is small beside it, or lend it its own rate.
+    let late =
+        if last_quarter.len() >= QUARTER_MIN { course_of(last_quarter) } else { Course::Level };
+    match (course_of(readings), late) {
+        (Course::Growing(_), Course::Growing(rate)) => Course::Growing(rate),
+        (_, Course::Growing(rate)) => Course::GrowingLate(rate),
+        (whole, _) => whole,
     }
-    course
 }
 
 /// A program that frees what it has kept may still do a little work after that.
@@ -40,7 +45,7 @@ fn before_teardown(readings: &[i64]) -> &[i64] {
 /// Whether the floor has at the end stood still for much longer than it ever did as it climbed. The
 /// length of a step of the program is not known, so windows of many lengths are tried.
 fn has_stopped(readings: &[i64]) -> bool {
-    let shortest = (readings.len() / 256).max(2);
+    let shortest = (readings.len() / 1024).max(2);
     let widths = (0..).map(|doublings| shortest << doublings);
     widths.take_while(|width| 8 * width <= readings.len()).any(|width| {
         // From the end backwards: how many windows in a row have no lower floor than a later one.
@@ -74,9 +79,15 @@ mod tests {
     #[test]
     fn loading_is_not_growth_however_short_the_run_after_it() {
         for steps in [5, 10, 20, 50, 100, 1000] {
-            assert!(!matches!(course(&run(500, steps, |_| 0)), Course::Growing(_)), "{steps}");
+            assert!(
+                !matches!(
+                    course(&run(500, steps, |_| 0)),
+                    Course::Growing(_) | Course::GrowingLate(_)
+                ),
+                "{steps}"
+            );
         }
-        assert_eq!(course(&run(500, 5, |_| 0)), Course::Settled);
+        assert!(matches!(course(&run(500, 5, |_| 0)), Course::Settled(_)));
     }
 
     #[test]
@@ -86,7 +97,7 @@ mod tests {
             readings.extend([0; 3]);
             let found = course(&readings);
             assert!(
-                matches!(found, Course::Growing(rate) if (rate - 10.0).abs() < 1.0),
+                matches!(found, Course::Growing(rate) | Course::GrowingLate(rate) if (rate - 10.0).abs() < 1.0),
                 "{found:?}"
             );
         }

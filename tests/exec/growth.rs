@@ -97,7 +97,7 @@ fn loading_500_tensors_and_running_level_is_clean() {
     let program = Program::linked("loading");
     for step in ["step_in_place", "step_with_output"] {
         for loading in ["", "load-synchronises"] {
-            for running in ["", "step-synchronises"] {
+            for running in ["", "step-synchronises", "waits-at-end"] {
                 // Fewer steps than tensors, and more.
                 for steps in [200, 1000] {
                     let ran = program.run(&format!("{step} {loading} {running} steps={steps}"));
@@ -112,7 +112,21 @@ fn loading_500_tensors_and_running_level_is_clean() {
 #[test]
 fn a_leak_after_loading_is_blamed_on_the_step() {
     let program = Program::linked("loading");
-    for options in ["", "step-synchronises", "load-synchronises step-synchronises"] {
+    for options in [
+        "",
+        "step-synchronises",
+        "load-synchronises step-synchronises",
+        "load-synchronises waits-at-end",
+        "step-synchronises saves",
+    ] {
         program.catch(&format!("step_with_output {options}"), "growth", "device");
+    }
+}
+
+#[test]
+fn a_few_requests_that_each_give_everything_back_are_clean() {
+    let program = Program::linked("loading");
+    for requests in 3..=8 {
+        program.catch(&format!("serve_request steps={requests}"), "growth", "device");
     }
 }

@@ -2,6 +2,7 @@
 
 mod faults;
 mod folder;
+mod growth;
 mod holdings;
 mod signals;
 mod trace;
@@ -15,7 +16,7 @@ use folder::Folder;
 pub(crate) use folder::real_driver;
 use trace::Trace;
 
-use crate::explain::Symbols;
+use crate::explain::{Symbols, demangled};
 use crate::probe::notice::Role;
 use crate::report::execution::{Execution, Growth, Process};
 pub(crate) use crate::sim::journal::Backend;
@@ -53,7 +54,7 @@ impl Exec<'_> {
         for log in folder.logs()? {
             let trace = Trace::read(&log)?;
             execution.lacking.extend(trace.lacking.iter().cloned());
-            execution.skipped.extend(trace.skipped.iter().cloned());
+            execution.skipped.extend(trace.skipped.iter().map(|name| demangled(name)));
             execution.processes.extend(self.judge(&trace, &mut symbols));
         }
         Ok(execution)
@@ -65,6 +66,7 @@ impl Exec<'_> {
             command: trace.command.clone(),
             pid: trace.pid,
             is_running: trace.is_running,
+            ran_out: trace.ran_out,
             growth: Growth::LeftToWorker,
             findings: Vec::new(),
         };
@@ -79,7 +81,7 @@ impl Exec<'_> {
             .collect();
         process.growth = match trace.role {
             Some(_) => Growth::LeftToCheck,
-            None => holdings::judge_growth(counts, trace, symbols, &mut process.findings),
+            None => growth::judge(counts, trace, symbols, &mut process.findings),
         };
         if self.checks_leaks && !trace.is_running {
             process.findings.extend(holdings::residue(counts, trace, symbols));

@@ -17,6 +17,7 @@ pub(super) struct Trace {
     pub command: String,
     pub role: Option<Role>,
     pub is_running: bool,
+    pub ran_out: bool,
     pub incidents: Vec<Incident>,
     pub lacking: Vec<String>,
     pub skipped: Vec<String>,
@@ -44,6 +45,7 @@ impl Trace {
                 Line::File(path) => trace.files.push(path.into()),
                 Line::Stack { entry_point, frames } => trace.stacks.push((entry_point, frames)),
                 Line::Incident(incident) => trace.incidents.push(incident),
+                Line::RanOut => trace.ran_out = true,
                 Line::Lacks(name) => trace.lacking.push(name),
                 Line::Skips(name) => trace.skipped.push(name),
             }

@@ -47,9 +47,10 @@ pub enum Effect {
     Registers(u64, usize),
     Ends(Thing, u64),
     Works,
+    Launches,
     /// A copy to this host address, which waits unless the memory is pinned.
     Downloads(u64),
-    WorksAndWaits,
+    DownloadsAndWaits,
     Waits,
     /// Where it puts the primary context of this device.
     Retains(i32, *const u64),
@@ -66,7 +67,9 @@ impl Effect {
             Makes(..) | MakesInOrder(..) | MakesRows(..) | Registers(..) => true,
             Ends(thing, _) => matches!(thing, Thing::Device | Thing::Pinned),
             // A forwarder does not look at accesses.
-            Works | Downloads(_) | WorksAndWaits => matches!(*BACKEND, Backend::Simulate { .. }),
+            Works | Launches | Downloads(_) | DownloadsAndWaits | Releases(_) | EndsContext(_) => {
+                matches!(*BACKEND, Backend::Simulate { .. })
+            }
             _ => false,
         }
     }
@@ -125,6 +128,9 @@ pub unsafe fn enter(
         Backend::Forward(_) => forward::call(real, effect, caller, call_real, &note),
         Backend::Simulate { .. } => machine::call(real.name, effect, caller, simulate, &note),
     };
+    if result == Err(DriverError::OUT_OF_MEMORY) {
+        watch::with(|watch| watch.mention(Line::RanOut));
+    }
     result.map_or_else(|error| error.0, |()| 0)
 }
 

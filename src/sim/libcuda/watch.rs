@@ -45,6 +45,8 @@ pub struct Watch {
     primary_contexts: BTreeMap<i32, u64>,
     reading: Reading,
     has_new_work: bool,
+    is_downloading: bool,
+    launches: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -65,7 +67,7 @@ extern "C" fn leakgate_attach_v1(
     with(|watch| {
         (watch.role, watch.listener) = (Some(role), Some(listener));
         for (&(thing, handle), held) in &watch.held {
-            listener(notice(thing, handle, held.bytes, 1));
+            notice(thing, handle, held.bytes, 1).inspect(|&notice| listener(notice));
         }
         if watch.has_started {
             watch.mention(Line::Role(role));
@@ -74,14 +76,15 @@ extern "C" fn leakgate_attach_v1(
     matches!(*BACKEND, Backend::Simulate { .. }).then_some(&MAPPED_BYTES)
 }
 
-fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Notice {
+fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Option<Notice> {
     let is_pinned = thing == Thing::Pinned;
-    match thing {
+    Some(match thing {
+        Thing::Context => return None,
         Thing::Stream => Notice::Streams(change),
         Thing::Event => Notice::Events(change),
         _ if change > 0 => Notice::Reserved { is_pinned, address, bytes: bytes as u64 },
         _ => Notice::Unreserved { is_pinned, address },
-    }
+    })
 }
 
 impl Watch {
@@ -122,9 +125,13 @@ impl Watch {
                 Effect::Registers(address, bytes) => self.make(Thing::Pinned, address, held(bytes)),
                 Effect::Ends(thing, handle) => _ = self.end(thing, handle, made_by),
                 Effect::Works => self.note_work(),
-                Effect::Downloads(to) if self.is_pinned(to) => self.note_work(),
-                Effect::Downloads(_) | Effect::WorksAndWaits => {
+                Effect::Launches => {
+                    self.launches += 1;
                     self.note_work();
+                }
+                Effect::Downloads(to) if self.is_pinned(to) => self.note_download(),
+                Effect::Downloads(_) | Effect::DownloadsAndWaits => {
+                    self.note_download();
                     self.note_wait();
                 }
                 Effect::Waits => self.note_wait(),
@@ -153,14 +160,38 @@ impl Watch {
     }
 
     fn note_work(&mut self) {
+        self.is_downloading = false;
+        self.note_call();
+    }
+
+    fn note_download(&mut self) {
+        // The first of a run reads back the last step's result, and so belongs to that step.
+        self.is_downloading = !self.has_new_work || self.is_downloading;
+        self.note_call();
+    }
+
+    fn note_call(&mut self) {
         self.has_new_work = true;
         self.counts.inspect(|counts| counts.by_call.push(&self.reading));
+        self.note_lengths();
     }
 
     fn note_wait(&mut self) {
         if let Some(counts) = self.counts.filter(|_| std::mem::take(&mut self.has_new_work)) {
+            let [calls, waits] = counts.lengths();
+            counts.pace.note_wait(calls, waits);
             counts.by_synchronisation.push(&self.reading);
-            counts.calls_synchronised.store(counts.by_call.length.load(Relaxed), Relaxed);
+            self.note_lengths();
+        }
+    }
+
+    fn note_lengths(&self) {
+        if let Some(counts) = self.counts.filter(|_| !self.is_downloading) {
+            counts
+                .before_downloads
+                .iter()
+                .zip(counts.lengths())
+                .for_each(|(kept, now)| kept.store(now, Relaxed));
         }
     }
 
@@ -229,19 +260,16 @@ impl Watch {
     fn count(&mut self, thing: Thing, handle: u64, held: Held, change: i64) {
         let changes = [change * held.bytes as i64, change];
         self.reading[thing as usize].iter_mut().zip(changes).for_each(|(level, by)| *level += by);
-        self.listener.inspect(|listener| listener(notice(thing, handle, held.bytes, change)));
+        self.listener
+            .zip(notice(thing, handle, held.bytes, change))
+            .inspect(|&(listener, notice)| listener(notice));
         let Some(counts) = self.counts else { return };
-        let site = &counts.sites[held.made_by.0 as usize];
-        site.thing.store(thing as u64, Relaxed);
-        let mut is_record = false;
-        for ((held, peak), by) in site.held.iter().zip(&site.peak).zip(changes) {
-            let level = held.fetch_add(by, Relaxed) + by;
-            is_record |= peak.fetch_max(level, Relaxed) < level;
-        }
-        if is_record {
-            site.records.fetch_add(1, Relaxed);
-            site.last_record.store(counts.by_call.length.load(Relaxed), Relaxed);
-        }
+        counts.sites[held.made_by.0 as usize].change(
+            thing,
+            changes,
+            counts.lengths(),
+            self.launches,
+        );
     }
 
     pub fn note_misuse(&mut self, Misuse { fault, range, block, rival }: Misuse, caller: Caller) {

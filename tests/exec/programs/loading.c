@@ -25,9 +25,24 @@ static void step_with_output(void) {
     if (!faulty) CHECK(cuMemFreeAsync(output, NULL));
 }
 
+// Takes more and more while it lasts, as a cache of keys and values does.
+static void serve_request(void) {
+    CUdeviceptr tokens[100];
+    for (int token = 0; token < 100; token++) {
+        CHECK(cuMemAlloc_v2(&tokens[token], BYTES)); // culprit
+        CHECK(cuCtxSynchronize());
+    }
+    for (int token = 0; token < 100 && !faulty; token++) CHECK(cuMemFree_v2(tokens[token]));
+}
+
+static void save(void) {
+    static char saved[BYTES];
+    for (int index = 0; index < 20; index++) CHECK(cuMemcpyDtoH_v2(saved, tensors[index], BYTES));
+}
+
 int main(int count, char **arguments) {
     const struct named_scenario scenarios[] = {
-        SCENARIO(step_in_place), SCENARIO(step_with_output), {0},
+        SCENARIO(step_in_place), SCENARIO(step_with_output), SCENARIO(serve_request), {0},
     };
     scenario step = start(count, arguments, scenarios);
     load();
@@ -35,6 +50,8 @@ int main(int count, char **arguments) {
         step();
         if (has("step-synchronises")) CHECK(cuStreamSynchronize(NULL));
     }
+    if (has("waits-at-end")) CHECK(cuCtxSynchronize());
+    if (has("saves")) save();
     finish();
     return 0;
 }

@@ -1,7 +1,8 @@
 //! Contexts. Their flags, limits and peer access are accepted and change nothing.
 
-use crate::entry::Effect::{EndsContext, Nothing, Releases, Retains, Waits};
+use crate::entry::Effect::{EndsContext, Makes, Nothing, Releases, Retains, Waits};
 use crate::entry::{put, put_new};
+use crate::sim::journal::Thing::Context;
 
 entry_points! { machine;
     cuDevicePrimaryCtxRetain(context: *mut u64, device: i32): Retains(device, context) =>
@@ -15,11 +16,11 @@ entry_points! { machine;
     cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32): Nothing =>
         machine.device(device).map(drop);
 
-    cuCtxCreate_v2(context: *mut u64, flags: u32, device: i32): Nothing =>
+    cuCtxCreate_v2(context: *mut u64, flags: u32, device: i32): Makes(Context, context, 0) =>
         put_new(context, || machine.create_context(device));
-    cuCtxCreate_v3(context: *mut u64, affinities: u64, count: i32, flags: u32, device: i32): Nothing =>
+    cuCtxCreate_v3(context: *mut u64, affinities: u64, count: i32, flags: u32, device: i32): Makes(Context, context, 0) =>
         put_new(context, || machine.create_context(device));
-    cuCtxCreate_v4(context: *mut u64, parameters: u64, flags: u32, device: i32): Nothing =>
+    cuCtxCreate_v4(context: *mut u64, parameters: u64, flags: u32, device: i32): Makes(Context, context, 0) =>
         put_new(context, || machine.create_context(device));
     cuCtxDestroy_v2(context: u64): EndsContext(context) => machine.destroy_context(context);
 

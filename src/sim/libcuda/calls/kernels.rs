@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::{fs, slice};
 
-use crate::entry::Effect::{Nothing, Works};
+use crate::entry::Effect::{Launches, Nothing};
 use crate::entry::{lacks, put, put_new, text_at};
 use crate::machine::{device_attribute, function_attribute};
 use crate::sim::DriverError;
@@ -48,20 +48,20 @@ entry_points! { machine;
     cuLaunchKernel | cuLaunchKernel_ptsz(
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: u64, parameters: Parameters, extra: u64
-    ): Works => machine.launch(function, [grid_x, grid_y, grid_z, x, y, z], stream, parameters);
+    ): Launches => machine.launch(function, [grid_x, grid_y, grid_z, x, y, z], stream, parameters);
     cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, x: u32, y: u32, z: u32,
         shared_bytes: u32, stream: u64, parameters: Parameters
-    ): Works => machine.launch(function, [grid_x, grid_y, grid_z, x, y, z], stream, parameters);
+    ): Launches => machine.launch(function, [grid_x, grid_y, grid_z, x, y, z], stream, parameters);
     cuLaunchKernelEx | cuLaunchKernelEx_ptsz(
         config: *const LaunchConfig, function: u64, parameters: Parameters, extra: u64
-    ): Works => {
+    ): Launches => {
         let config = config.as_ref().ok_or(DriverError::INVALID_VALUE)?;
         machine.launch(function, config.sizes, config.stream, parameters)
     };
-    cuGraphLaunch | cuGraphLaunch_ptsz(graph: u64, stream: u64): Works => Err(DriverError::NOT_SUPPORTED);
+    cuGraphLaunch | cuGraphLaunch_ptsz(graph: u64, stream: u64): Launches => Err(DriverError::NOT_SUPPORTED);
 
-    leakgate_skip(name: *const c_char, stream: u64, pointers: *const u64, count: usize): Works => {
+    leakgate_skip(name: *const c_char, stream: u64, pointers: *const u64, count: usize): Launches => {
         let pointers = if count == 0 { &[] } else { slice::from_raw_parts(pointers, count) };
         machine.skip(text_at(name)?, stream, pointers)
     };

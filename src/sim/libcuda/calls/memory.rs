@@ -87,7 +87,7 @@ entry_points! { machine;
         machine.copy_now(Any(to), Any(from), bytes);
     cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: u64, from: u64, bytes: usize): Works =>
         machine.copy_now(Device(to), Any(from), bytes);
-    cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: u64, from: u64, bytes: usize): WorksAndWaits =>
+    cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: u64, from: u64, bytes: usize): DownloadsAndWaits =>
         machine.copy_now(Any(to), Device(from), bytes);
     cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: u64, from: u64, bytes: usize): Works =>
         machine.copy_now(Device(to), Device(from), bytes);
