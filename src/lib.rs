@@ -34,6 +34,8 @@
 
 mod finding;
 
+mod known;
+
 pub mod probe;
 
 #[cfg(feature = "full")]
@@ -55,7 +57,6 @@ pub mod engine;
 #[cfg(feature = "full")]
 mod model;
 
-#[cfg(leakgate_exec)]
 mod explain;
 
 mod report;

@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 18] = [
+const LAYERS: [&str; 19] = [
     "finding",
+    "known",
     "probe",
     "dlpack_abi",
     "steady",
@@ -78,7 +79,8 @@ fn each_layer_keeps_to_the_order_and_the_walls() {
         let module = file.strip_prefix(&source).unwrap().with_extension("");
         let parts: Vec<_> = module.iter().map(|part| part.to_str().unwrap()).collect();
         // `libcuda/` is a crate of its own, which has only `probe` and `sim`.
-        let is_apart = ["tests", "libcuda", "stand_ins"].iter().any(|part| parts.contains(part));
+        let is_apart =
+            ["tests", "libcuda", "stand_ins", "page"].iter().any(|part| parts.contains(part));
         if matches!(parts[0], "lib" | "main") || is_apart {
             continue;
         }

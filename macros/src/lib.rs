@@ -52,6 +52,8 @@ fn expand(mut tokens: Vec<TokenTree>) -> Result<TokenStream, (Span, &'static str
 
     let mut expanded =
         if is_test { TokenStream::new() } else { code("#[::core::prelude::v1::test]") };
+    // With no debug information, a report can name only a function that is still there.
+    expanded.extend(code("#[inline(never)]"));
     expanded.extend(tokens);
     expanded.extend([TokenTree::Group(isolated_body)]);
     Ok(expanded)

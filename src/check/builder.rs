@@ -1,6 +1,8 @@
 //! The options of a check.
 
 use std::fmt;
+use std::hint::black_box;
+use std::path::PathBuf;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -30,6 +32,7 @@ pub struct Check<'a> {
     pub(super) max_peak: Option<usize>,
     pub(super) settle: Option<Box<dyn FnMut() + 'a>>,
     pub(super) counters: Vec<(String, Box<dyn FnMut() -> i64 + 'a>)>,
+    pub(super) report: Option<PathBuf>,
 }
 
 impl<'a> Check<'a> {
@@ -42,6 +45,7 @@ impl<'a> Check<'a> {
             max_peak: None,
             settle: None,
             counters: Vec::new(),
+            report: None,
         }
     }
 
@@ -110,13 +114,22 @@ impl<'a> Check<'a> {
         self
     }
 
+    /// Writes a page, JSON, JUnit and profiles into `folder`. With `LEAKGATE_REPORT=DIR` in the
+    /// environment, every check writes them into a folder of its own in `DIR`.
+    pub fn report(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.report = Some(folder.into());
+        self
+    }
+
     /// Runs `body` until it is clear whether anything grows.
-    pub fn run(self, body: impl FnMut(usize)) -> Report {
-        Session::conclude(self.run_session(body))
+    pub fn run(self, mut body: impl FnMut(usize)) -> Report {
+        Session::conclude(self.run_session(&mut body))
     }
 
     /// [`Self::run`] for an async body. Other tasks get a turn after each pass.
     pub async fn run_async(self, mut body: impl AsyncFnMut(usize)) -> Report {
+        // What it owns must be in memory for the search to find.
+        let body = black_box(&mut body);
         let session = async {
             let mut session = Session::open(self)?;
             while let Some(pass) = session.next_pass()? {
@@ -130,8 +143,8 @@ impl<'a> Check<'a> {
 
     /// Runs `body` for as long as [`Self::run`] would, and returns the readings with no verdict.
     /// They count the whole process, and so any test that runs beside this one.
-    pub fn measure(self, body: impl FnMut(usize)) -> Result<Readings, Error> {
-        self.run_session(body).map(Session::into_readings)
+    pub fn measure(self, mut body: impl FnMut(usize)) -> Result<Readings, Error> {
+        self.run_session(&mut body).map(Session::into_readings)
     }
 
     /// Panics with the report unless it is clean.
@@ -149,7 +162,9 @@ impl<'a> Check<'a> {
         assert!(grows, "expected growth, and found none\n{report}");
     }
 
-    fn run_session(self, mut body: impl FnMut(usize)) -> Result<Session<'a>, Error> {
+    fn run_session(self, body: &mut dyn FnMut(usize)) -> Result<Session<'a>, Error> {
+        // So that it stays a function of its own, and what it owns stays in memory.
+        let body = black_box(body);
         let mut session = Session::open(self)?;
         while let Some(pass) = session.next_pass()? {
             body(pass);

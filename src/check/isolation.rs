@@ -1,15 +1,40 @@
 //! Runs a test in a process of its own. The code that `#[leakgate::test]` writes calls this.
 
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::{env, thread};
 
-use crate::ledger;
+use crate::known::Known;
+use crate::ledger::{self, record};
 
 /// Names the test that this process was started for.
 const VARIABLE: &str = "LEAKGATE_TEST";
 /// The child prints this, since a harness that matches no test also exits with 0.
 const STARTED: &str = "leakgate: the test has its own process";
+
+/// The child prints this before the fingerprint of each known finding.
+const MATCHED: &str = "leakgate: known finding ";
+/// How a command to GitHub Actions starts.
+const ANNOTATION: &str = "::error ";
+
+pub(super) fn own_test() -> Option<String> {
+    env::var(VARIABLE).ok()
+}
+
+/// Only the parent knows when the test has made its last check.
+pub(super) fn tell_of_match(fingerprint: &str) {
+    if is_child() {
+        let _ = writeln!(io::stderr(), "{MATCHED}{fingerprint}");
+    }
+}
+
+/// These go round the test harness, which shows nothing of a test that passes.
+fn warn_of_unmatched(test: &str, matched: &[String]) {
+    let matched: Vec<_> = matched.iter().map(String::as_str).collect();
+    for entry in Known::find().unwrap_or_default().unmatched(Some(test), &matched) {
+        let _ = writeln!(io::stderr(), "warning: {}", entry.warning());
+    }
+}
 
 pub(super) fn is_child() -> bool {
     env::var_os(VARIABLE).is_some()
@@ -77,17 +102,27 @@ fn run_child(name: &str) -> io::Result<(ExitStatus, String)> {
     command.args([name, "--exact", "--include-ignored", "--nocapture", "--test-threads=1"]);
     command.args(["--quiet", "--color=never"]).env(VARIABLE, name);
     command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    command.env(record::VARIABLE, env::var_os(record::VARIABLE).unwrap_or("1".into()));
     ledger::prepare_child(&mut command);
     let mut child = command.spawn()?;
     // The command holds the pipe's other end, which must close for the reading to finish.
     drop(command);
 
     let (mut started, mut output, mut held_back) = (false, String::new(), Vec::new());
+    let mut matched = Vec::new();
     for line in BufReader::new(reader).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         if !started {
             started = line.trim_end().ends_with(STARTED);
             output = if started { String::new() } else { output + &line + "\n" };
+            continue;
+        }
+        if let Some((_, fingerprint)) = line.split_once(MATCHED) {
+            matched.push(fingerprint.to_owned());
+            continue;
+        }
+        if line.starts_with(ANNOTATION) {
+            let _ = writeln!(io::stderr(), "\n{line}");
             continue;
         }
         if may_be_harness_summary(&line, name) {
@@ -105,6 +140,9 @@ fn run_child(name: &str) -> io::Result<(ExitStatus, String)> {
     let status = child.wait()?;
     if !started {
         return Err(io::Error::other(format!("it ended with {status} before the test\n{output}")));
+    }
+    if status.success() {
+        warn_of_unmatched(name, &matched);
     }
     Ok((status, output))
 }

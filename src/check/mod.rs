@@ -2,6 +2,7 @@
 
 mod builder;
 mod company;
+mod conclusion;
 pub(crate) mod isolation;
 mod readings;
 mod session;
@@ -22,6 +23,7 @@ use crate::report::Report;
 /// assert_eq!(report.findings()[0].kind, leakgate::Kind::Growth);
 /// ```
 pub fn check(mut body: impl FnMut()) -> Report {
+    let body = apart(&mut body);
     Check::new().run(|_| body())
 }
 
@@ -33,11 +35,18 @@ pub async fn check_async(mut body: impl AsyncFnMut()) -> Report {
 /// Panics with the report unless `body` runs in constant memory.
 #[track_caller]
 pub fn assert_steady(mut body: impl FnMut()) {
+    let body = apart(&mut body);
     Check::new().assert_steady(|_| body());
 }
 
 /// Panics unless `body` grows. Use it as a canary, to show that a check can fail.
 #[track_caller]
 pub fn assert_grows(mut body: impl FnMut()) {
+    let body = apart(&mut body);
     Check::new().assert_grows(|_| body());
+}
+
+/// Keeps the optimiser from merging the body into our code, where a report could not name it.
+fn apart(body: &mut dyn FnMut()) -> &mut dyn FnMut() {
+    std::hint::black_box(body)
 }

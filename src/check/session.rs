@@ -1,9 +1,11 @@
 //! One run of a check, a pass at a time, so that plain and async bodies share it.
 
+use std::time::Instant;
+
 use super::company::Company;
-use super::{Check, Readings};
+use super::{Check, Readings, conclusion};
 use crate::finding::{Finding, Kind, Resource};
-use crate::ledger::{Error, Ledger, Meter, Unit, attach_to_driver_library};
+use crate::ledger::{Error, Ledger, Meter, Unit, attach_to_driver_library, record};
 use crate::probe::notice::Role;
 use crate::probe::private::unseen;
 use crate::report::words::{counted, subject};
@@ -25,6 +27,8 @@ pub(super) struct Session<'a> {
     /// There from the end of the warm-up.
     meter: Option<Meter>,
     stop: Option<Stop>,
+    /// When the warm-up ended, by the clock and by the recorder.
+    started: (Instant, u64),
 }
 
 impl<'a> Session<'a> {
@@ -37,6 +41,7 @@ impl<'a> Session<'a> {
             own_readings: unseen(|| vec![0; check.counters.len()]),
             meter: None,
             stop: None,
+            started: (Instant::now(), 0),
             check,
         })
     }
@@ -64,6 +69,7 @@ impl<'a> Session<'a> {
         let names = self.check.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
         let own = names.zip(self.own_readings.iter().copied()).collect();
         self.meter = Some(Meter::start(&self.ledger, self.check.plan, own)?);
+        self.started = (Instant::now(), record::now());
         if self.check.max_peak.is_some() {
             self.ledger.reset_peaks();
         }
@@ -94,6 +100,10 @@ impl<'a> Session<'a> {
             doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
             report.undecided = Some(doubt);
         }
+        let took = self.started.0.elapsed();
+        conclusion::explain_all(&mut report, meter, self.started.1);
+        conclusion::mark_known(&mut report);
+        conclusion::write_files(&mut report, self.check.report.as_deref(), took);
         report
     }
 

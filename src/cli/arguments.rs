@@ -1,7 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -9,6 +9,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::engine::planted::Record;
 use crate::gate::{DriverName, Settings, Shard, Supervisor, bug_named};
 use crate::generate::Theme;
+use crate::known::Known;
+use crate::run::Profiling;
 use crate::steady::{PASSES_MIN, Plan};
 
 /// The harness keeps each pass's readings.
@@ -82,6 +84,14 @@ pub(super) enum Command {
 }
 
 impl Command {
+    pub fn report_folder(&self) -> Option<&Path> {
+        match self {
+            Self::Gate { options, .. } | Self::Run { options, .. } => options.report.as_deref(),
+            Self::Fuzz(options) => options.report.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The driver that the engine is to run on, for the commands that have an engine.
     pub fn engine_driver(&self) -> Option<DriverName> {
         match self {
@@ -151,6 +161,9 @@ pub(super) struct Options {
     /// The time limit for each loop, such as 90s or 5m [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_time: Option<Duration>,
+    /// Write a page, JSON, JUnit and profiles into this folder
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     subject: SubjectOptions,
 }
@@ -181,6 +194,9 @@ pub(super) struct FuzzOptions {
     /// The folder for findings
     #[arg(long, value_name = "DIR", default_value = "findings")]
     pub out: PathBuf,
+    /// Write a page, JSON, JUnit and profiles into this folder
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
     /// Try only the K-th of N parts of the seed's programs
     #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1", requires = "seed")]
     pub shard: Shard,
@@ -223,15 +239,21 @@ pub(super) struct SubjectOptions {
 }
 
 impl Options {
-    pub fn settings(&self, plan: Plan, obeys_headers: bool) -> Settings {
+    pub fn settings(&self, plan: Plan, obeys_headers: bool, known: Known) -> Settings {
+        let profiling = match self.report {
+            None => Profiling::Never,
+            Some(_) if obeys_headers => Profiling::OnFinding,
+            Some(_) => Profiling::Always,
+        };
         let plan = match self.passes {
             Some(passes) => Plan { max_time: Duration::MAX, ..plan.exactly(passes as usize) },
             None => plan,
         };
         Settings {
             plan: Plan { max_time: self.max_time.unwrap_or(plan.max_time), ..plan },
-            supervisor: self.subject.supervisor(self.plant, false),
+            supervisor: Supervisor { profiling, ..self.subject.supervisor(self.plant, false) },
             obeys_headers,
+            known,
         }
     }
 }
@@ -247,6 +269,8 @@ impl SubjectOptions {
             driver: self.driver,
             step_timeout: self.step_timeout,
             shields,
+            records: false,
+            profiling: Profiling::Never,
             preload: None,
         }
     }

@@ -1,13 +1,17 @@
 //! What the command prints while it works.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::arguments::Format;
+use crate::finding::printable;
 use crate::gate::{Case, Observer};
-use crate::program::printable;
 use crate::report::campaign::{Outcome, Trial};
+use crate::report::dossier::{Dossier, Exit};
 use crate::report::listing;
+use crate::report::style::Style;
 use crate::report::words::grouped;
 use crate::run::Progress;
 
@@ -20,6 +24,30 @@ pub(super) fn print(text: &str) {
     {
         complain(format_args!("cannot write the result: {error}"));
     }
+}
+
+pub(super) fn style() -> Style {
+    Style::of(&io::stdout())
+}
+
+/// Writes the files of `--report`. A report that is missing must not pass for a good night.
+pub(super) fn file_report(dossier: &Dossier, folder: Option<&Path>, format: Format) -> Exit {
+    let Some(folder) = folder else { return dossier.exit };
+    match dossier.write_files(folder).and_then(|()| dossier.tell_github()) {
+        Ok(commands) if format == Format::Text => {
+            commands.iter().for_each(|command| print(command));
+            print(&format!(
+                "report: {}",
+                printable(&folder.join("index.html").display().to_string())
+            ));
+        }
+        Ok(commands) => commands.iter().for_each(|command| _ = writeln!(io::stderr(), "{command}")),
+        Err(error) => {
+            complain(error);
+            return if dossier.exit == Exit::Clean { Exit::NotJudged } else { dossier.exit };
+        }
+    }
+    dossier.exit
 }
 
 pub(super) fn complain(problem: impl std::fmt::Display) {
@@ -94,7 +122,7 @@ impl Observer for Console {
         self.status.clear();
         self.programs_done += usize::from(!trial.is_proof());
         if let Some(in_full) = self.listing {
-            print(&listing::trial(trial, in_full));
+            print(&listing::trial(trial, in_full, style()));
         }
         if let Outcome::Mistaken(mistake) = &trial.outcome {
             complain(mistake.render(&trial.source.name, &trial.source.text));

@@ -2,10 +2,11 @@
 
 use super::arguments::{ExecOptions, Format};
 use super::console::complain;
+use crate::known::Known;
 use crate::report::campaign::Exit;
 
 #[cfg(leakgate_exec)]
-pub(super) fn exec(options: &ExecOptions, format: Format) -> u8 {
+pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {
     use std::io::{self, ErrorKind, Write};
 
     use crate::gate::DriverName;
@@ -34,11 +35,17 @@ pub(super) fn exec(options: &ExecOptions, format: Format) -> u8 {
             Backend::Forward(driver)
         }
     };
-    let ran = Exec { command: &options.command, backend, checks_leaks: options.leak_check }.run();
+    let ran =
+        Exec { command: &options.command, backend, checks_leaks: options.leak_check, known }.run();
     match ran.inspect_err(|error| complain(error)) {
         Ok(execution) => {
             match format {
-                Format::Text => drop(writeln!(io::stderr(), "{execution}")),
+                Format::Text => {
+                    let mut text = String::new();
+                    let _ = execution
+                        .write_text(&mut text, crate::report::style::Style::of(&io::stderr()));
+                    let _ = writeln!(io::stderr(), "{text}");
+                }
                 // The command's own output may not have ended its line.
                 Format::Json => super::console::print(&format!("\n{}", execution.json())),
             }
@@ -52,7 +59,7 @@ pub(super) fn exec(options: &ExecOptions, format: Format) -> u8 {
 }
 
 #[cfg(not(leakgate_exec))]
-pub(super) fn exec(_: &ExecOptions, _: Format) -> u8 {
+pub(super) fn exec(_: &ExecOptions, _: Known, _: Format) -> u8 {
     complain("`exec` needs Linux with glibc, on x86-64 or AArch64");
     Exit::NotJudged as u8
 }

@@ -5,16 +5,17 @@ mod console;
 mod exec;
 mod searching;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command, Format};
 use clap::Parser;
-use console::{Console, complain, print};
+use console::{Console, complain, file_report, print};
 use serde_json::json;
 
 use crate::engine::planted::RECORDS;
 use crate::gate::{self, BadInput, DriverName, Settings, worker};
+use crate::known::Known;
 use crate::report::campaign::Exit;
 use crate::report::{json, listing};
 use crate::steady::Plan;
@@ -30,26 +31,43 @@ pub fn main() -> ExitCode {
         complain(error);
         return ExitCode::from(Exit::NotJudged as u8);
     }
+    let report = command.report_folder().map(Path::to_owned);
+    let checked =
+        report.as_deref().map_or(Ok(()), gate::check_writable).map_err(|error| error.to_string());
+    let known = match checked.and_then(|()| Known::find()) {
+        Ok(known) => known,
+        Err(error) => {
+            complain(error);
+            return ExitCode::from(Exit::BadInput as u8);
+        }
+    };
     let exit = match command {
         Command::Gate { dir, profile, shard, options } => match gate::find_programs(&dir) {
             Ok(files) => {
                 if files.is_empty() {
                     complain(format_args!("`{}` has no .leak programs", dir.display()));
                 }
-                replay(&shard.of(files), &options.settings(profile.plan(), true), format)
+                // Another shard may have what an entry is for.
+                let (settings, is_whole) =
+                    (options.settings(profile.plan(), true, known), shard.count == 1);
+                replay(&shard.of(files), &settings, is_whole, report.as_deref(), format)
             }
             Err(error) => refuse(&[error]),
         },
-        Command::Run { files, options } => {
-            replay(&files, &options.settings(Plan::FULL, false), format)
-        }
-        Command::Fuzz(options) => searching::fuzz(&options, format),
+        Command::Run { files, options } => replay(
+            &files,
+            &options.settings(Plan::FULL, false, known),
+            true,
+            report.as_deref(),
+            format,
+        ),
+        Command::Fuzz(options) => searching::fuzz(&options, &known, format),
         Command::Shrink { file, plant, out, subject } => {
             searching::shrink(&file, plant, &out, &subject, format)
         }
         Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
-        Command::Exec(options) => return ExitCode::from(exec::exec(&options, format)),
+        Command::Exec(options) => return ExitCode::from(exec::exec(&options, known, format)),
     };
     ExitCode::from(exit as u8)
 }
@@ -59,7 +77,13 @@ fn refuse(errors: &[BadInput]) -> Exit {
     Exit::BadInput
 }
 
-fn replay(files: &[PathBuf], settings: &Settings, format: Format) -> Exit {
+fn replay(
+    files: &[PathBuf],
+    settings: &Settings,
+    is_whole: bool,
+    report: Option<&Path>,
+    format: Format,
+) -> Exit {
     let (mut cases, mut errors) = (Vec::new(), Vec::new());
     for file in files {
         match gate::load(file) {
@@ -71,18 +95,22 @@ fn replay(files: &[PathBuf], settings: &Settings, format: Format) -> Exit {
         return refuse(&errors);
     }
     let in_full = (format == Format::Text).then_some(!settings.obeys_headers);
-    let campaign = match gate::replay(&cases, settings, &mut Console::new(in_full, cases.len())) {
+    let mut campaign = match gate::replay(&cases, settings, &mut Console::new(in_full, cases.len()))
+    {
         Ok(campaign) => campaign,
         Err(error) => {
             complain(format_args!("cannot run a worker process: {error}"));
             return Exit::NotJudged;
         }
     };
+    campaign.unmatched.retain(|_| is_whole);
+    let dossier = campaign.dossier();
+    let exit = file_report(&dossier, report, format);
     print(&match format {
         Format::Text => format!("\n{}", listing::summary(&campaign)),
-        Format::Json => json::render(&campaign),
+        Format::Json => format!("{:#}", dossier.json()),
     });
-    campaign.conclusion().0
+    exit
 }
 
 fn list_bugs(format: Format) -> Exit {

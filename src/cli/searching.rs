@@ -7,15 +7,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions, SubjectOptions};
-use super::console::{StatusLine, complain, print};
+use super::console::{StatusLine, complain, file_report, print, style};
 use crate::engine::planted::{RECORDS, Record};
 use crate::finding::Kind;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
+use crate::known::Known;
 use crate::program::{Mistake, parse};
 use crate::report::campaign::{Exit, Outcome};
 use crate::report::score;
 use crate::report::search::Search;
-use crate::run::Rigour;
+use crate::run::{Profiling, Rigour};
 use crate::steady::Plan;
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -40,16 +41,17 @@ fn fresh_seed() -> u64 {
     fastrand::u32(..).into()
 }
 
-pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
+pub(super) fn fuzz(options: &FuzzOptions, known: &Known, format: Format) -> Exit {
     if let Err(error) = gate::check_writable(&options.out) {
         complain(error);
         return Exit::BadInput;
     }
     handle_interrupts();
+    let profiling = options.report.as_ref().map_or(Profiling::Never, |_| Profiling::Always);
     let unless_counted =
         if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
     let fuzz = Fuzz {
-        supervisor: options.subject.supervisor(options.plant, true),
+        supervisor: Supervisor { profiling, ..options.subject.supervisor(options.plant, true) },
         sequence: Sequence { seed: options.seed.unwrap_or_else(fresh_seed), theme: options.family },
         shard: options.shard,
         jobs: options.jobs,
@@ -57,13 +59,14 @@ pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
         programs: options.programs.unwrap_or(u64::MAX),
         keeps_going: options.keep_going,
         out: Some(&options.out),
+        known,
         is_interrupted: &IS_INTERRUPTED,
     };
     let (mut status, mut shown) = (StatusLine::new(), 0);
     let mut show = |search: &Search| {
         for found in search.found.iter().skip(shown).filter(|_| format == Format::Text) {
             status.clear();
-            print(&found.listing());
+            print(&found.listing(style()));
         }
         shown = search.found.len();
         status.update(|| search.status());
@@ -72,8 +75,9 @@ pub(super) fn fuzz(options: &FuzzOptions, format: Format) -> Exit {
     show(&search);
     status.clear();
     search.failure.iter().filter(|_| !search.found.is_empty()).for_each(complain);
+    let exit = file_report(&search.dossier(), options.report.as_deref(), format);
     print(&if format == Format::Text { search.summary() } else { format!("{:#}", search.json()) });
-    search.conclusion().0
+    exit
 }
 
 pub(super) fn shrink(
@@ -109,7 +113,7 @@ pub(super) fn shrink(
     let (exit, conclusion) = search.conclusion();
     print(&match (format, search.found.first()) {
         (Format::Json, _) => format!("{:#}", search.brief_json()),
-        (_, Some(found)) => found.listing(),
+        (_, Some(found)) => found.listing(style()),
         _ if exit == Exit::Clean => {
             "it is clean, so there is nothing to shrink; `--plant` gives the engine a bug".into()
         }
@@ -168,8 +172,7 @@ fn shrink_case(
     let found = found?
         .ok_or_else(|| io::Error::other(format!("a second run did not confirm `{suspect}`")))?;
     let found = search.found.push_mut(found);
-    found.path = Some(gate::save(found, out)?);
-    Ok(None)
+    supervisor.save(found, out).map(|()| None)
 }
 
 pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
@@ -182,6 +185,7 @@ pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
         programs: u64::MAX,
         keeps_going: false,
         out: None,
+        known: &Known::default(),
         is_interrupted: &IS_INTERRUPTED,
     };
     let (sanitizer, mut status, mut rows) = (gate::leak_sanitizer(), StatusLine::new(), Vec::new());

@@ -1,6 +1,13 @@
 //! A finding, as data.
 
+mod explanation;
+pub(crate) mod profile;
+mod text;
+
 use std::fmt;
+
+pub(crate) use explanation::*;
+pub(crate) use text::printable;
 
 /// One thing that went wrong.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,7 +26,7 @@ pub struct Finding {
     pub bytes_per_pass: Option<f64>,
     /// For growth, the blocks, threads, descriptors or other things that each pass adds.
     pub count_per_pass: Option<f64>,
-    /// The variable of a `.leak` program that holds the memory.
+    /// The variable, the static, or the function with the local, that holds the memory.
     pub holder: Option<String>,
     /// The line of a `.leak` program at which it showed, from 1.
     pub line: Option<u32>,
@@ -27,44 +34,56 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// The culprit's first.
     pub(crate) stacks: Vec<Stack>,
+    /// What tells it from others without an explanation, as when a program is shrunk.
+    pub(crate) symptom: String,
+    pub(crate) explanation: Option<Explanation>,
+    pub(crate) excuse: Option<Excuse>,
+    /// The lines of a `.leak` program at which the memory was made, and should have died.
+    pub(crate) made_line: Option<u32>,
+    pub(crate) due_line: Option<u32>,
+    /// The `.leak` program itself keeps the memory, and the subject is not at fault.
+    pub(crate) is_programs_own: bool,
 }
 
+/// What `leakgate.toml` says of a finding.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Stack {
-    /// What it did.
-    pub role: String,
-    /// The innermost first.
-    pub frames: Vec<Frame>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Frame {
-    pub function: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// The program or library, and the address in its terms.
-    pub binary: String,
-    pub address: u64,
+pub(crate) struct Excuse {
+    pub reason: String,
+    pub link: String,
 }
 
 impl Finding {
     /// `culprit` tells apart findings of one kind on one resource. It holds no amount or line.
     pub(crate) fn new(kind: Kind, resource: Resource, culprit: &str, message: String) -> Self {
-        let identity = format!("{kind}/{}/{culprit}", resource.name());
+        let symptom = format!("{kind}/{}/{culprit}", resource.name());
         Self {
             kind,
             resource,
             message,
-            fingerprint: format!("{:016x}", fnv1a(&identity)),
+            fingerprint: hashed(&symptom),
             bytes_per_pass: None,
             count_per_pass: None,
             holder: None,
             line: None,
             notes: Vec::new(),
             stacks: Vec::new(),
+            symptom,
+            explanation: None,
+            excuse: None,
+            made_line: None,
+            due_line: None,
+            is_programs_own: false,
         }
+    }
+
+    /// Whether `leakgate.toml` lists it, so that it fails nothing.
+    pub fn is_known(&self) -> bool {
+        self.excuse.is_some()
+    }
+
+    pub(crate) fn fingerprint_by(&mut self, identity: &str) {
+        self.fingerprint = hashed(identity);
     }
 
     /// The functions of the first stack are a part of the fingerprint.
@@ -77,8 +96,8 @@ impl Finding {
         stacks: Vec<Stack>,
     ) -> Self {
         let frames = stacks.first().map_or(&[][..], |stack| &stack.frames);
-        let functions: Vec<_> =
-            frames.iter().filter_map(|frame| frame.function.as_deref()).collect();
+        let theirs = frames.iter().filter(|frame| frame.code <= Code::Library);
+        let functions: Vec<_> = theirs.map(Frame::short_function).collect();
         let culprit = format!("{culprit}/{}", functions.join("/"));
         Self { stacks, ..Self::new(kind, resource, &culprit, message) }
     }
@@ -91,10 +110,11 @@ impl Finding {
 }
 
 /// The standard hasher may change between compilers, and a fingerprint must not.
-fn fnv1a(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+fn hashed(text: &str) -> String {
+    let fnv1a = text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    })
+    });
+    format!("{fnv1a:016x}")
 }
 
 impl fmt::Display for Finding {

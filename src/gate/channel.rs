@@ -15,7 +15,7 @@ use super::search::Sequence;
 use crate::finding::Finding;
 use crate::report::campaign::Outcome;
 use crate::report::search::LENGTHS;
-use crate::run::{Progress, Rigour};
+use crate::run::{Profiling, Progress, Rigour};
 
 const JOB_OFFSET: usize = size_of::<Page>();
 /// Tells a message from what the subject prints.
@@ -25,6 +25,7 @@ const PREFIX: &str = "leakgate-message: ";
 pub(super) struct Job {
     pub planted: Option<String>,
     pub driver: DriverName,
+    pub profiling: Profiling,
     pub task: Task,
 }
 

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::Shard;
 use super::channel::{Message, Page, Task};
-use super::pursuit::save;
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
 use crate::finding::Finding;
+use crate::known::Known;
 use crate::program::{Family, Op, Program};
 use crate::report::campaign::Outcome;
 use crate::report::search::{Found, Search, Tally};
@@ -28,6 +28,7 @@ pub(crate) struct Fuzz<'a> {
     pub keeps_going: bool,
     /// Where findings are written.
     pub out: Option<&'a Path>,
+    pub known: &'a Known,
     pub is_interrupted: &'a AtomicBool,
 }
 
@@ -68,7 +69,12 @@ impl Fuzz<'_> {
                 show(&campaign.so_far());
             }
         });
-        campaign.so_far()
+        let mut search = campaign.so_far();
+        search.unmatched = self.known.unmatched(
+            None,
+            &Vec::from_iter(search.found.iter().map(|found| &*found.finding().fingerprint)),
+        );
+        search
     }
 }
 
@@ -85,7 +91,7 @@ fn tally_of(page: &Page) -> Tally {
 fn has_ingredients_of(found: &Found, ops: u64, finding: &Finding) -> bool {
     let creating =
         Op::ALL.iter().filter(|op| op.family() == Family::Create).fold(0, |set, op| set | op.bit());
-    found.finding.kind == finding.kind && found.ops & !creating & !ops == 0
+    found.finding().kind == finding.kind && found.ops & !creating & !ops == 0
 }
 
 impl Campaign<'_> {
@@ -152,14 +158,14 @@ impl Campaign<'_> {
 
     fn follow_up(&self, program: &Program, suspect: &Finding, index: u64) -> io::Result<()> {
         let seen_after = self.started.elapsed();
-        let is_known = |ops, finding: &Finding| {
+        let is_repeat = |ops, finding: &Finding| {
             let mut state = self.state();
-            let is_known =
+            let is_repeat =
                 state.search.found.iter().any(|found| has_ingredients_of(found, ops, finding));
-            state.search.repeats += u64::from(is_known);
-            is_known
+            state.search.repeats += u64::from(is_repeat);
+            is_repeat
         };
-        if is_known(program.ops, suspect) {
+        if is_repeat(program.ops, suspect) {
             return Ok(());
         }
         let Some(mut found) =
@@ -168,16 +174,20 @@ impl Campaign<'_> {
             self.state().search.unconfirmed.push((index, suspect.clone()));
             return Ok(());
         };
-        if is_known(found.ops, &found.finding)
-            || self.is_over.fetch_or(!self.fuzz.keeps_going, Relaxed)
+        self.fuzz.known.mark(&mut found.report.findings);
+        let is_new = !found.finding().is_known();
+        if is_repeat(found.ops, found.finding())
+            || self.is_over.fetch_or(is_new && !self.fuzz.keeps_going, Relaxed)
         {
             return Ok(());
         }
-        let saved = self.fuzz.out.map(|folder| save(&found, folder));
         // The report has the program's text, so a file that cannot be written loses nothing.
-        (found.seen_after, found.path) =
-            (seen_after, saved.as_ref().and_then(|saved| saved.as_ref().ok().cloned()));
-        self.state().search.found.push(found);
-        saved.transpose().map(drop)
+        let saved = self
+            .fuzz
+            .out
+            .filter(|_| is_new)
+            .map(|folder| self.fuzz.supervisor.save(&mut found, folder));
+        self.state().search.found.push(Found { seen_after, ..found });
+        saved.unwrap_or(Ok(()))
     }
 }

@@ -20,14 +20,15 @@ use std::time::{Duration, Instant};
 
 pub(crate) use driver::DriverName;
 pub(crate) use fuzz::Fuzz;
-pub(crate) use pursuit::{check_writable, save};
+pub(crate) use pursuit::check_writable;
 pub(crate) use score::{leak_sanitizer, score};
 pub(crate) use search::Sequence;
 pub(crate) use suite::{BadInput, Case, bug_named, find_programs, load};
 pub(crate) use supervisor::Supervisor;
 
-use crate::report::campaign::{Campaign, Purpose, Status, Trial};
-use crate::run::{Progress, Rigour};
+use crate::known::Known;
+use crate::report::campaign::{Campaign, Outcome, Purpose, Status, Trial};
+use crate::run::{Profiling, Progress, Rigour};
 use crate::steady::Plan;
 
 /// One of several parts of the work that have nothing in common.
@@ -52,6 +53,7 @@ pub(crate) struct Settings {
     pub supervisor: Supervisor<'static>,
     /// Whether `catches` and `expect` lines are acted on.
     pub obeys_headers: bool,
+    pub known: Known,
 }
 
 /// Hears of a campaign as it goes.
@@ -70,7 +72,12 @@ pub(crate) fn replay<'a>(
 ) -> io::Result<Campaign<'a>> {
     let mut campaign = Campaign::default();
     let mut try_out = |case: &'a Case, planted: Option<&'static str>, purpose| {
-        let (supervisor, started) = (Supervisor { planted, ..settings.supervisor }, Instant::now());
+        let is_proof = matches!(purpose, Purpose::Proof(_));
+        let profiling = if is_proof { Profiling::Never } else { settings.supervisor.profiling };
+        let (supervisor, started) = (
+            Supervisor { planted, profiling, records: true, ..settings.supervisor },
+            Instant::now(),
+        );
         let task = channel::Task::Run {
             text: case.source.text.clone(),
             rigour: Rigour::Rule(settings.plan),
@@ -79,7 +86,20 @@ pub(crate) fn replay<'a>(
             observer.running(case, planted, &page.progress, started.elapsed());
             true
         })?;
-        let outcome = ended.outcome();
+        let mut outcome = ended.outcome();
+        if let Outcome::Judged(report) = &mut outcome {
+            report.replay = Some(supervisor.replay_command(&case.source.name));
+            match campaign.replays().last().and_then(Trial::report).filter(|_| is_proof) {
+                // What the program gives without the bug proves nothing.
+                Some(without) => report.findings.retain(|found| {
+                    !without
+                        .findings
+                        .iter()
+                        .any(|old| old.is_known() && old.fingerprint == found.fingerprint)
+                }),
+                None => settings.known.mark(&mut report.findings),
+            }
+        }
         let trial =
             Trial { source: &case.source, planted, purpose, outcome, took: started.elapsed() };
         observer.finished(&trial);
@@ -90,12 +110,15 @@ pub(crate) fn replay<'a>(
         let status = try_out(case, settings.supervisor.planted, Purpose::Replay { expects })?;
         if settings.obeys_headers
             && settings.supervisor.planted.is_none()
-            && matches!(status, Status::Clean | Status::Caught)
+            && matches!(status, Status::Clean | Status::Known | Status::Caught)
         {
             for &(bug, kind) in &case.catches {
                 try_out(case, Some(bug.name), Purpose::Proof(kind))?;
             }
         }
     }
+    let seen = campaign.replays().filter_map(Trial::report).flat_map(|report| &report.findings);
+    campaign.unmatched =
+        settings.known.unmatched(None, &Vec::from_iter(seen.map(|finding| &*finding.fingerprint)));
     Ok(campaign)
 }

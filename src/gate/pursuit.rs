@@ -8,10 +8,11 @@ use super::channel::Task;
 use super::search::{rigours_for, same_fault};
 use super::suite::bug_named;
 use super::supervisor::Supervisor;
-use crate::finding::Finding;
+use crate::finding::{Finding, printable};
 use crate::generate::shrink;
-use crate::program::{Catch, Position, Program, printable};
+use crate::program::{Catch, Position, Program};
 use crate::report::campaign::Outcome;
+use crate::report::files::cannot_write;
 use crate::report::search::Found;
 use crate::run::Rigour;
 
@@ -48,10 +49,15 @@ impl Supervisor<'_> {
                 program.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
             let canary = Program { expects, ..candidate.clone() };
             let text = as_regression(&canary, suspect, self.planted.filter(|_| needs_bug));
-            if let Some(finding) = same_fault(self.run(text.clone(), sure)?, suspect) {
+            if let Outcome::Judged(mut report) =
+                (Self { records: true, ..*self }).run(text.clone(), sure)?
+                && let Some(finding) =
+                    report.findings.iter().find(|other| other.symptom == suspect.symptom)
+            {
+                (report.findings, report.undecided) = (vec![finding.clone()], None);
                 let (statements, ops, seen_after) =
                     (candidate.statements(), candidate.ops, Default::default());
-                return Ok(Some(Found { finding, text, statements, ops, path: None, seen_after }));
+                return Ok(Some(Found { report, text, statements, ops, path: None, seen_after }));
             }
         }
         Ok(None)
@@ -83,18 +89,19 @@ pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
         .map_err(|error| cannot_write(folder, error.kind().into()))
 }
 
-fn cannot_write(folder: &Path, error: io::Error) -> io::Error {
-    io::Error::other(format!("cannot write in `{}`: {error}", folder.display()))
-}
-
-/// Writes a new file in `folder`. A file that is there already stays as it is.
-pub(crate) fn save(found: &Found, folder: &Path) -> io::Result<PathBuf> {
-    write_new_file(found, folder).map_err(|error| cannot_write(folder, error))
+impl Supervisor<'_> {
+    /// Writes a new file in `folder`. A file that is there already stays as it is.
+    pub(crate) fn save(&self, found: &mut Found, folder: &Path) -> io::Result<()> {
+        let path = write_new_file(found, folder).map_err(|error| cannot_write(folder, error))?;
+        found.report.replay = Some(self.replay_command(&path.display().to_string()));
+        found.path = Some(path);
+        Ok(())
+    }
 }
 
 fn write_new_file(found: &Found, folder: &Path) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
-    let stem = format!("{}-{}", found.finding.kind, &found.finding.fingerprint[..8]);
+    let stem = format!("{}-{}", found.finding().kind, &found.finding().fingerprint[..8]);
     for number in 1.. {
         let path = folder.join(if number == 1 {
             format!("{stem}.leak")

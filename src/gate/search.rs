@@ -46,7 +46,7 @@ pub(super) enum Examined {
 pub(super) fn rigours_for(suspect: &Finding) -> [Rigour; 2] {
     match suspect.kind {
         // Where the model names a holder, it is known to be no cache.
-        Kind::Growth if suspect.holder.is_none() => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
+        Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
         Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
         _ => [Rigour::Screen, Rigour::BRIEF],
     }
@@ -55,7 +55,7 @@ pub(super) fn rigours_for(suspect: &Finding) -> [Rigour; 2] {
 /// The finding of `outcome` that is the same fault as `finding`.
 pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding> {
     let Outcome::Judged(report) = outcome else { return None };
-    report.findings.into_iter().find(|other| other.fingerprint == finding.fingerprint)
+    report.findings.into_iter().find(|other| other.symptom == finding.symptom)
 }
 
 pub(super) struct Searcher {

@@ -10,12 +10,13 @@ use std::{env, thread};
 
 use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::{DriverName, worker};
-use crate::finding::Kind;
-use crate::ledger;
+use crate::finding::{Kind, printable};
+use crate::ledger::{self, record};
 use crate::oracle::crash;
-use crate::program::printable;
 use crate::report::campaign::Outcome;
+use crate::report::words::quoted_for_shell;
 use crate::report::{Report, Undecided};
+use crate::run::Profiling;
 
 /// Far more than any element takes, also in a debug build.
 const NANOSECONDS_PER_WORK: u64 = 50;
@@ -30,6 +31,9 @@ pub(crate) struct Supervisor<'a> {
     pub step_timeout: Duration,
     /// Whether Ctrl-C is handled, and so must not reach the worker.
     pub shields: bool,
+    /// Whether the worker records, so that its findings are explained.
+    pub records: bool,
+    pub profiling: Profiling,
     /// Libraries for the worker to load first, as `LD_PRELOAD` lists them.
     pub preload: Option<&'a str>,
 }
@@ -48,6 +52,20 @@ pub(super) struct Ended {
 }
 
 impl Supervisor<'_> {
+    /// The command that runs the program at `path` as this does.
+    pub(crate) fn replay_command(&self, path: &str) -> String {
+        let path = quoted_for_shell(&if path.starts_with('-') {
+            format!("./{path}")
+        } else {
+            path.into()
+        });
+        let planted = self.planted.map_or(String::new(), |bug| format!(" --plant {bug}"));
+        format!(
+            "leakgate run {path}{planted}{}",
+            if self.driver == DriverName::Cuda { " --driver cuda" } else { "" }
+        )
+    }
+
     /// `goes_on` is asked many times a second.
     pub(super) fn launch(
         &self,
@@ -57,6 +75,7 @@ impl Supervisor<'_> {
         let (shared, input) = SharedFile::create(&Job {
             planted: self.planted.map(String::from),
             driver: self.driver,
+            profiling: self.profiling,
             task,
         })?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
@@ -67,6 +86,7 @@ impl Supervisor<'_> {
             .stdout(output.try_clone()?)
             .stderr(errors.try_clone()?);
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
+        command.env(record::VARIABLE, if self.records { "1" } else { "0" });
         #[cfg(unix)]
         if self.shields {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -74,7 +94,7 @@ impl Supervisor<'_> {
         ledger::prepare_child(&mut command);
         Ok(Ended {
             ending: self.watch(&mut command.spawn()?, shared.page(), goes_on)?,
-            messages: Message::all_in(&tail(&mut output, 16 << 20)?).collect(),
+            messages: Message::all_in(&tail(&mut output, 256 << 20)?).collect(),
             last_words: last_lines(&tail(&mut errors, 4096)?),
             shared,
         })

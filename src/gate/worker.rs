@@ -35,6 +35,7 @@ pub(crate) fn work() -> io::Result<()> {
 
 fn do_job(bench: &Bench, job: &Job, page: &Page) -> Result<(), Box<dyn std::error::Error>> {
     let options = job.driver.open()?.plant(job.planted.as_deref().and_then(Bug::named));
+    bench.profiling.set(job.profiling);
     match &job.task {
         Task::Run { text, rigour } => {
             run(bench, text, *rigour, &mut *new_subject(&options)?, page)?

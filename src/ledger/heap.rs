@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicI64, AtomicU8, Ordering::Relaxed};
 
-use super::{os, tally};
+use super::{os, record, tally};
 use crate::probe::{arena, private};
 
 /// The global allocator that leakgate counts the Rust heap with.
@@ -51,9 +51,16 @@ pub(super) enum Extra {
     /// Notice the end of blocks that the runner has tied to storages.
     #[cfg(feature = "full")]
     Ties = 4,
+    /// Keep each block with its stack.
+    Record = 8,
+    /// Ask whether to record, before the first block is given out.
+    Decide = 16,
 }
 
-static EXTRAS: AtomicU8 = AtomicU8::new(0);
+static EXTRAS: AtomicU8 = AtomicU8::new(Extra::Decide as u8);
+
+/// `malloc` maps a block of this size afresh, and writing zeros would make it all resident.
+const FRESH_FROM: usize = 32 << 20;
 
 impl Extra {
     pub fn switch_on(self) {
@@ -61,7 +68,7 @@ impl Extra {
     }
 
     #[inline]
-    fn is_on(self) -> bool {
+    pub fn is_on(self) -> bool {
         EXTRAS.load(Relaxed) & self as u8 != 0
     }
 }
@@ -81,15 +88,17 @@ pub(super) fn peak_rise() -> i64 {
 }
 
 impl<A> Heap<A> {
+    /// The first `set` bytes have their contents.
+    ///
     /// # Safety
     /// `block` is null, or live and from the inner allocator.
     #[inline]
-    unsafe fn count_new(&self, block: *mut u8, bytes: usize) -> *mut u8 {
+    unsafe fn count_new(&self, block: *mut u8, bytes: usize, set: usize) -> *mut u8 {
         if !block.is_null() {
             tally::add_allocated(bytes);
             if EXTRAS.load(Relaxed) != 0 {
                 // SAFETY: the caller's promise.
-                unsafe { self.extras_after_allocating(block, bytes) };
+                unsafe { self.extras_after_allocating(block, bytes, set) };
             }
         }
         block
@@ -98,7 +107,19 @@ impl<A> Heap<A> {
     /// # Safety
     /// `block` is live and from the inner allocator.
     #[inline(never)]
-    unsafe fn extras_after_allocating(&self, block: *mut u8, bytes: usize) {
+    unsafe fn extras_after_allocating(&self, block: *mut u8, bytes: usize, set: usize) {
+        if Extra::Decide.is_on() {
+            EXTRAS.fetch_and(!(Extra::Decide as u8), Relaxed);
+            record::decide();
+        }
+        if Extra::Record.is_on() {
+            if set < bytes && bytes < FRESH_FROM {
+                // A pointer that an earlier block left here would pass for an owner.
+                // SAFETY: this part is in the block, and has no contents yet.
+                unsafe { block.add(set).write_bytes(0, bytes - set) };
+            }
+            record::heap_block_starts(block as usize, bytes);
+        }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
             tally::add_chunk_allocated(unsafe { os::chunk_bytes(block) });
@@ -112,6 +133,9 @@ impl<A> Heap<A> {
     /// `block` is live and from the inner allocator.
     #[inline(never)]
     unsafe fn extras_before_freeing(&self, block: *mut u8, bytes: usize) {
+        if Extra::Record.is_on() {
+            record::heap_block_ends(block as usize);
+        }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
             tally::add_chunk_freed(unsafe { os::chunk_bytes(block) });
@@ -135,7 +159,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
             return arena::allocate(layout);
         }
         // SAFETY: the caller keeps the contract of `alloc`.
-        unsafe { self.count_new(self.inner.alloc(layout), layout.size()) }
+        unsafe { self.count_new(self.inner.alloc(layout), layout.size(), 0) }
     }
 
     #[inline]
@@ -144,7 +168,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
             return arena::allocate_zeroed(layout);
         }
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        unsafe { self.count_new(self.inner.alloc_zeroed(layout), layout.size()) }
+        unsafe { self.count_new(self.inner.alloc_zeroed(layout), layout.size(), layout.size()) }
     }
 
     #[inline]
@@ -174,9 +198,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
             }
             let moved = self.inner.realloc(block, layout, bytes);
             if moved.is_null() {
-                self.extras_after_allocating(block, layout.size());
+                self.extras_after_allocating(block, layout.size(), layout.size());
             } else {
-                self.count_new(moved, bytes);
+                self.count_new(moved, bytes, layout.size());
                 tally::add_freed(layout.size());
             }
             moved

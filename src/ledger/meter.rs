@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::record::{self, Trails};
 use super::{Counter, Error, Ledger, Unit, os};
 use crate::finding::Resource;
 use crate::steady::{Plan, Rule, Scale, Stop};
@@ -15,6 +16,8 @@ pub(crate) struct Meter {
     /// The ledger's counters and then the user's own, each with its reading before the first pass.
     pub counters: Vec<(Counter, i64)>,
     pub rule: Rule,
+    /// There if the process records.
+    pub trails: Option<Trails>,
     started: Instant,
     readings: Vec<i64>,
     threads_max: i64,
@@ -31,7 +34,15 @@ impl Meter {
             budget: budget(counter, *start),
         });
         let rule = Rule::new(plan, scales);
-        Ok(Self { counters, rule, started: Instant::now(), readings: Vec::new(), threads_max: 0 })
+        let trails = record::is_on().then(Trails::new);
+        Ok(Self {
+            counters,
+            rule,
+            trails,
+            started: Instant::now(),
+            readings: Vec::new(),
+            threads_max: 0,
+        })
     }
 
     /// Takes the readings of one pass, and says whether the loop is over.
@@ -50,6 +61,7 @@ impl Meter {
         if let Some(mapped) = mapped {
             self.rule.set_budget(mapped, BYTES_BUDGET + ARENA_BYTES * self.threads_max);
         }
+        self.trails.iter_mut().for_each(|trails| trails.note(self.rule.passes() + 1));
         Ok(self.rule.record(&self.readings, self.started.elapsed()))
     }
 }

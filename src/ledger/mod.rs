@@ -5,6 +5,7 @@ mod driver_library;
 mod heap;
 mod meter;
 mod os;
+pub(crate) mod record;
 mod tally;
 #[cfg(feature = "full")]
 mod tie;
@@ -21,7 +22,7 @@ pub(crate) use driver_library::attach_to_driver_library;
 use driver_library::driver_bytes;
 pub use heap::Heap;
 pub(crate) use meter::Meter;
-pub(crate) use os::main_thread_is_busy;
+pub(crate) use os::{LoadedFile, Others, ThreadView, loaded_files, main_thread_is_busy};
 #[cfg(feature = "full")]
 pub(crate) use tie::Tie;
 

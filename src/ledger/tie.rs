@@ -34,7 +34,7 @@ pub(super) fn heap_block_ends(address: u64) {
 #[derive(Clone, Copy)]
 pub(crate) struct Tie {
     pool: Option<Memory>,
-    address: u64,
+    pub address: u64,
     serial: u64,
 }
 

@@ -72,7 +72,7 @@ impl Machine for DryRun {
         Ok(())
     }
 
-    fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: Site, _: Variables) -> Result<(), Halt> {
         self.statements += 1;
         self.model.sweep_if_due(site);
         if self.model.has_race() {

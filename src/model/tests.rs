@@ -22,7 +22,7 @@ impl Machine for Scales {
         Ok(())
     }
 
-    fn end_statement(&mut self, _: Site) -> std::result::Result<(), Halt> {
+    fn end_statement(&mut self, _: Site, _: Variables) -> std::result::Result<(), Halt> {
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Each counter must level off over the passes of a loop.
 
 use crate::finding::Finding;
+use crate::ledger::record::Trails;
 use crate::ledger::{Error, Ledger, Meter};
 use crate::model::{Census, Holder, Model};
 use crate::program::Variables;
@@ -36,6 +37,10 @@ impl Growth {
         let stop = self.meter.end_pass(ledger, &[])?;
         self.census.note(model, variables, self.meter.rule.passes(), stop.is_some());
         Ok(stop)
+    }
+
+    pub fn trails(&self) -> Option<&Trails> {
+        self.meter.trails.as_ref()
     }
 
     pub fn is_own_fault(&self) -> bool {
@@ -76,6 +81,7 @@ fn blame(finding: Finding, holder: &Holder) -> Finding {
         holder: Some(holder.name.clone()),
         line: finding.line,
         notes,
+        is_programs_own: true,
         ..Finding::new(finding.kind, finding.resource, &holder.name, message)
     }
 }

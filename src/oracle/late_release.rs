@@ -73,6 +73,13 @@ impl LateRelease {
         dead.map(Followed::finding).or_else(|| self.over_bound(model))
     }
 
+    /// The block that [`Self::overdue`] is about, or else those that are rightly held.
+    pub fn blocks_at_issue(&self, model: &Model) -> Result<u64, Vec<u64>> {
+        let dead = self.followed.values().find(|followed| !model.is_alive(followed.storage.id));
+        dead.map(|dead| dead.tie.address)
+            .ok_or_else(|| self.followed.values().map(|alive| alive.tie.address).collect())
+    }
+
     fn over_bound(&self, model: &Model) -> Option<Finding> {
         let mut pools = POOLS.into_iter().zip(in_use()).zip(self.before);
         pools.find_map(|(((_, resource), now), before)| {
@@ -99,7 +106,10 @@ impl Followed {
             "the tensor from `{made_by}` on line {line} has no owner left, and still holds {} on {device}",
             counted(bytes as f64, "byte"),
         );
-        Finding::new(Kind::LateRelease, resource_of(device), made_by, message)
+        Finding {
+            made_line: Some(line),
+            ..Finding::new(Kind::LateRelease, resource_of(device), made_by, message)
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use crate::finding::{Finding, Kind, Resource};
-use crate::program::{Action, Block, Opener, Position, Program};
+use crate::program::{Action, Block, Expression, Form, Opener, Position, Program};
 use crate::report::words::counted;
 
 /// A `repeat` that runs fewer statements is not measured.
@@ -66,7 +66,7 @@ pub(crate) fn is_suspect(quarter: &Depths, whole: &Depths) -> bool {
 
 /// A path that only a larger graph takes adds its depth once. Recursion adds twice as much from
 /// the half to the whole as from the quarter to the half.
-pub(crate) fn verdict(quarter: &Depths, half: &Depths, whole: &Depths) -> Option<Finding> {
+pub(crate) fn verdict(program: &Program, [quarter, half, whole]: [&Depths; 3]) -> Option<Finding> {
     quarter.bytes.iter().find_map(|(at, &low)| {
         let (&middle, &high) = (half.bytes.get(at)?, whole.bytes.get(at)?);
         let (first, second) = (middle.checked_sub(low)?, high.checked_sub(middle)?);
@@ -78,9 +78,47 @@ pub(crate) fn verdict(quarter: &Depths, half: &Depths, whole: &Depths) -> Option
                 counted(high as f64, ""),
                 counted(whole.repeats as f64, ""),
             );
-            Finding::new(Kind::StackDepth, Resource::Stack, "", message).at_line(at.line)
+            let mut finding =
+                Finding::new(Kind::StackDepth, Resource::Stack, "", message).at_line(at.line);
+            // A library may walk a plain chain in a loop, and still recurse where its links branch.
+            if last_chain_branches(&program.body, at.line) == Some(true) {
+                finding
+                    .notes
+                    .push("each link of the chain uses the one before it more than once".into());
+                finding.fingerprint_by(&format!("{}/branching", finding.symptom));
+            }
+            finding
         })
     })
+}
+
+/// Whether the last `repeat` that starts by `line` reads one variable twice in a statement.
+fn last_chain_branches(block: &Block, line: u32) -> Option<bool> {
+    let mut earlier = block.statements.iter().rev().filter(|statement| statement.at.line <= line);
+    earlier.find_map(|statement| match &statement.action {
+        Action::Block(Opener::Repeat(_), inner)
+            if inner.statements.iter().all(|link| !matches!(link.action, Action::Block(..))) =>
+        {
+            Some(inner.statements.iter().any(
+                |link| matches!(&link.action, Action::Bind(slot, value) if reads(value, *slot) > 1),
+            ))
+        }
+        Action::Block(_, inner) => last_chain_branches(inner, line),
+        _ => None,
+    })
+}
+
+fn reads(expression: &Expression, variable: usize) -> usize {
+    match &expression.form {
+        Form::Literal(_) => 0,
+        Form::Variable(slot) => usize::from(*slot == variable),
+        Form::List(items) => items.iter().map(|item| reads(item, variable)).sum(),
+        Form::Map(entries) => entries.iter().map(|(_, value)| reads(value, variable)).sum(),
+        Form::Item(whole, _) | Form::Entry(whole, _) => reads(whole, variable),
+        Form::Call(_, arguments) => {
+            arguments.iter().flatten().map(|argument| reads(argument, variable)).sum()
+        }
+    }
 }
 
 const PAINT: usize = 0x5ca1_ab1e;

@@ -36,7 +36,7 @@ fn free_list(bytes: usize) -> &'static AtomicUsize {
     &FREE_LISTS[bytes.trailing_zeros() as usize]
 }
 
-fn locked<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn locked<T>(work: impl FnOnce() -> T) -> T {
     while LOCKED.swap(true, Acquire) {
         std::thread::yield_now();
     }

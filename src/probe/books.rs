@@ -61,7 +61,11 @@ impl Account {
 
     /// Where no pool has ever announced a block, all that the driver gave out is in use.
     pub fn used(&self) -> &Ranges {
-        if self.in_use.inserted == 0 { &self.reserved } else { &self.in_use }
+        if self.has_pool() { &self.in_use } else { &self.reserved }
+    }
+
+    pub fn has_pool(&self) -> bool {
+        self.in_use.inserted > 0
     }
 
     pub fn unreserve(&mut self, address: u64) {
@@ -79,7 +83,7 @@ impl Account {
             self.object("a pool gave out memory that was already in use");
         }
         // Until now the pool's first segment has counted as in use.
-        let peak = if self.in_use.inserted == 0 { 0 } else { self.peak };
+        let peak = if self.has_pool() { self.peak } else { 0 };
         self.in_use.insert(address, bytes);
         self.peak = peak.max(self.in_use.bytes);
     }

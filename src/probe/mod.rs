@@ -17,10 +17,12 @@ mod books;
 mod fault;
 pub(crate) mod mapping;
 pub(crate) mod notice;
+mod observer;
 pub(crate) mod private;
 
 pub(crate) use books::{Books, with_books};
 pub(crate) use fault::Fault;
+pub(crate) use observer::{Change, Observed, observe_with};
 
 /// The memory that a pool serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,9 +37,11 @@ pub enum Memory {
 /// Announces that a pool gave out `bytes` at `address`.
 pub fn gave_out(memory: Memory, address: u64, bytes: usize) {
     with_books(|books| books.of(memory).give_out(address, bytes as u64));
+    observer::tell(Change::GivenOut, memory == Memory::Pinned, None, address, bytes as u64);
 }
 
 /// Announces that the owner of the block at `address` gave it back to its pool.
 pub fn took_back(memory: Memory, address: u64) {
     with_books(|books| books.of(memory).take_back(address));
+    observer::tell(Change::TakenBack, memory == Memory::Pinned, None, address, 0);
 }

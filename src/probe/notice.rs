@@ -4,14 +4,15 @@
 
 use std::sync::atomic::AtomicBool;
 
-use super::{Fault, with_books};
+use super::observer::tell;
+use super::{Change, Fault, with_books};
 
 /// It also passes from `libcuda.so` to a program that was built with another version of leakgate.
 /// So a change to it, to [`Fault`] or to [`Role`] needs a new name for `leakgate_attach_v1`.
 #[derive(Clone, Copy)]
 #[repr(C, u32)]
 pub(crate) enum Notice {
-    Reserved { is_pinned: bool, address: u64, bytes: u64 },
+    Reserved { is_pinned: bool, device: u32, address: u64, bytes: u64 },
     Unreserved { is_pinned: bool, address: u64 },
     Streams(i64),
     Events(i64),
@@ -33,7 +34,7 @@ pub(crate) static HEARS_LIBRARY: AtomicBool = AtomicBool::new(false);
 
 pub(crate) extern "C" fn announce(notice: Notice) {
     with_books(|books| match notice {
-        Notice::Reserved { is_pinned: true, address, bytes } => {
+        Notice::Reserved { is_pinned: true, address, bytes, .. } => {
             books.pinned.reserve(address, bytes)
         }
         Notice::Reserved { address, bytes, .. } => books.device.reserve(address, bytes),
@@ -43,4 +44,13 @@ pub(crate) extern "C" fn announce(notice: Notice) {
         Notice::Events(change) => books.events += change,
         Notice::Fault(fault) => drop(books.device.fault.get_or_insert(fault)),
     });
+    match notice {
+        Notice::Reserved { is_pinned, device, address, bytes } => {
+            tell(Change::Reserved, is_pinned, Some(device), address, bytes)
+        }
+        Notice::Unreserved { is_pinned, address } => {
+            tell(Change::Unreserved, is_pinned, None, address, 0)
+        }
+        _ => {}
+    }
 }

@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
+use crate::finding::printable;
+
 /// A stretch of one line. Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Position {
@@ -72,17 +74,6 @@ fn excerpt(text: &str, at: Position) -> (String, String) {
     let marks =
         " ".repeat(before.chars().count()) + &"^".repeat((at.width as usize).clamp(1, REACH));
     (format!("{before}{}{more}", part(start, REACH)), marks)
-}
-
-/// A file's text must not drive the terminal, nor fill it.
-pub(crate) fn printable(text: &str) -> String {
-    const LENGTH_MAX: usize = 600;
-    let shown = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-    let mut out: String = text.replace('\t', "    ").chars().take(LENGTH_MAX).map(shown).collect();
-    if text.chars().nth(LENGTH_MAX).is_some() {
-        out.push_str("...");
-    }
-    out
 }
 
 /// The one of `names` that `typed` most likely stands for.

@@ -11,7 +11,7 @@ mod syntax;
 mod value;
 mod walk;
 
-pub(crate) use mistake::{Mistake, Position, printable, suggest};
+pub(crate) use mistake::{Mistake, Position, suggest};
 pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable, decode};

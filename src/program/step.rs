@@ -65,7 +65,7 @@ pub(crate) trait Machine: Send {
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt>;
 
     /// Called after each statement and at each end of a block, when what dies there is released.
-    fn end_statement(&mut self, site: Site) -> Result<(), Halt>;
+    fn end_statement(&mut self, site: Site, variables: Variables) -> Result<(), Halt>;
 
     /// Called before the first pass of a loop and after each. Says whether to make another.
     fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt>;

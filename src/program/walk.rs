@@ -45,13 +45,18 @@ impl<M: Machine> Walker<'_, M> {
         Site { at, ..self.site }
     }
 
+    fn end_statement(&mut self, at: Position) -> Result<(), Halt> {
+        self.machine
+            .end_statement(self.site(at), Variables { names: self.names, values: &self.values })
+    }
+
     fn block(&mut self, block: &Block) -> Result<(), Halt> {
         let result = block.statements.iter().try_for_each(|statement| self.statement(statement));
         if goes_on(&result) && !block.locals.is_empty() {
             for &slot in block.locals.iter().rev() {
                 self.set(slot, None, block.end)?;
             }
-            self.machine.end_statement(self.site(block.end))?;
+            self.end_statement(block.end)?;
         }
         result
     }
@@ -64,7 +69,7 @@ impl<M: Machine> Walker<'_, M> {
                 let handle = self.temporaries.pop().expect("there are more");
                 self.let_go(handle, statement.at)?;
             }
-            self.machine.end_statement(self.site(statement.at))?;
+            self.end_statement(statement.at)?;
         }
         result
     }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Report;
+use super::dossier::{Dossier, Run};
+pub(crate) use super::dossier::{Exit, Status};
 use crate::finding::{Finding, Kind};
+use crate::known::Unmatched;
 use crate::program::{Mistake, Source};
 
 pub(crate) const NO_LOOP: &str = "growth, as the program has no `loop`";
@@ -34,19 +37,6 @@ pub(crate) struct Trial<'a> {
     pub purpose: Purpose,
     pub outcome: Outcome,
     pub took: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Status {
-    Clean,
-    Findings,
-    /// A proof or a canary gave what it had to.
-    Caught,
-    Missed,
-    Undecided,
-    Skipped,
-    Mistaken,
 }
 
 impl Trial<'_> {
@@ -80,27 +70,37 @@ impl Trial<'_> {
         match &self.outcome {
             Outcome::Skipped(_) => Status::Skipped,
             Outcome::Mistaken(_) => Status::Mistaken,
-            _ if self.findings().next().is_some() => Status::Findings,
+            _ if self.findings().any(|finding| !finding.is_known()) => Status::Findings,
             _ if self.owed().iter().any(|&kind| self.finding_of(kind).is_none()) => Status::Missed,
             _ if !self.owed().is_empty() => Status::Caught,
-            Outcome::Judged(report) if report.is_clean() => Status::Clean,
-            Outcome::Judged(_) => Status::Undecided,
+            Outcome::Judged(report) => Status::of(report),
         }
     }
-}
 
-/// The exit codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exit {
-    Clean = 0,
-    Findings = 1,
-    BadInput = 2,
-    NotJudged = 3,
+    fn run(&self) -> Run<'_> {
+        let reason = match &self.outcome {
+            Outcome::Judged(report) => report.undecided(),
+            Outcome::Skipped(reason) => Some(reason.as_str()),
+            Outcome::Mistaken(mistake) => Some(mistake.message.as_str()),
+        };
+        Run {
+            path: self.source.name.clone(),
+            program: Some(&self.source.text),
+            planted: self.planted,
+            status: self.status(),
+            reason,
+            must_give: self.owed(),
+            report: self.report(),
+            findings: self.findings().collect(),
+            took: self.took,
+        }
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Campaign<'a> {
     pub trials: Vec<Trial<'a>>,
+    pub unmatched: Vec<Unmatched>,
 }
 
 impl<'a> Campaign<'a> {
@@ -110,6 +110,18 @@ impl<'a> Campaign<'a> {
 
     pub fn programs_run(&self) -> usize {
         self.replays().filter(|trial| trial.report().is_some()).count()
+    }
+
+    pub fn dossier(&self) -> Dossier<'_> {
+        let ((exit, conclusion), runs) =
+            (self.conclusion(), self.trials.iter().map(Trial::run).collect());
+        Dossier {
+            programs: self.programs_run() as u64,
+            runs,
+            unmatched: &self.unmatched,
+            exit,
+            conclusion,
+        }
     }
 
     /// The exit code, and the reason for it.
@@ -129,7 +141,9 @@ impl<'a> Campaign<'a> {
                 Some(bug) => format!("the planted bug `{bug}` went unseen"),
                 None => format!("the canary {} did not go red", trial.source.name),
             })
-        } else if let Some(bug) = self.replays().find_map(|trial| trial.planted) {
+        } else if let Some(bug) =
+            self.replays().find_map(|trial| trial.planted).filter(|_| with(Status::Known).is_none())
+        {
             not_judged(format!("the planted bug `{bug}` went unseen"))
         } else {
             (Exit::Clean, "passed".to_owned())

@@ -6,11 +6,10 @@ use std::fmt::{self, Write};
 use serde_json::{Value, json};
 
 use super::campaign::Exit;
-use super::stacks::write_stack;
-use super::text::write_notes;
+use super::diagnostic::Diagnostic;
+use super::style::Style;
 use super::words::{counted, grouped};
-use crate::finding::Finding;
-use crate::program::printable;
+use crate::finding::{Finding, printable};
 
 const FINDINGS_SHOWN: usize = 10;
 const NAMES_SHOWN: usize = 8;
@@ -94,7 +93,7 @@ impl Execution {
 
     pub fn exit_code(&self) -> u8 {
         match self.signal {
-            _ if self.findings().next().is_some() => Exit::Findings as u8,
+            _ if self.findings().any(|(_, finding)| !finding.is_known()) => Exit::Findings as u8,
             Some(signal) => 128 + signal as u8,
             None => self.code as u8,
         }
@@ -235,12 +234,12 @@ impl Execution {
     }
 }
 
-impl fmt::Display for Execution {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Execution {
+    pub fn write_text(&self, f: &mut String, style: Style) -> fmt::Result {
+        let diagnostic = Diagnostic { style, program: None };
         for (process, finding) in self.findings().take(FINDINGS_SHOWN) {
-            writeln!(f, "{finding}\n  in {}", process.name())?;
-            finding.stacks.iter().try_for_each(|stack| write_stack(f, stack))?;
-            write_notes(f, &finding.notes)?;
+            diagnostic.write_all(f, [finding])?;
+            diagnostic.aside(f, "in", &process.name())?;
             f.write_char('\n')?;
         }
         if self.findings().count() > FINDINGS_SHOWN {

@@ -3,31 +3,37 @@
 use std::fmt::{self, Write};
 
 use super::campaign::{Campaign, NO_LOOP, Outcome, Status, Trial};
-use super::text::write_notes;
+use super::diagnostic::{Diagnostic, Listing};
+use super::style::{Ink, Style};
 use super::words::counted;
-use crate::finding::Finding;
+use crate::finding::printable;
 use crate::ledger::BESIDE_DRIVER;
-use crate::program::{Source, printable};
 
 /// With `in_full`, a clean run also shows where each counter settled.
-pub(crate) fn trial(trial: &Trial, in_full: bool) -> String {
+pub(crate) fn trial(trial: &Trial, in_full: bool, style: Style) -> String {
     let (mut text, mut details) = (String::new(), String::new());
-    let written = write_heading(&mut text, trial).and(write_details(&mut details, trial, in_full));
+    let written = write_heading(&mut text, trial, style).and(write_details(
+        &mut details,
+        trial,
+        in_full,
+        style,
+    ));
     written.expect("a string takes any text");
     details.lines().fold(text, |text, line| format!("{text}\n    {line}"))
 }
 
-fn write_heading(out: &mut String, trial: &Trial) -> fmt::Result {
-    let status = match trial.status() {
-        Status::Clean => "clean",
-        Status::Findings => "FAILED",
-        Status::Caught => "caught",
-        Status::Missed => "MISSED",
-        Status::Undecided => "UNDECIDED",
-        Status::Skipped => "skipped",
-        Status::Mistaken => "MISTAKE",
+fn write_heading(out: &mut String, trial: &Trial, style: Style) -> fmt::Result {
+    let (status, ink) = match trial.status() {
+        Status::Clean => ("clean", Ink::Good),
+        Status::Findings => ("FAILED", Ink::Bad),
+        Status::Known => ("known", Ink::Warning),
+        Status::Caught => ("caught", Ink::Good),
+        Status::Missed => ("MISSED", Ink::Bad),
+        Status::Undecided => ("UNDECIDED", Ink::Warning),
+        Status::Skipped => ("skipped", Ink::Warning),
+        Status::Mistaken => ("MISTAKE", Ink::Bad),
     };
-    write!(out, "{status:7} {}", printable(&trial.source.name))?;
+    write!(out, "{} {}", style.paint(ink, format!("{status:7}")), printable(&trial.source.name))?;
     if let Some(bug) = trial.planted {
         write!(out, " --plant {bug}")?;
     }
@@ -39,7 +45,7 @@ fn write_heading(out: &mut String, trial: &Trial) -> fmt::Result {
     write!(out, " ({passes}{:.1} s)", trial.took.as_secs_f64())
 }
 
-fn write_details(out: &mut String, trial: &Trial, in_full: bool) -> fmt::Result {
+fn write_details(out: &mut String, trial: &Trial, in_full: bool, style: Style) -> fmt::Result {
     let report = match &trial.outcome {
         Outcome::Judged(report) => report,
         Outcome::Skipped(reason) => return writeln!(out, "{reason}"),
@@ -65,22 +71,11 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool) -> fmt::Result 
         let instead = if report.findings.is_empty() { "no finding" } else { "only these" };
         writeln!(out, "it must give `{kind}`, and gave {instead}")?;
     }
-    report.findings.iter().try_for_each(|finding| write_finding(out, finding, trial.source))?;
-    if let Some(undecided) = &report.undecided {
-        write!(out, "{undecided}")?;
-    }
-    let mut levels = String::new();
-    report.write_levels(&mut levels)?;
-    levels.lines().try_for_each(|line| writeln!(out, "{}", line.strip_prefix("  ").unwrap_or(line)))
-}
-
-fn write_finding(out: &mut String, finding: &Finding, source: &Source) -> fmt::Result {
-    writeln!(out, "{finding}")?;
-    if let Some(line) = finding.line {
-        let statement = source.text.lines().nth(line as usize - 1).unwrap_or("").trim();
-        writeln!(out, "  --> {}:{line}: {}", printable(&source.name), printable(statement))?;
-    }
-    write_notes(out, &finding.notes)
+    let program = Some(Listing { name: &trial.source.name, text: &trial.source.text });
+    let text = report.text(&Diagnostic { style, program });
+    // With no finding above them, the levels need no indent of their own.
+    let indent = if report.findings.is_empty() && report.undecided.is_none() { "  " } else { "" };
+    text.lines().try_for_each(|line| writeln!(out, "{}", line.strip_prefix(indent).unwrap_or(line)))
 }
 
 /// The last line.
@@ -89,6 +84,7 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
     let tallies = [
         (Status::Clean, "clean"),
         (Status::Findings, "with findings"),
+        (Status::Known, "with known findings"),
         (Status::Caught, "red as expected"),
         (Status::Missed, "not red as expected"),
         (Status::Undecided, "undecided"),
@@ -114,5 +110,7 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
     if reports.any(|report| report.unwatched.iter().any(|what| what == BESIDE_DRIVER)) {
         text = format!("not watched: {BESIDE_DRIVER}\n{text}");
     }
-    format!("{text}\n{}", campaign.conclusion().1)
+    let warnings: String =
+        campaign.unmatched.iter().map(|entry| format!("warning: {}\n", entry.warning())).collect();
+    format!("{warnings}{text}\n{}", campaign.conclusion().1)
 }

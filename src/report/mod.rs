@@ -2,9 +2,12 @@
 
 #[cfg(feature = "full")]
 pub(crate) mod campaign;
+mod charts;
+pub(crate) mod diagnostic;
+pub(crate) mod dossier;
 #[cfg(leakgate_exec)]
 pub(crate) mod execution;
-#[cfg(feature = "full")]
+pub(crate) mod files;
 pub(crate) mod json;
 #[cfg(feature = "full")]
 pub(crate) mod listing;
@@ -13,15 +16,16 @@ mod passes;
 pub(crate) mod score;
 #[cfg(feature = "full")]
 pub(crate) mod search;
-#[cfg(leakgate_exec)]
-mod stacks;
+pub(crate) mod style;
 mod text;
 pub(crate) mod words;
 
 use std::fmt;
 
+use charts::{Chart, Segments};
 pub(crate) use passes::Options;
 
+use crate::finding::profile::Profile;
 use crate::finding::{Finding, Resource};
 
 /// What a check saw. `Display` gives it as text, and so does `Debug`.
@@ -34,6 +38,11 @@ pub struct Report {
     pub(crate) passes: usize,
     pub(crate) levels: Vec<Level>,
     pub(crate) unwatched: Vec<String>,
+    pub(crate) charts: Vec<Chart>,
+    pub(crate) segments: Vec<Segments>,
+    pub(crate) profile: Option<Profile>,
+    /// The command that runs it again.
+    pub(crate) replay: Option<String>,
 }
 
 /// Why there is no verdict.
@@ -74,12 +83,12 @@ impl Report {
         Self { undecided: Some(undecided), ..Self::default() }
     }
 
-    /// True when the check reached a verdict and found nothing.
+    /// True when the check reached a verdict and found nothing that `leakgate.toml` does not list.
     pub fn is_clean(&self) -> bool {
-        self.findings.is_empty() && self.undecided.is_none()
+        self.findings.iter().all(Finding::is_known) && self.undecided.is_none()
     }
 
-    /// What went wrong, the likeliest cause first.
+    /// What went wrong, the likeliest cause first. Known findings are among them.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }

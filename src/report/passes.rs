@@ -1,7 +1,7 @@
 //! Turns the rule's verdict on each counter into a report.
 
 use super::words::{counted, quantity, subject};
-use super::{Amount, Level, Report, Undecided};
+use super::{Amount, Level, Report, Undecided, charts};
 use crate::finding::{Finding, Kind, Resource};
 use crate::ledger::{Meter, Unit};
 use crate::steady::{PASSES_MIN, SLOW_PASSES_MIN, Stop, Trend};
@@ -78,6 +78,10 @@ impl Report {
             undecided,
             passes: meter.rule.passes(),
             levels: levels(meter, &trends),
+            charts: charts::charts(meter),
+            segments: charts::segments(meter),
+            profile: None,
+            replay: None,
             unwatched: Vec::from_iter((stop == Stop::Time).then(|| {
                 format!(
                     "later passes, as time ran out; for rare leaks, raise {}",

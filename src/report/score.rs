@@ -1,5 +1,6 @@
 //! The fuzzer's score on the planted bugs, as text and as JSON.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -23,8 +24,7 @@ pub(crate) struct Attempt {
     pub took: Duration,
 }
 
-pub(crate) const HEADING: &str =
-    "bug                           found   median    worst  confirmed  statements  LSan  kinds";
+pub(crate) const HEADING: &str = "bug                           found   median    worst  confirmed  statements  LSan  fingerprints  kinds";
 
 /// The median and the largest. A miss is larger than anything, and is `None`.
 fn spread<T: Ord + Copy>(
@@ -57,13 +57,21 @@ fn line(name: &str, attempts: &[&Attempt], sanitizer: &str, kinds: &str) -> Stri
 impl Row {
     pub fn line(&self) -> String {
         let mut kinds: Vec<_> =
-            self.attempts.iter().filter_map(|it| Some(it.found.as_ref()?.finding.kind)).collect();
+            self.attempts.iter().filter_map(|it| Some(it.found.as_ref()?.finding().kind)).collect();
         kinds.sort_unstable();
         kinds.dedup();
         let kinds: Vec<_> = kinds.into_iter().map(|kind| kind.name()).collect();
         let sanitizer =
             self.sanitizer_sees_it.map_or("?", |sees_it| if sees_it { "yes" } else { "no" });
-        line(self.bug, &Vec::from_iter(&self.attempts), sanitizer, &kinds.join(", "))
+        let found = self.attempts.iter().filter_map(|attempt| attempt.found.as_ref());
+        let fingerprints =
+            BTreeSet::from_iter(found.map(|found| &found.finding().fingerprint)).len();
+        line(
+            self.bug,
+            &Vec::from_iter(&self.attempts),
+            sanitizer,
+            &format!("{fingerprints:12}  {}", kinds.join(", ")),
+        )
     }
 }
 

@@ -6,9 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::campaign::Exit;
+use super::Report;
+use super::diagnostic::{Diagnostic, Listing};
+use super::dossier::{Dossier, Exit, Run, Status};
+use super::style::Style;
 use super::words::{counted, grouped};
 use crate::finding::Finding;
+use crate::known::Unmatched;
 use crate::program::Op;
 
 /// Longer programs are counted with the longest of these.
@@ -17,7 +21,8 @@ pub(crate) const LENGTHS: usize = 96;
 /// A confirmed finding, with its program.
 #[derive(Clone)]
 pub(crate) struct Found {
-    pub finding: Finding,
+    /// That of the run which confirmed it, with this finding alone.
+    pub report: Report,
     pub text: String,
     pub statements: usize,
     pub ops: u64,
@@ -77,16 +82,27 @@ pub(crate) struct Search {
     pub repeats: u64,
     /// What stopped it, if something went wrong with the search itself.
     pub failure: Option<String>,
+    pub unmatched: Vec<Unmatched>,
     pub took: Duration,
 }
 
 impl Found {
-    pub fn listing(&self) -> String {
-        let mut text = format!("{}\n", self.finding);
-        let _ = super::text::write_notes(&mut text, &self.finding.notes);
-        if let Some(path) = &self.path {
-            let line = self.finding.line.map_or(String::new(), |line| format!(":{line}"));
-            let _ = writeln!(text, "  --> {}{line}", path.display());
+    pub fn finding(&self) -> &Finding {
+        &self.report.findings[0]
+    }
+
+    fn name(&self) -> String {
+        self.path.as_ref().map_or("the program below".into(), |path| path.display().to_string())
+    }
+
+    pub fn listing(&self, style: Style) -> String {
+        let program = Some(Listing { name: &self.name(), text: &self.text });
+        let mut text = self.report.text(&Diagnostic { style, program }) + "\n";
+        if self.finding().is_known() {
+            return text;
+        }
+        if self.finding().made_line.or(self.finding().line).is_none() && self.path.is_some() {
+            let _ = writeln!(text, "  --> {}", self.name());
         }
         self.text
             .lines()
@@ -95,7 +111,7 @@ impl Found {
     }
 
     pub fn json(&self) -> Value {
-        let mut finding = super::json::finding(&self.finding);
+        let mut finding = super::json::finding(self.finding());
         finding["path"] = json!(self.path.as_ref().map(|path| path.display().to_string()));
         finding["program"] = json!(self.text);
         finding["statements"] = json!(self.statements);
@@ -120,10 +136,14 @@ impl Search {
 
     pub fn conclusion(&self) -> (Exit, String) {
         let reason = match (&self.failure, self.planted) {
-            _ if !self.found.is_empty() => return (Exit::Findings, "failed".into()),
+            _ if self.found.iter().any(|found| !found.finding().is_known()) => {
+                return (Exit::Findings, "failed".into());
+            }
             (Some(failure), _) => failure.clone(),
             _ if self.tally.judged() == 0 => "no program ran".into(),
-            (_, Some(bug)) => format!("the planted bug `{bug}` went unseen"),
+            (_, Some(bug)) if self.found.is_empty() => {
+                format!("the planted bug `{bug}` went unseen")
+            }
             _ => return (Exit::Clean, "passed".into()),
         };
         (Exit::NotJudged, format!("could not judge: {reason}"))
@@ -139,6 +159,7 @@ impl Search {
                 "program {index} was a suspect, and a fresh process did not confirm it: {suspect}"
             );
         }
+        self.unmatched.iter().for_each(|entry| _ = writeln!(text, "warning: {}", entry.warning()));
         format!(
             "{text}{}\nseed {}; median {}; {} of {} operations; {} skipped, {} not judged, {} not confirmed, {} seen again\n{}",
             self.status(),
@@ -154,6 +175,41 @@ impl Search {
         )
     }
 
+    /// A run for each finding, and one for the search itself.
+    pub fn dossier(&self) -> Dossier<'_> {
+        let (exit, conclusion) = self.conclusion();
+        let found = self.found.iter().map(|found| Run {
+            program: Some(&found.text),
+            planted: self.planted,
+            ..Run::of(
+                found.path.as_ref().map_or(found.finding().fingerprint.clone(), |_| found.name()),
+                &found.report,
+                found.seen_after,
+            )
+        });
+        let search = Run {
+            path: format!("the search from seed {}", self.seed),
+            program: None,
+            planted: self.planted,
+            status: if exit == Exit::NotJudged { Status::Undecided } else { Status::Clean },
+            reason: (exit == Exit::NotJudged).then(|| {
+                self.failure.as_deref().unwrap_or("no program ran, or the planted bug went unseen")
+            }),
+            must_give: &[],
+            report: None,
+            findings: Vec::new(),
+            took: self.took,
+        };
+        let runs = found.chain(Some(search).filter(|_| exit != Exit::Findings)).collect();
+        Dossier {
+            programs: self.tally.judged(),
+            runs,
+            unmatched: &self.unmatched,
+            exit,
+            conclusion,
+        }
+    }
+
     /// Without the figures of a search.
     pub fn brief_json(&self) -> Value {
         let (exit, conclusion) = self.conclusion();
@@ -161,6 +217,7 @@ impl Search {
             "format": super::json::FORMAT,
             "programs": self.tally.judged(),
             "findings": self.found.iter().map(Found::json).collect::<Value>(),
+            "unmatched_known": super::json::unmatched(&self.unmatched),
             "conclusion": conclusion,
             "exit_code": exit as u8,
         })

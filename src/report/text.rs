@@ -2,25 +2,17 @@
 
 use std::fmt::{self, Write};
 
+use super::diagnostic::Diagnostic;
 use super::words::{counted, grouped, quantity};
 use super::{Amount, Level, Report, Undecided};
-use crate::finding::Resource;
+use crate::finding::{Kind, Resource};
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        if self.is_clean() {
-            writeln!(text, "steady: nothing grows")?;
+        if self.findings.is_empty() && self.undecided.is_none() {
+            writeln!(f, "steady: nothing grows")?;
         }
-        for finding in &self.findings {
-            writeln!(text, "{finding}")?;
-            write_notes(&mut text, &finding.notes)?;
-        }
-        if let Some(undecided) = &self.undecided {
-            write!(text, "{undecided}")?;
-        }
-        self.write_levels(&mut text)?;
-        f.write_str(text.trim_end())
+        f.write_str(&self.text(&Diagnostic::default()))
     }
 }
 
@@ -32,13 +24,37 @@ impl fmt::Display for Undecided {
     }
 }
 
-pub(super) fn write_notes(out: &mut impl Write, notes: &[String]) -> fmt::Result {
+fn write_notes(out: &mut impl Write, notes: &[String]) -> fmt::Result {
     notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))
 }
 
 impl Report {
-    /// The passes, the level of each counter in use, and what was not watched.
-    pub(super) fn write_levels(&self, out: &mut impl Write) -> fmt::Result {
+    /// Its findings, or else where each counter settled.
+    pub(crate) fn text(&self, diagnostic: &Diagnostic) -> String {
+        let mut text = String::new();
+        self.write(&mut text, diagnostic).expect("a string takes any text");
+        text.trim_end().into()
+    }
+
+    fn write(&self, out: &mut String, diagnostic: &Diagnostic) -> fmt::Result {
+        diagnostic.write_all(out, &self.findings)?;
+        self.undecided.iter().try_for_each(|undecided| write!(out, "{undecided}"))?;
+        let new = || self.findings.iter().filter(|finding| !finding.is_known());
+        for finding in new().filter(|finding| finding.kind == Kind::Growth) {
+            let chart = self.charts.iter().find(|chart| chart.resource == finding.resource);
+            let line = chart.and_then(|chart| chart.sparkline(self.passes));
+            line.iter()
+                .try_for_each(|line| diagnostic.aside(out, &finding.resource.to_string(), line))?;
+        }
+        if self.findings.is_empty() {
+            self.write_levels(out)?;
+        } else if let Some(command) = self.replay.as_ref().filter(|_| new().next().is_some()) {
+            diagnostic.aside(out, "replay", command)?;
+        }
+        self.unwatched.iter().try_for_each(|what| diagnostic.aside(out, "not watched", what))
+    }
+
+    fn write_levels(&self, out: &mut impl Write) -> fmt::Result {
         let rows: Vec<_> = self.levels.iter().filter_map(Level::row).collect();
         if !rows.is_empty() {
             writeln!(out, "  after {}:", counted(self.passes as f64, "pass"))?;
@@ -49,7 +65,7 @@ impl Report {
             let row = format!("    {name:names$}  {amount:amounts$}  {change}");
             writeln!(out, "{}", row.trim_end())?;
         }
-        self.unwatched.iter().try_for_each(|what| writeln!(out, "  not watched: {what}"))
+        Ok(())
     }
 }
 

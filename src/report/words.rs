@@ -57,6 +57,16 @@ pub(crate) fn subject(resource: &Resource) -> String {
     }
 }
 
+/// `word` as a shell must be given it.
+pub(crate) fn quoted_for_shell(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:=+,@".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

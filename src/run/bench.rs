@@ -1,8 +1,10 @@
 //! The thread that programs run on.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::{panic, thread};
 
+use super::Profiling;
 use crate::ledger::Ledger;
 use crate::probe::private::{seen, unseen};
 
@@ -13,6 +15,7 @@ pub(super) const STACK_BYTES: usize = 256 << 20;
 pub(crate) struct Bench {
     pub(super) ledger: Ledger,
     pub(super) exact_ledger: Ledger,
+    pub profiling: Cell<Profiling>,
     _stays: PhantomData<*const ()>,
 }
 
@@ -29,7 +32,12 @@ impl Bench {
     ) -> Result<T, String> {
         let body = || {
             let ledger = adapt(seen(Ledger::open).map_err(|error| error.to_string())?);
-            Ok(work(&Self { ledger, exact_ledger: Ledger::exact(), _stays: PhantomData }))
+            Ok(work(&Self {
+                ledger,
+                exact_ledger: Ledger::exact(),
+                profiling: Cell::default(),
+                _stays: PhantomData,
+            }))
         };
         thread::scope(|scope| {
             let builder = thread::Builder::new().name("subject".into()).stack_size(STACK_BYTES);

@@ -3,9 +3,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Progress;
+use super::provenance::Provenance;
 use super::verdict::Verdict;
 use crate::finding::Finding;
-use crate::ledger;
+use crate::ledger::{self, record};
 use crate::model::{Invalid, Model};
 use crate::oracle::deleter::Producer;
 use crate::oracle::{crash, error, race, wrong_value};
@@ -19,10 +20,11 @@ pub(super) struct Lockstep<'a> {
     pub progress: &'a Progress,
     pub verdict: Verdict<'a>,
     pub ran_out: bool,
-    subject: &'a mut dyn Subject,
+    pub provenance: Provenance,
+    pub subject: &'a mut dyn Subject,
     producer: Producer,
     /// The subject's handle for each of the model's.
-    pairs: Vec<Option<Handle>>,
+    pub pairs: Vec<Option<Handle>>,
     bytes_at_start: i64,
     work_at_last_weighing: u64,
 }
@@ -34,6 +36,7 @@ impl<'a> Lockstep<'a> {
             progress,
             verdict,
             ran_out: false,
+            provenance: Provenance::default(),
             subject,
             producer: Producer::default(),
             pairs: Vec::new(),
@@ -60,6 +63,7 @@ impl<'a> Lockstep<'a> {
         request: impl FnOnce(&mut dyn Subject) -> T,
     ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
+        record::set_statement(site.at.line);
         catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject))))
             .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
     }
@@ -96,6 +100,16 @@ impl<'a> Lockstep<'a> {
     }
 
     pub fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+        self.call_after(step, site, |_| {})
+    }
+
+    /// `prepare` runs when the model has taken the step, and before the subject does.
+    pub fn call_after(
+        &mut self,
+        step: &Step,
+        site: Site,
+        prepare: impl FnOnce(&mut Self),
+    ) -> Result<Value, Halt> {
         let (action, line, mut translated) = (step.op.name(), site.at.line, self.translated(step));
         let (finding, given) = match self.model.apply(step) {
             Ok(expected) => {
@@ -105,6 +119,7 @@ impl<'a> Lockstep<'a> {
                     let address = self.producer.produce(&step.arguments, storage.id, line);
                     translated.arguments.push(Value::Int(address as i64));
                 }
+                prepare(self);
                 let given = self.apply_under_faults(&translated, site)?;
                 match error::compare(action, &expected, &given, line) {
                     Some(_) if step.op == Op::Grad => {

@@ -6,6 +6,7 @@ mod bench;
 mod faults;
 mod lockstep;
 mod progress;
+mod provenance;
 mod rehearsal;
 mod reruns;
 #[cfg(test)]
@@ -20,8 +21,9 @@ use serde::{Deserialize, Serialize};
 use verdict::Verdict;
 use watched::Watched;
 
+use crate::explain::Target;
 use crate::finding::{Finding, Kind};
-use crate::ledger::{Error, Ledger};
+use crate::ledger::{Error, Ledger, record};
 use crate::oracle::allocator;
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
@@ -43,6 +45,15 @@ pub(crate) enum Rigour {
 impl Rigour {
     /// Enough to tell which suspects deserve the full rule, and to shrink them by.
     pub const BRIEF: Self = Self::Rule(Plan { clear_from: 64, passes_max: 256, ..Plan::FULL });
+}
+
+/// When a report gets a profile of the heap and the device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Profiling {
+    #[default]
+    Never,
+    OnFinding,
+    Always,
 }
 
 impl Bench {
@@ -67,6 +78,7 @@ impl Bench {
             lockstep: Lockstep::new(subject, progress, Verdict::new(announce)),
             ledger,
             rigour,
+            profiling: self.profiling.get(),
         }
         .judge()
     }
@@ -77,6 +89,7 @@ struct Run<'a> {
     lockstep: Lockstep<'a>,
     ledger: &'a Ledger,
     rigour: Rigour,
+    profiling: Profiling,
 }
 
 /// Why a run ends early.
@@ -120,15 +133,18 @@ impl Run<'_> {
         // First, since the program at its full size may overflow the stack.
         self.check_stack()?;
         self.finish()?;
-        let before = Drained::read(self.ledger)?;
+        let (before, started_at) = (Drained::read(self.ledger)?, record::now());
         self.run_as_written()?;
         self.finish()?;
         let after = Drained::read(self.ledger)?;
-        self.lockstep.verdict.add_any(after.left_since(&before));
+        let left = after
+            .left_since(&before)
+            .map(|left| self.lockstep.explained(left, Target::MadeSince(started_at, &[]), None));
+        self.lockstep.verdict.add_any(left);
         let findings = &self.lockstep.verdict.report.findings;
         let is_explained = findings.iter().any(|finding| {
             finding.kind == Kind::Residue
-                || finding.kind == Kind::Growth && finding.holder.is_none()
+                || finding.kind == Kind::Growth && !finding.is_programs_own
         });
         self.check_values_and_heaps(
             (after.heaps_rose_since(&before) && !is_explained).then_some(&after),
@@ -163,11 +179,16 @@ impl Run<'_> {
             growth: None,
             screen: Screen::default(),
             late_release: Some(LateRelease::start()),
+            started_at: record::now(),
+            profiling: self.profiling,
         };
         let Err(halt) = walk(self.program, &mut watched).and_then(|()| {
             watched.lockstep.model.sweep();
-            watched.look_for_late_release(last_site)
+            watched.look_for_late_release(last_site, None)
         }) else {
+            if watched.lockstep.verdict.report.profile.is_none() {
+                watched.take_profile();
+            }
             return Ok(());
         };
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
@@ -177,7 +198,7 @@ impl Run<'_> {
             _ => None,
         };
         let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();
-        if let Some(growth) = watched.growth.filter(|growth| ran_out || met_limit(growth)) {
+        if let Some(growth) = watched.growth.take().filter(|growth| ran_out || met_limit(growth)) {
             let mut report = growth.verdict(Stop::OutOfMemory);
             if let (Some(finding), Some(Mistake { at, message, .. })) =
                 (report.findings.first_mut(), limit)
@@ -185,7 +206,7 @@ impl Run<'_> {
                 finding.notes.push(format!("the run ended on line {}: {message}", at.line));
             }
             if ran_out || !report.findings.is_empty() {
-                self.lockstep.verdict.add_loop(report);
+                watched.end_loop(&growth, report, None);
                 return Err(End::Concluded);
             }
         }

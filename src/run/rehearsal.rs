@@ -105,7 +105,7 @@ impl Machine for Rehearsal<'_, '_> {
         self.lockstep.release(handle, site)
     }
 
-    fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: Site, _: Variables) -> Result<(), Halt> {
         self.lockstep.end_statement(site);
         if let (Some(gauge), Some(depths), false) = (&self.gauge, &mut self.depths, site.in_repeat)
         {

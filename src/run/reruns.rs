@@ -3,6 +3,7 @@
 use super::bench::STACK_BYTES;
 use super::rehearsal::{Rehearsal, shortened};
 use super::{End, Rigour, Run};
+use crate::explain::Target;
 use crate::ledger::Meter;
 use crate::model::Model;
 use crate::oracle::residue::{self, Drained};
@@ -18,7 +19,7 @@ impl Run<'_> {
         if let Some(whole) = self.depths(4)?
             && stack_depth::is_suspect(&quarter, &whole)
             && let Some(half) = self.depths(2)?
-            && let Some(finding) = stack_depth::verdict(&quarter, &half, &whole)
+            && let Some(finding) = stack_depth::verdict(self.program, [&quarter, &half, &whole])
         {
             self.lockstep.verdict.add(finding);
         }
@@ -64,7 +65,17 @@ impl Run<'_> {
         let mut meter = Meter::start(self.ledger, residue::RERUNS, Vec::new())?;
         while self.rerun(&program)? {
             if let Some(stop) = meter.end_pass(self.ledger, &[])? {
-                self.lockstep.verdict.add_all(residue::left_by_each_run(&meter, stop));
+                let mut report = residue::left_by_each_run(&meter, stop);
+                if let Some(trails) = &meter.trails
+                    && let Some(finding) = report.findings.pop()
+                {
+                    report.findings.push(self.lockstep.explained(
+                        finding,
+                        Target::Growth(trails),
+                        None,
+                    ));
+                }
+                self.lockstep.verdict.add_all(report);
                 break;
             }
         }

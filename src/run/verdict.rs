@@ -38,6 +38,8 @@ impl<'a> Verdict<'a> {
         if !self.has(Kind::Growth) && self.report.undecided.is_none() {
             self.report.passes = report.passes;
             self.report.levels = std::mem::take(&mut report.levels);
+            self.report.charts = std::mem::take(&mut report.charts);
+            self.report.segments = std::mem::take(&mut report.segments);
         }
         self.report.unwatched.append(&mut report.unwatched);
         self.add_all(report);

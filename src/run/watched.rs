@@ -2,12 +2,15 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Rigour;
 use super::lockstep::Lockstep;
+use super::{Profiling, Rigour};
+use crate::explain::{self, Target};
+use crate::finding::Finding;
 use crate::ledger::{Error, Ledger};
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::{LateRelease, Peak};
 use crate::program::{Halt, Handle, Machine, Op, Site, Step, Value, Variables};
+use crate::report::Report;
 
 pub(super) struct Watched<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
@@ -18,6 +21,9 @@ pub(super) struct Watched<'a, 'b> {
     pub screen: Screen,
     /// There until it has a finding.
     pub late_release: Option<LateRelease>,
+    /// The recorder's time.
+    pub started_at: u64,
+    pub profiling: Profiling,
 }
 
 impl Watched<'_, '_> {
@@ -37,16 +43,51 @@ impl Watched<'_, '_> {
     }
 
     /// The model must just have been swept.
-    pub fn look_for_late_release(&mut self, site: Site) -> Result<(), Halt> {
+    pub fn look_for_late_release(
+        &mut self,
+        site: Site,
+        variables: Option<Variables>,
+    ) -> Result<(), Halt> {
         let Some(oracle) = &mut self.late_release else { return Ok(()) };
         if oracle.overdue(&self.lockstep.model).is_some() {
             self.lockstep.ask(site, |subject| subject.wait_for_threads())?;
             if let Some(finding) = oracle.overdue(&self.lockstep.model) {
-                self.lockstep.verdict.add(finding.at_line(site.at.line));
+                let at_issue = oracle.blocks_at_issue(&self.lockstep.model);
+                let target = match &at_issue {
+                    Ok(address) => Target::BlockAt(*address),
+                    Err(rightly_held) => Target::MadeSince(self.started_at, rightly_held),
+                };
+                let finding =
+                    Finding { due_line: Some(site.at.line), ..finding.at_line(site.at.line) };
+                let finding = self.lockstep.explained(finding, target, variables);
+                self.lockstep.verdict.add(finding);
                 self.late_release = None;
+                self.take_profile();
             }
         }
         Ok(())
+    }
+
+    /// Replaces the one that the report has, if one is wanted.
+    pub fn take_profile(&mut self) {
+        let report = &mut self.lockstep.verdict.report;
+        if self.profiling == Profiling::Always
+            || self.profiling == Profiling::OnFinding && !report.findings.is_empty()
+        {
+            report.profile = explain::profile();
+        }
+    }
+
+    /// Adds the verdict on a loop.
+    pub fn end_loop(&mut self, growth: &Growth, mut report: Report, variables: Option<Variables>) {
+        if let Some(target) = growth.trails().map(Target::Growth) {
+            let findings = report.findings.into_iter();
+            report.findings = findings
+                .map(|finding| self.lockstep.explained(finding, target, variables))
+                .collect();
+        }
+        self.lockstep.verdict.add_loop(report);
+        self.take_profile();
     }
 
     /// Says whether the loop goes on.
@@ -73,8 +114,8 @@ impl Watched<'_, '_> {
                 let Some(stop) = growth.end_pass(self.ledger, model, variables)? else {
                     return Ok(true);
                 };
-                verdict.add_loop(growth.verdict(stop));
-                self.growth = None;
+                let growth = self.growth.take().expect("it has just been asked");
+                self.end_loop(&growth, growth.verdict(stop), Some(variables));
                 Ok(false)
             }
         }
@@ -84,9 +125,16 @@ impl Watched<'_, '_> {
 impl Machine for Watched<'_, '_> {
     fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
         let peak = (step.op == Op::Backward).then(Peak::start);
-        let result = self.lockstep.call(step, site)?;
-        let finding = peak.and_then(|peak| peak.check(&self.lockstep.model));
-        self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
+        let result = self
+            .lockstep
+            .call_after(step, site, |lockstep| peak.iter().for_each(|_| lockstep.watch_peak()));
+        let finding =
+            peak.filter(|_| result.is_ok()).and_then(|peak| peak.check(&self.lockstep.model));
+        let finding =
+            self.lockstep.explained_peak(finding.map(|finding| finding.at_line(site.at.line)));
+        self.lockstep.verdict.add_any(finding);
+        let result = result?;
+        self.lockstep.provenance.note_made(&result, site.at.line);
         self.follow(&result, step.op, site)?;
         Ok(result)
     }
@@ -98,11 +146,16 @@ impl Machine for Watched<'_, '_> {
             let finding = oracle.freed_already(storage.id);
             self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
         }
+        self.lockstep.provenance.note_let_go(handle, site.at.line);
         self.lockstep.release(handle, site)
     }
 
-    fn end_statement(&mut self, site: Site) -> Result<(), Halt> {
-        if self.lockstep.end_statement(site) { self.look_for_late_release(site) } else { Ok(()) }
+    fn end_statement(&mut self, site: Site, variables: Variables) -> Result<(), Halt> {
+        if self.lockstep.end_statement(site) {
+            self.look_for_late_release(site, Some(variables))
+        } else {
+            Ok(())
+        }
     }
 
     fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt> {

@@ -48,8 +48,14 @@ impl State {
     pub fn insert(&mut self, place: Place, start: u64, bytes: usize, pages: Option<Pages>) {
         let block = Block { start, bytes, place, made_by: self.caller, freed_by: None };
         self.allocations.insert(block, pages);
-        let is_pinned = place == Place::Pinned;
-        (self.listener)(Notice::Reserved { is_pinned, address: start, bytes: bytes as u64 });
+        let (is_pinned, device) =
+            if let Place::Device(device) = place { (false, device as u32) } else { (true, 0) };
+        (self.listener)(Notice::Reserved {
+            is_pinned,
+            device,
+            address: start,
+            bytes: bytes as u64,
+        });
     }
 
     /// A free is a write of the whole block, in the order of a stream or else of the host.

@@ -180,3 +180,9 @@ impl Track {
         Series::new(&self.readings, self.scale.resolution)
     }
 }
+
+/// The rise a reading, if these readings alone meet the rule for growth.
+pub(crate) fn rate_if_growing(readings: &[i64]) -> Option<f64> {
+    let series = Series::new(readings, 0);
+    (readings.len() >= PASSES_MIN && series.grows()).then(|| series.rate())
+}

@@ -2,6 +2,8 @@
 
 mod embedded;
 
+use std::ops::Range;
+
 pub(crate) use embedded::Embedded;
 
 use crate::probe::Memory;
@@ -19,6 +21,16 @@ pub(crate) trait Subject: Send {
 
     /// The block that holds a tensor's storage, if the subject can name it.
     fn block(&self, handle: Handle) -> Option<Block>;
+
+    /// Where the subject keeps the value behind a handle, for the search for holders.
+    fn memory_of(&self, _handle: Handle) -> Option<Range<usize>> {
+        None
+    }
+
+    /// The same for its other parts, each with its name in a sentence.
+    fn parts(&self) -> Vec<(&'static str, Range<usize>)> {
+        Vec::new()
+    }
 
     /// A tensor's elements in row-major order, once all queued work is done.
     fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure>;

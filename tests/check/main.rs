@@ -2,6 +2,8 @@
 
 mod caught;
 mod harness;
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
+mod holders;
 mod options;
 mod steady;
 

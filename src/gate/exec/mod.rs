@@ -17,6 +17,7 @@ pub(crate) use folder::real_driver;
 use trace::Trace;
 
 use crate::explain::{Symbols, demangled};
+use crate::known::Known;
 use crate::probe::notice::Role;
 use crate::report::execution::{Execution, Growth, Process};
 pub(crate) use crate::sim::journal::Backend;
@@ -25,6 +26,7 @@ pub(crate) struct Exec<'a> {
     pub command: &'a [OsString],
     pub backend: Backend,
     pub checks_leaks: bool,
+    pub known: Known,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +88,7 @@ impl Exec<'_> {
         if self.checks_leaks && !trace.is_running {
             process.findings.extend(holdings::residue(counts, trace, symbols));
         }
+        self.known.mark(&mut process.findings);
         Some(process)
     }
 }

@@ -2,10 +2,17 @@
 //!
 //! `--cfg leakgate_portable` builds the fallback on Linux too, so that it is tested.
 
+use std::ops::Range;
+use std::path::PathBuf;
+
 cfg_select! {
     all(target_os = "linux", not(leakgate_portable)) => {
         mod linux;
+        mod loaded;
+        mod pause;
         pub(crate) use linux::*;
+        pub(crate) use loaded::*;
+        pub(crate) use pause::Others;
     }
     _ => {
         mod portable;
@@ -28,4 +35,35 @@ pub(crate) struct Usage {
     pub descriptors: i64,
     /// Address space, less the heap that `sbrk` grows.
     pub mapped_bytes: i64,
+}
+
+/// The program, or a library.
+#[cfg_attr(any(leakgate_portable, not(target_arch = "x86_64")), allow(dead_code))]
+pub(crate) struct LoadedFile {
+    pub path: PathBuf,
+    /// What is added to an address in the file's own terms.
+    pub bias: usize,
+    pub segments: Vec<Range<usize>>,
+    pub writable: Vec<Range<usize>>,
+    /// Where `.eh_frame_hdr` is.
+    pub unwind_index: Option<usize>,
+    /// Those of the thread that asked.
+    pub thread_locals: Option<Range<usize>>,
+}
+
+impl LoadedFile {
+    pub fn segment_of(&self, address: usize) -> Option<&Range<usize>> {
+        self.segments.iter().find(|segment| segment.contains(&address))
+    }
+}
+
+/// A thread that stands still.
+#[derive(Default)]
+pub(crate) struct ThreadView {
+    pub name: String,
+    pub registers: [usize; 32],
+    /// The address of one thread-local, the same for each thread.
+    pub landmark: usize,
+    /// An address within each call and the bottom of its frame, the innermost first.
+    pub frames: Vec<(usize, usize)>,
 }

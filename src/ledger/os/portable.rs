@@ -5,7 +5,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::process::Command;
 
-use super::{MallocBytes, Usage};
+use super::{LoadedFile, MallocBytes, ThreadView, Usage};
 
 pub(crate) unsafe fn chunk_bytes(_block: *mut u8) -> usize {
     0
@@ -56,3 +56,26 @@ pub(crate) fn library_symbol(_library: &OsStr, _name: &CStr) -> Option<NonNull<c
 }
 
 pub(crate) fn die_with_parent(_command: &mut Command) {}
+
+/// So nothing is recorded, and what follows is never called.
+pub(crate) fn is_switched_on(_name: &CStr) -> bool {
+    false
+}
+
+pub(crate) fn loaded_files() -> Vec<LoadedFile> {
+    Vec::new()
+}
+
+pub(crate) fn walk_stack(_visit: &mut dyn FnMut(usize, usize) -> bool) {}
+
+pub(crate) struct Others;
+
+impl Others {
+    pub fn list() -> Self {
+        Self
+    }
+
+    pub fn pause_for<T>(self, _name: String, work: impl FnOnce(&[&ThreadView], Vec<String>) -> T) -> T {
+        work(&[], Vec::new())
+    }
+}

@@ -82,7 +82,7 @@ fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Option<Notic
         Thing::Context => return None,
         Thing::Stream => Notice::Streams(change),
         Thing::Event => Notice::Events(change),
-        _ if change > 0 => Notice::Reserved { is_pinned, address, bytes: bytes as u64 },
+        _ if change > 0 => Notice::Reserved { is_pinned, device: 0, address, bytes: bytes as u64 },
         _ => Notice::Unreserved { is_pinned, address },
     })
 }

@@ -4,6 +4,8 @@ mod convert;
 mod functions;
 mod operations;
 
+use std::ops::Range;
+
 use slab::Slab;
 
 use super::{Block, Failure, Subject};
@@ -30,7 +32,7 @@ enum Object {
     Iterator(Batches),
     Hook(HookHandle),
     Work(Work),
-    Wrapper(#[expect(dead_code, reason = "it works through its hooks")] DataParallel),
+    Wrapper(DataParallel),
 }
 
 /// The object behind an argument, whose class the table of operations has checked.
@@ -102,6 +104,11 @@ impl Embedded {
     }
 }
 
+fn bytes_of<T>(value: &T) -> Range<usize> {
+    let start = std::ptr::from_ref(value) as usize;
+    start..start + size_of::<T>()
+}
+
 impl Subject for Embedded {
     fn gpus(&self) -> usize {
         self.engine.device_count()
@@ -123,6 +130,25 @@ impl Subject for Embedded {
             Device::Pinned => Block::Pool(Memory::Pinned, address),
             Device::Cuda(_) => Block::Pool(Memory::Device, address),
         })
+    }
+
+    // The enum's padding is left out, as it may hold stale pointers.
+    fn memory_of(&self, handle: Handle) -> Option<Range<usize>> {
+        Some(match self.objects.get(handle.id)? {
+            Object::Tensor(object) => bytes_of(object),
+            Object::Capsule(object) => bytes_of(object),
+            Object::Stream(object) => bytes_of(object),
+            Object::Loader(object) => bytes_of(object),
+            Object::Iterator(object) => bytes_of(object),
+            Object::Hook(object) => bytes_of(object),
+            Object::Work(object) => bytes_of(object),
+            Object::Wrapper(object) => bytes_of(object),
+        })
+    }
+
+    fn parts(&self) -> Vec<(&'static str, Range<usize>)> {
+        let error = self.last_error.as_ref().map(|error| ("the last error", bytes_of(error)));
+        [("the engine", bytes_of(&self.engine))].into_iter().chain(error).collect()
     }
 
     fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure> {

@@ -1,0 +1,119 @@
+//! What follows a check's verdict: explanations, known findings and the files of a report.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use std::{env, thread};
+
+use super::isolation;
+use crate::explain::{self, Target, fingerprint};
+use crate::finding::{Finding, Kind, Resource};
+use crate::known::Known;
+use crate::ledger::{Meter, record};
+use crate::report::dossier::{Dossier, Exit, Run, Status};
+use crate::report::files::file_stem;
+use crate::report::words::quoted_for_shell;
+use crate::report::{Report, Undecided};
+
+/// Each check writes its report into a folder of its own in this one.
+const REPORT_VARIABLE: &str = "LEAKGATE_REPORT";
+
+fn test_name() -> Option<String> {
+    isolation::own_test()
+        .or_else(|| thread::current().name().filter(|name| *name != "main").map(str::to_owned))
+}
+
+/// The body must still be alive, since it may own the memory. `started_at` is the recorder's time.
+pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
+    for finding in &mut report.findings {
+        let target = match (finding.kind, &meter.trails) {
+            (Kind::Growth, Some(trails)) => Some(Target::Growth(trails)),
+            (Kind::Residue, _) => Some(Target::MadeSince(started_at, &[])),
+            _ => None,
+        };
+        finding.explanation =
+            target.and_then(|target| explain::explain(&finding.resource, target, &[]));
+        name_culprit(finding);
+    }
+    if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
+        let what = "the line and the holder: mark the test `#[leakgate::test]`, or set `LEAKGATE_RECORD=1`";
+        report.unwatched.push(what.into());
+    }
+    report.replay = Some(replay_command());
+}
+
+fn name_culprit(finding: &mut Finding) {
+    // The heap stands in for other counters, and would not tell two of their leaks apart.
+    let is_memory = !matches!(finding.resource, Resource::Counter(_) | Resource::Descriptors);
+    let culprit = match &finding.explanation {
+        Some(explanation) if is_memory => fingerprint::by_origins(explanation),
+        _ => test_name().unwrap_or_default(),
+    };
+    finding.holder =
+        finding.explanation.as_ref().and_then(|found| found.holders.first()?.root.name.clone());
+    finding.fingerprint_by(&format!("{}/{culprit}", finding.symptom));
+}
+
+fn replay_command() -> String {
+    let (Some(test), Ok(package)) = (test_name(), env::var("CARGO_PKG_NAME")) else {
+        let words = env::args_os().map(|word| quoted_for_shell(&word.to_string_lossy()));
+        return format!("{}=1 {}", record::VARIABLE, words.collect::<Vec<_>>().join(" "));
+    };
+    let is_release = env::current_exe()
+        .is_ok_and(|path| path.parent().is_some_and(|folder| folder.ends_with("release/deps")));
+    let profile = if is_release { " --release" } else { "" };
+    format!(
+        "cargo test{profile} -p {} -- --exact {}",
+        quoted_for_shell(&package),
+        quoted_for_shell(&test)
+    )
+}
+
+pub(super) fn mark_known(report: &mut Report) {
+    match Known::find() {
+        Ok(known) => known.mark(&mut report.findings),
+        Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
+    }
+    let known = report.findings.iter().filter(|finding| finding.is_known());
+    known.for_each(|finding| isolation::tell_of_match(&finding.fingerprint));
+}
+
+pub(super) fn write_files(report: &mut Report, asked_for: Option<&Path>, took: Duration) {
+    static CHECKS: AtomicUsize = AtomicUsize::new(1);
+    let name = test_name().unwrap_or("check".into());
+    let by_variable = || {
+        let root = PathBuf::from(env::var_os(REPORT_VARIABLE).filter(|root| !root.is_empty())?);
+        // Test binaries may have tests of one name, and a test may make several checks.
+        let binary =
+            env::current_exe().unwrap_or_default().file_name()?.to_string_lossy().into_owned();
+        let stem = file_stem(&format!(
+            "{} {name}",
+            binary.rsplit_once('-').map_or(&*binary, |(stem, _)| stem)
+        ));
+        Some(root.join(match CHECKS.fetch_add(1, Relaxed) {
+            1 => stem,
+            number => format!("{stem}.{number}"),
+        }))
+    };
+    let Some(folder) = asked_for.map(Path::to_owned).or_else(by_variable) else { return };
+    report.profile = explain::profile();
+    let run = Run::of(name, report, took);
+    let (exit, conclusion) = match run.status {
+        Status::Findings => (Exit::Findings, "failed".into()),
+        Status::Undecided => {
+            (Exit::NotJudged, format!("could not judge: {}", run.reason.unwrap_or("")))
+        }
+        _ => (Exit::Clean, "passed".into()),
+    };
+    let dossier = Dossier { programs: 1, runs: vec![run], unmatched: &[], exit, conclusion };
+    let written = dossier.write_files(&folder).and_then(|()| dossier.tell_github());
+    // Not `eprintln`, whose output the test harness keeps.
+    let told = written.and_then(|commands| {
+        commands.iter().try_for_each(|command| writeln!(io::stderr(), "\n{command}"))
+    });
+    report.profile = None;
+    if let Err(error) = told {
+        report.undecided.get_or_insert(Undecided::because(error));
+    }
+}

@@ -1,0 +1,58 @@
+//! The live blocks of the Rust heap.
+
+use std::sync::Mutex;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{Site, Space, lock};
+use crate::probe::private::unseen;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    pub start: usize,
+    pub bytes: usize,
+    pub site: &'static Site,
+    pub made_at: u64,
+}
+
+impl Block {
+    pub(super) fn made_here(space: Space, start: usize, bytes: usize) -> Self {
+        let site = Site::here(space);
+        Self { start, bytes, site, made_at: site.note_made(bytes as u64) }
+    }
+
+    pub fn end(&self) -> usize {
+        self.start + self.bytes
+    }
+}
+
+const SHARDS: usize = 64;
+
+static LIVE: [Mutex<FxHashMap<usize, Block>>; SHARDS] =
+    [const { Mutex::new(FxHashMap::with_hasher(FxBuildHasher)) }; SHARDS];
+
+fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, Block>> {
+    &LIVE[(start >> 16) % SHARDS]
+}
+
+pub(in crate::ledger) fn heap_block_starts(start: usize, bytes: usize) {
+    unseen(|| {
+        let block = Block::made_here(Space::Heap, start, bytes);
+        lock(shard(start)).insert(start, block);
+    });
+}
+
+pub(in crate::ledger) fn heap_block_ends(start: usize) {
+    if let Some(block) = lock(shard(start)).remove(&start) {
+        block.site.note_freed(block.bytes as u64);
+    }
+}
+
+/// Gives `work` the live blocks, none of which can be freed until it returns. So it must itself
+/// neither make nor free one.
+pub(crate) fn with_blocks_frozen<T>(work: impl FnOnce(Vec<Block>) -> T) -> T {
+    let shards = LIVE.each_ref().map(lock);
+    let mut blocks = Vec::with_capacity(shards.iter().map(|shard| shard.len()).sum());
+    shards.iter().for_each(|shard| blocks.extend(shard.values()));
+    work(blocks)
+}
