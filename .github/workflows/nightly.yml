@@ -22,6 +22,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
+      # `ci/reports` opens heap profiles in its viewer. The image has Chromium and Node.js.
+      - run: sudo apt-get update && sudo apt-get install --yes valgrind
       # A cache entry never changes, so each run saves a new one and starts from the latest.
       - uses: actions/cache/restore@v4
         with:
@@ -44,4 +46,5 @@ jobs:
           name: findings-${{ matrix.shard }}
           path: |
             findings
+            report
             fuzz/artifacts

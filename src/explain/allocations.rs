@@ -73,6 +73,8 @@ impl Allocations {
         // Up to the allocator it is the recorder, and beyond the user's code it is the runtime.
         let first_theirs =
             frames.iter().position(|frame| frame.code <= Code::Library).unwrap_or(frames.len());
+        let is_in_background =
+            frames[first_theirs..].iter().all(|frame| frame.code != Code::Harness);
         frames.truncate(
             frames
                 .iter()
@@ -96,6 +98,7 @@ impl Allocations {
             what: what.into(),
             statement: Some(site.statement).filter(|&line| line > 0),
             frames,
+            is_in_background,
         }
     }
 

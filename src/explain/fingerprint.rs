@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::finding::{Allocation, Explanation, Frame, Holder, RootKind};
+use crate::finding::{Allocation, Explanation, Frame};
 
 /// Its file and its function, as alike as can be whether or not it was inlined.
 fn name_of(frame: &Frame) -> String {
@@ -28,27 +28,44 @@ pub(crate) fn by_origins(explanation: &Explanation) -> String {
     }))
 }
 
-/// For a library under many programs: how the memory is held, whatever it is.
-#[cfg_attr(not(feature = "full"), expect(dead_code))]
-pub(crate) fn by_holder(Holder { root, hops, .. }: &Holder) -> String {
-    let telling = match root.kind {
-        RootKind::Cycle => hops.iter().filter(|hop| hop.is_in_cycle).count(),
-        RootKind::Lost | RootKind::Stack => 1,
-        RootKind::Static | RootKind::ThreadLocal => 0,
-        #[cfg(feature = "full")]
-        RootKind::Subject => 2,
-        #[cfg(feature = "full")]
-        RootKind::Variable => {
-            return format!(
-                "variable/{}",
-                joined(hops.iter().map(|hop| maker_of(&hop.allocation)))
-            );
+/// For a library under many programs: how the memory is held, whatever it is and whatever made it.
+#[cfg(feature = "full")]
+pub(crate) fn by_holder(
+    crate::finding::Holder { root, hops, .. }: &crate::finding::Holder,
+) -> String {
+    use crate::finding::RootKind::*;
+    let makers =
+        |count: usize| joined(hops.iter().take(count).map(|hop| maker_of(&hop.allocation)));
+    let name = root.name.as_deref().unwrap_or("");
+    let how = match root.kind {
+        Static | ThreadLocal => name.into(),
+        Lost | Stack => makers(1),
+        Variable => makers(hops.len()),
+        // One cache may be filled by the caller's work, or by the library's own threads.
+        Subject => format!(
+            "{name}/{}/{}",
+            makers(2),
+            hops.iter().any(|hop| hop.allocation.is_in_background)
+        ),
+        Cycle => {
+            let members = || hops.iter().filter(|hop| hop.is_in_cycle).map(|hop| &hop.allocation);
+            // A cycle that one helper makes is told by who called that.
+            let functions = |depth| {
+                let named = |member: &Allocation| {
+                    member.trail().filter(|frame| !frame.is_closure()).nth(depth).map(name_of)
+                };
+                BTreeSet::from_iter(members().filter_map(named))
+            };
+            let callers = if functions(0).len() == 1 { functions(1) } else { BTreeSet::new() };
+            format!("{}/{}", makers(members().count()), joined(callers))
         }
     };
-    let name = root.name.as_deref().and_then(|name| name.rsplit("::").next()).unwrap_or("");
-    format!(
-        "{:?}/{name}/{}",
-        root.kind,
-        joined(hops.iter().take(telling).map(|hop| maker_of(&hop.allocation)))
-    )
+    format!("{:?}/{how}", root.kind)
+}
+
+/// A thread is its own root, so it is told by who started it.
+#[cfg(feature = "full")]
+pub(crate) fn by_starter(explanation: &Explanation) -> String {
+    let threads = explanation.origins.iter().filter(|origin| origin.allocation.what == "thread");
+    joined(threads.map(|origin| maker_of(&origin.allocation)))
 }

@@ -32,8 +32,10 @@ struct Search<'a> {
 }
 
 /// Those of the largest group first. A smaller one is shown only if something else holds it.
+/// With `is_mixed`, some of the blocks may be rightly held.
 pub(super) fn of(
     groups: &[Group],
+    is_mixed: bool,
     graph: &Graph,
     given: &[GivenRoot],
     allocations: &mut Allocations,
@@ -43,11 +45,19 @@ pub(super) fn of(
     let mut search = Search { graph, given, allocations, is_rooted };
     let mut holders: Vec<Holder> = Vec::new();
     for group in groups.iter().take(GROUPS_SEARCHED) {
-        let found = search.holders_of(&group.samples);
+        let mut found = search.holders_of(&group.samples);
+        if is_mixed && group.samples.len() > 1 {
+            let mut each = group.samples.iter().flat_map(|&sample| search.holders_of(&[sample]));
+            found = each
+                .find(|holder| holder.root.kind >= RootKind::Cycle)
+                .map_or(found, |lost| vec![lost]);
+        }
         if !found.iter().any(|new| holders.iter().any(|old| old.root == new.root)) {
             holders.extend(found);
         }
     }
+    // What nothing reaches is surely leaked, while a root may have a right to what it holds.
+    holders.sort_by_key(|holder| is_mixed && holder.root.kind < RootKind::Cycle);
     holders.truncate(HOLDERS_MAX);
     holders
 }

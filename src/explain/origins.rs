@@ -113,7 +113,11 @@ fn samples_of(mut nodes: Vec<Node>, graph: &Graph) -> Vec<Node> {
     let mut at_eighth = |eighth: usize| {
         *nodes.select_nth_unstable_by_key(count * eighth / 8, |&node| graph.block(node).made_at).1
     };
-    let mut samples = vec![at_eighth(4), at_eighth(3), at_eighth(5)];
-    samples.dedup();
+    let mut samples = Vec::new();
+    for sample in [4, 3, 5].map(&mut at_eighth).into_iter().chain(nodes.iter().copied().take(3)) {
+        if samples.len() < 3 && !samples.contains(&sample) {
+            samples.push(sample);
+        }
+    }
     samples
 }

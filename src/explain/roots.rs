@@ -137,7 +137,7 @@ impl Slot {
                             depth,
                             frames
                                 .clone()
-                                .find(|frame| !frame.is_closure())
+                                .rfind(|frame| !frame.is_closure())
                                 .or(frames.next())?
                                 .clone(),
                         ))

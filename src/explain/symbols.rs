@@ -140,7 +140,8 @@ fn code_of(frame: &Frame) -> Code {
     }
     let Some(file) = &frame.file else {
         return match path.strip_prefix("leakgate::") {
-            Some(rest) if !rest.starts_with("engine::") => Code::Harness,
+            Some(rest) if rest.starts_with("engine::") => Code::Library,
+            Some(_) => Code::Harness,
             // `<T as Trait>::method` is mostly a blanket implementation.
             _ if STANDARD_CRATES.iter().any(|name| path.starts_with(name))
                 || path.find(" as ") == Some(1) =>
@@ -151,7 +152,7 @@ fn code_of(frame: &Frame) -> Code {
         };
     };
     match file.strip_prefix(OWN_SOURCES) {
-        Some(rest) if rest.starts_with("engine/") => Code::User,
+        Some(rest) if rest.starts_with("engine/") => Code::Library,
         Some(_) => Code::Harness,
         None if ["/rustc/", "/rust/deps/", "/rustlib/src/"]
             .iter()

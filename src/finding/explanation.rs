@@ -6,7 +6,7 @@
 pub(crate) enum Code {
     /// The code under test, and whatever cannot be told from it.
     User,
-    /// A dependency.
+    /// A dependency, or leakgate's engine.
     Library,
     /// Rust's standard library, or the system's.
     Standard,
@@ -48,6 +48,8 @@ pub(crate) struct Allocation {
     pub statement: Option<u32>,
     /// The innermost first, without those of the harness.
     pub frames: Vec<Frame>,
+    /// It was made on a thread that the code under test had started.
+    pub is_in_background: bool,
 }
 
 impl Allocation {
@@ -58,6 +60,12 @@ impl Allocation {
 
     pub fn user_frames(&self) -> impl Iterator<Item = &Frame> {
         self.frames.iter().filter(|frame| frame.code == Code::User)
+    }
+
+    /// The user's frames, or else the libraries'.
+    pub fn trail(&self) -> impl Iterator<Item = &Frame> {
+        let code = self.place().map(|frame| frame.code);
+        self.frames.iter().filter(move |frame| Some(frame.code) == code)
     }
 
     /// The frame to show where there is room for one.

@@ -46,6 +46,8 @@ struct Lent {
     produced: NonNull<Produced>,
     storage: StorageId,
     line: u32,
+    /// The step in which its deleter ran.
+    deleted_in: Option<&'static str>,
 }
 
 // SAFETY: it is plain memory and an atomic.
@@ -141,14 +143,22 @@ impl Producer {
             dims,
             data,
         })));
-        self.lent.push(Lent { produced, storage, line });
+        self.lent.push(Lent { produced, storage, line, deleted_in: None });
         produced.as_ptr().expose_provenance()
+    }
+
+    /// The subject has just taken this step.
+    pub fn note_step(&mut self, step: &'static str) {
+        for lent in self.lent.iter_mut().filter(|lent| lent.is_deleted()) {
+            lent.deleted_in.get_or_insert(step);
+        }
     }
 
     /// A variable names `storage` at this moment.
     pub fn check_in_use(&self, storage: StorageId) -> Option<Finding> {
         let lent = self.lent.iter().find(|lent| lent.storage == storage)?;
-        lent.is_deleted().then(|| lent.finding("ran before its last use"))
+        let step = lent.deleted_in.map_or(String::new(), |step| format!(" in `{step}`,"));
+        lent.is_deleted().then(|| lent.finding(&format!("ran{step} before its last use")))
     }
 
     /// Holds each tensor to the model's last sweep.

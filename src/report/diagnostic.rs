@@ -111,9 +111,19 @@ impl Diagnostic<'_> {
         };
         let showed = finding.line.filter(|_| finding.line != finding.due_line);
         let is_loop = finding.bytes_per_pass.or(finding.count_per_pass).is_some();
+        let hops = finding
+            .explanation
+            .iter()
+            .filter_map(|found| found.holders.first())
+            .flat_map(|holder| &holder.hops);
+        let holders_line = hops
+            .filter_map(|hop| hop.allocation.statement)
+            .next()
+            .filter(|&line| Some(line) != finding.made_line);
         let mut labels: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
         for (line, label) in [
             (finding.made_line, "made here"),
+            (holders_line, "its holder is made here"),
             (finding.due_line, "should have died here"),
             (showed, if is_loop { "in each pass of this loop" } else { "seen here" }),
         ] {
@@ -188,7 +198,7 @@ impl Diagnostic<'_> {
         let width = amounts.iter().map(String::len).max().unwrap_or(0);
         for (place, (Origin { allocation, .. }, amount)) in shown.iter().zip(amounts).enumerate() {
             writeln!(out, "    {amount:width$}  {}", printable(&in_words(allocation)))?;
-            for caller in allocation.user_frames().skip(1).take(if place == 0 { 2 } else { 0 }) {
+            for caller in allocation.trail().skip(1).take(if place == 0 { 2 } else { 0 }) {
                 writeln!(out, "    {:width$}    from {}", "", printable(&frame_in_words(caller)))?;
             }
         }

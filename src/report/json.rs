@@ -126,7 +126,7 @@ fn holder(Holder { root, hops, guess }: &Holder) -> Value {
     })
 }
 
-fn allocation(Allocation { what, statement, frames }: &Allocation) -> Value {
+fn allocation(Allocation { what, statement, frames, .. }: &Allocation) -> Value {
     json!({"what": what, "statement": statement, "frames": list(frames, frame)})
 }
 

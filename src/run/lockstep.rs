@@ -121,6 +121,7 @@ impl<'a> Lockstep<'a> {
                 }
                 prepare(self);
                 let given = self.apply_under_faults(&translated, site)?;
+                self.producer.note_step(action);
                 match error::compare(action, &expected, &given, line) {
                     Some(_) if step.op == Op::Grad => {
                         (wrong_value::presence_of_gradient(&expected, line), given)
@@ -188,7 +189,7 @@ impl<'a> Lockstep<'a> {
         self.verdict.add_any(early.map(|finding| finding.at_line(site.at.line)));
         self.model.release(handle);
         let theirs = self.pairs[handle.id].take().expect("a handle is released once");
-        self.ask(site, |subject| subject.release(theirs))
+        self.ask(site, |subject| subject.release(theirs)).map(|()| self.producer.note_step("drop"))
     }
 
     /// Says whether the model was swept.

@@ -115,7 +115,10 @@ impl Lockstep<'_> {
             let due = |made| died_on.get(&made).or(let_go_on.get(&made)).copied().unwrap_or(made);
             finding.due_line = finding.due_line.or(finding.made_line.map(due));
             finding.holder = holder.root.name.clone();
-            finding.fingerprint_by(&fingerprint::by_holder(holder));
+            finding.fingerprint_by(&match finding.resource {
+                Resource::Threads => fingerprint::by_starter(&explanation),
+                _ => fingerprint::by_holder(holder),
+            });
         }
         Finding { explanation: Some(explanation), ..finding }
     }

@@ -13,7 +13,7 @@ use leakgate::{Check, Report};
 use serde_json::Value;
 
 /// The report of `body` with `leaks` set, as JSON and as text. Without it the body must be clean.
-pub fn finding_of(mut body: impl FnMut(usize, bool)) -> (Value, Report) {
+fn finding_of(mut body: impl FnMut(usize, bool)) -> (Value, Report) {
     Check::new().passes(512).assert_steady(|pass| body(pass, false));
     let folder = tempfile::tempdir().unwrap();
     let report = Check::new().passes(512).report(folder.path()).run(|pass| body(pass, true));

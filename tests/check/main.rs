@@ -4,6 +4,8 @@ mod caught;
 mod harness;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 mod holders;
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
+mod known;
 mod options;
 mod steady;
 

@@ -5,6 +5,10 @@ mod founding;
 mod fuzz;
 mod gate;
 #[cfg(target_os = "linux")]
+mod holders;
+#[cfg(target_os = "linux")]
+mod reports;
+#[cfg(target_os = "linux")]
 mod supervision;
 
 use std::process::{Command, Output};

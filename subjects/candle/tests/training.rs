@@ -58,6 +58,7 @@ fn a_running_total_with_no_detach_is_growth() -> Result<()> {
     let mut total = Tensor::zeros((), DType::F32, &Device::Cpu)?;
     // Growth takes all 16,384 passes, and on a busy machine those take over a minute.
     let check = leakgate::Check::new().max_time(std::time::Duration::from_secs(600));
+    let line_of_total = line!() + 1;
     let report = check.run(|_| total = (&total + trainer.step().unwrap()).unwrap());
     // candle drops a graph by recursion, and this one is too deep for the stack.
     std::mem::forget(total);
@@ -67,5 +68,10 @@ fn a_running_total_with_no_detach_is_growth() -> Result<()> {
     assert_eq!((finding.kind, &finding.resource), (Kind::Growth, &Resource::RustHeap));
     let input_bytes = (BATCH * FEATURES * size_of::<f32>()) as f64;
     assert!(finding.bytes_per_pass.is_some_and(|bytes| bytes > input_bytes));
+    let holder = finding.holder.as_deref().unwrap_or("");
+    assert!(holder.ends_with("a_running_total_with_no_detach_is_growth"));
+    let text = report.to_string();
+    let first_hop = text.lines().skip_while(|line| !line.contains("held by:")).nth(1).unwrap();
+    assert!(first_hop.contains(&format!("tests/training.rs:{line_of_total}, through")));
     Ok(())
 }
