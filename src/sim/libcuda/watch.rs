@@ -136,7 +136,7 @@ impl Watch {
                 }
                 Effect::Waits => self.note_wait(),
                 Effect::Retains(device, context) => {
-                    drop(self.primary_contexts.insert(device, *context))
+                    self.primary_contexts.insert(device, *context);
                 }
                 Effect::EndsContext(context) => self.end_context(context),
                 Effect::Nothing | Effect::Informs | Effect::Starts | Effect::Releases(_) => {}
