@@ -86,10 +86,10 @@ pub(super) fn groups(
 }
 
 /// Stacks that differ only in library code or far from the allocation are one place.
-fn place_of(allocation: &Allocation) -> (String, Option<u32>, Vec<(Option<String>, u64)>) {
+fn place_of(allocation: &Allocation) -> impl Ord + use<> {
     let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
     let frames = allocation.maker().into_iter().chain(allocation.user_frames().take(3));
-    (allocation.what.clone(), allocation.statement, frames.map(line).collect())
+    (allocation.what.clone(), allocation.statement, Vec::from_iter(frames.map(line)))
 }
 
 /// What `sites` held together at each sample, in bytes or in blocks.

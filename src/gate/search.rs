@@ -39,7 +39,7 @@ pub(super) enum Examined {
     Skipped,
     NotJudged,
     /// It counts only once it has been confirmed.
-    Suspect(Finding),
+    Suspect(Box<Finding>),
 }
 
 /// What a suspect is shrunk by, and what then confirms it.
@@ -129,7 +129,7 @@ impl Searcher {
             _ => {}
         }
         match report.findings.into_iter().next() {
-            Some(finding) => Examined::Suspect(finding),
+            Some(finding) => Examined::Suspect(finding.into()),
             None if report.undecided.is_some() => Examined::NotJudged,
             None => Examined::Clean,
         }

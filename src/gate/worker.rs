@@ -94,7 +94,7 @@ fn search(
         page.ops.fetch_or(program.ops, Relaxed);
         page.lengths[program.statements().min(LENGTHS - 1)].fetch_add(1, Relaxed);
         if let Examined::Suspect(finding) = examined {
-            return Message::Found(finding);
+            return Message::Found(*finding);
         }
     }
     Message::Exhausted

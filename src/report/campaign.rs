@@ -15,6 +15,7 @@ pub(crate) const NO_LOOP: &str = "growth, as the program has no `loop`";
 
 /// How one run of a program ended.
 #[derive(Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every outcome is judged")]
 pub(crate) enum Outcome {
     Judged(Report),
     /// The subject lacks something that the program needs.

@@ -83,8 +83,12 @@ fn a_thread_local() {
 #[leakgate::test]
 fn a_thread_local_of_another_thread() {
     let ((ask, orders), (answer, answers)) = (mpsc::sync_channel(0), mpsc::sync_channel(0));
-    let serve =
-        move || orders.iter().for_each(|(pass, leaks)| answer.send(log(pass, leaks)).unwrap());
+    let serve = move || {
+        for (pass, leaks) in orders {
+            log(pass, leaks);
+            answer.send(()).unwrap();
+        }
+    };
     thread::Builder::new().name("logger".into()).spawn(serve).unwrap();
     let found = finding_of(|pass, leaks| {
         ask.send((pass, leaks)).map(|()| answers.recv().unwrap()).unwrap()
@@ -178,7 +182,7 @@ fn a_callback_that_captures_its_owner() {
 
 #[leakgate::test]
 fn a_block_that_is_forgotten() {
-    let found = finding_of(|pass, leaks| drop(leaks.then(|| record(pass).leak())));
+    let found = finding_of(|pass, leaks| _ = leaks.then(|| record(pass).leak()));
     assert!(found.0["holders"][0]["guess"].is_string());
     assert_held(found, "lost", "", &["record"]);
 }

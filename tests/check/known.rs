@@ -1,6 +1,7 @@
 //! `leakgate.toml` and reports, for a check.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
@@ -23,9 +24,18 @@ fn fixture() {
 
 /// Whether it passed, and what it printed.
 fn run_fixture(leaks: usize, known: &str, variables: &[(&str, &str)]) -> (bool, String) {
+    run_fixture_of(&env::current_exe().unwrap(), leaks, known, variables)
+}
+
+fn run_fixture_of(
+    binary: &Path,
+    leaks: usize,
+    known: &str,
+    variables: &[(&str, &str)],
+) -> (bool, String) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("leakgate.toml"), known).unwrap();
-    let mut command = Command::new(env::current_exe().unwrap());
+    let mut command = Command::new(binary);
     command.args(["--ignored", "--exact", "known::fixture"]).env("LEAKS", leaks.to_string());
     let output = command.current_dir(&folder).envs(variables.iter().copied()).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
@@ -60,6 +70,33 @@ fn with_no_recording_the_report_says_how_to_get_it() {
         !passed && output.contains("LEAKGATE_RECORD=1") && !output.contains("held by"),
         "{output}"
     );
+}
+
+#[test]
+fn with_no_debug_information_the_report_helps_and_names_the_setting() {
+    let folder = tempfile::tempdir().unwrap();
+    for (option, words) in [
+        (
+            "--strip-debug",
+            [
+                "in `fixture::{closure}`",
+                "held by: a local of `check::known::fixture`",
+                "set `debug = ",
+            ],
+        ),
+        ("--strip-all", ["27 bytes in 1 block", "held by: a local", "set `strip = false`"]),
+    ] {
+        let binary = folder.path().join(option);
+        let stripped = Command::new("strip")
+            .arg(option)
+            .arg(env::current_exe().unwrap())
+            .arg("-o")
+            .arg(&binary)
+            .status();
+        assert!(stripped.unwrap().success());
+        let (passed, output) = run_fixture_of(&binary, 1, "", &[]);
+        assert!(!passed && words.iter().all(|words| output.contains(words)), "{output}");
+    }
 }
 
 #[test]

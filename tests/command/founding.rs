@@ -57,7 +57,8 @@ fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
         let facts = ["kind", "resource", "line"].map(|key| finding[key].clone());
         assert_eq!(facts, [json!(kind), json!(resource), json!(line)], "{run:#}");
         assert!(finding["message"].as_str().unwrap().contains(words), "{run:#}");
-        assert_eq!((&run["status"], &finding["holder"]), (&json!("caught"), &Value::Null));
+        assert_eq!(run["status"], "caught");
+        assert!(!finding["notes"].to_string().contains("the program itself"), "{run:#}");
     }
 
     let bugs = leakgate(&["bugs"]).out;

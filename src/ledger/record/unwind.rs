@@ -81,11 +81,10 @@ mod platform {
     fn rule_at(address: usize) -> Option<u64> {
         let file =
             os::loaded_files().into_iter().find(|file| file.segment_of(address).is_some())?;
-        // SAFETY: the rest of a loaded segment can be read.
         let from = |start| {
-            Some(unsafe {
-                slice::from_raw_parts(start as *const u8, file.segment_of(start)?.end - start)
-            })
+            let bytes = file.segment_of(start)?.end - start;
+            // SAFETY: the rest of a loaded segment can be read.
+            Some(unsafe { slice::from_raw_parts(start as *const u8, bytes) })
         };
         let index_start = file.unwind_index?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(index_start as u64);
