@@ -1,5 +1,5 @@
-//! A finding names the line that made the memory, and its holder. `ci/check` also runs these in a
-//! release build.
+//! A finding names the line that made the memory, and its holder. `tests/profiles` runs these with
+//! no optimisation, and in release.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};

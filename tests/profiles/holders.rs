@@ -1,0 +1,5 @@
+#[path = "../check/holders.rs"]
+mod holders;
+
+#[global_allocator]
+static HEAP: leakgate::Heap = leakgate::Heap::new();
