@@ -58,13 +58,6 @@ impl Allocations {
         })
     }
 
-    /// The innermost frame of `site` outside the standard library and the harness.
-    pub fn maker_of(&mut self, site: &Site) -> Option<Frame> {
-        site.addresses.iter().find_map(|&address| {
-            self.frames_at(address).iter().find(|frame| frame.code <= Code::Library).cloned()
-        })
-    }
-
     pub fn describe(&mut self, site: &Site) -> Allocation {
         let mut frames = Vec::new();
         site.addresses

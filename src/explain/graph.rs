@@ -120,10 +120,16 @@ impl Graph {
         &self.referrers[start..end]
     }
 
-    /// `referrer` is one of those of `node`.
-    pub fn keep_only(&mut self, node: Node, referrer: Node) {
+    pub fn retain_referrers(&mut self, node: Node, mut keeps: impl FnMut(Node, &Block) -> bool) {
         let (start, end) = &mut self.spans[node as usize];
-        (self.referrers[*start], *end) = (referrer, *start + 1);
+        let places = *start..std::mem::replace(end, *start);
+        for place in places {
+            let referrer = self.referrers[place];
+            if keeps(referrer, &self.blocks[referrer as usize]) {
+                self.referrers[*end] = referrer;
+                *end += 1;
+            }
+        }
     }
 }
 

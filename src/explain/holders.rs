@@ -7,12 +7,14 @@ use rustc_hash::FxHashMap;
 use super::GivenRoot;
 use super::allocations::Allocations;
 use super::graph::{Graph, Node};
-use super::origins::Group;
-use super::paths::{Ancestry, cycle_through, source_of};
+use super::origins::{Group, Target};
+use super::paths::{Ancestry, source_of};
 use crate::finding::{Allocation, Frame, Holder, Hop, Root, RootKind};
 
 const GROUPS_SEARCHED: usize = 4;
 const HOLDERS_MAX: usize = 3;
+/// So many are a long chain, which no stale pointer explains.
+const ANCESTORS_MAX: usize = 200_000;
 
 /// One way to one block.
 #[derive(Clone)]
@@ -29,20 +31,23 @@ struct Search<'a> {
     given: &'a [GivenRoot],
     allocations: &'a mut Allocations,
     is_rooted: Vec<bool>,
+    /// A block from before this time is no part of the leak.
+    since: u64,
 }
 
 /// Those of the largest group first. A smaller one is shown only if something else holds it.
-/// With `is_mixed`, some of the blocks may be rightly held.
 pub(super) fn of(
     groups: &[Group],
-    is_mixed: bool,
+    target: Target,
     graph: &Graph,
     given: &[GivenRoot],
     allocations: &mut Allocations,
 ) -> Vec<Holder> {
+    // Some of these blocks may be rightly held.
+    let is_mixed = matches!(target, Target::MadeSince(..));
     let mut is_rooted = vec![false; graph.blocks.len()];
     graph.rooted.iter().for_each(|&(node, _)| is_rooted[node as usize] = true);
-    let mut search = Search { graph, given, allocations, is_rooted };
+    let mut search = Search { graph, given, allocations, is_rooted, since: target.since() };
     let mut holders: Vec<Holder> = Vec::new();
     for group in groups.iter().take(GROUPS_SEARCHED) {
         let mut found = search.holders_of(&group.samples);
@@ -102,18 +107,19 @@ impl Search<'_> {
     /// The shortest way from each root that adds something, the likeliest first.
     fn ways_to(&mut self, block: Node) -> Vec<Way> {
         let ancestry = Ancestry::of(block, self.graph);
+        // Leaked blocks keep it whatever else does, and the rest may be stale pointers in padding.
+        if ancestry.nodes.len() <= ANCESTORS_MAX
+            && let Some(source) =
+                source_of(block, self.graph, &mut |source| self.has_leaked(source))
+        {
+            return vec![self.way_from(source, &ancestry)];
+        }
         // For each root and sureness, the place of its nearest node among the ancestors.
         let mut nearest = BTreeMap::new();
-        for (place, &node) in
-            ancestry.nodes.iter().enumerate().filter(|(_, node)| self.is_rooted[**node as usize])
-        {
-            let slots =
-                &self.graph.rooted[self.graph.rooted.partition_point(|&(other, _)| other < node)..];
-            for (_, slot) in slots.iter().take_while(|&&(other, _)| other == node) {
-                if let Some((root, is_sure)) = slot.root(self.given, self.allocations) {
-                    nearest.entry((root, is_sure)).or_insert(place);
-                }
-            }
+        for (place, &node) in ancestry.nodes.iter().enumerate() {
+            self.roots_of(node)
+                .into_iter()
+                .for_each(|root| _ = nearest.entry(root).or_insert(place));
         }
         let mut ranked: Vec<_> = nearest.into_iter().collect();
         ranked.sort_by_key(|((root, is_sure), place)| {
@@ -131,22 +137,42 @@ impl Search<'_> {
             }
         }
         if ways.is_empty() {
-            ways.push(self.way_from_nowhere(block, &ancestry));
+            let source =
+                source_of(block, self.graph, &mut |_| true).expect("every graph has a source");
+            ways.push(self.way_from(source, &ancestry));
         }
         ways
     }
 
-    fn way_from_nowhere(&self, block: Node, ancestry: &Ancestry) -> Way {
-        let mut source = source_of(block, self.graph);
+    /// Each with whether the pointer surely belongs to it.
+    fn roots_of(&mut self, node: Node) -> Vec<(Root, bool)> {
+        if !self.is_rooted[node as usize] {
+            return Vec::new();
+        }
+        let slots =
+            &self.graph.rooted[self.graph.rooted.partition_point(|&(other, _)| other < node)..];
+        let slots = slots.iter().take_while(|&&(other, _)| other == node);
+        slots.filter_map(|(_, slot)| slot.root(self.given, self.allocations)).collect()
+    }
+
+    /// The system holds a thread's own blocks, where we do not search.
+    fn has_leaked(&mut self, source: &[Node]) -> bool {
+        let first = self.graph.block(source[0]);
+        first.made_at >= self.since
+            && source.iter().all(|&node| self.roots_of(node).is_empty())
+            && self.allocations.describe(first.site).what != "thread"
+    }
+
+    fn way_from(&self, mut source: Vec<Node>, ancestry: &Ancestry) -> Way {
         source.sort_unstable();
-        let nearest =
-            ancestry.nodes.iter().copied().find(|node| source.binary_search(node).is_ok());
-        let exit = nearest.filter(|&node| ancestry.has(node)).unwrap_or(block);
-        let mut nodes = cycle_through(exit, self.graph);
-        let cycle = nodes.len();
-        // The member that leads on to the block comes last.
-        nodes.rotate_left(cycle.min(1));
-        nodes.extend(ancestry.path_from(exit).into_iter().skip(cycle.min(1)));
+        // The farthest first, which for a plain ring is the order of its pointers.
+        let members =
+            ancestry.nodes.iter().rev().copied().filter(|node| source.binary_search(node).is_ok());
+        let mut nodes: Vec<_> = members.collect();
+        let exit = *nodes.last().expect("a source is among the ancestors");
+        let is_cycle = nodes.len() > 1 || self.graph.referrers(exit).contains(&exit);
+        let cycle = if is_cycle { nodes.len() } else { 0 };
+        nodes.extend(ancestry.path_from(exit).into_iter().skip(1));
         let kind = if cycle > 0 { RootKind::Cycle } else { RootKind::Lost };
         Way { root: Root { kind, name: None, thread: None }, is_sure: true, nodes, cycle }
     }

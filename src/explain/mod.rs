@@ -65,13 +65,7 @@ pub(crate) fn explain(
         let mut groups = origins::groups(&graph, space, target, allocations);
         groups.truncate(ORIGINS_MAX);
         owners::keep_to_owners(&mut graph, allocations);
-        let holders = holders::of(
-            &groups,
-            matches!(target, Target::MadeSince(..)),
-            &graph,
-            given,
-            allocations,
-        );
+        let holders = holders::of(&groups, target, &graph, given, allocations);
         let origins: Vec<_> = groups.into_iter().map(|group| group.origin).collect();
         let help = allocations::help_for(&origins.first()?.allocation);
         Some(Explanation { is_rate: matches!(target, Target::Growth(_)), origins, holders, help })

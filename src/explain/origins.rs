@@ -21,6 +21,18 @@ pub(crate) enum Target<'a> {
     BlockAt(u64),
 }
 
+impl Target<'_> {
+    /// The time from which its blocks were made.
+    pub(super) fn since(self) -> u64 {
+        match self {
+            Self::Growth(trails) => trails.samples.first().map_or(u64::MAX, |first| first.time),
+            Self::MadeSince(time, _) => time,
+            #[cfg(feature = "full")]
+            Self::BlockAt(_) => 0,
+        }
+    }
+}
+
 pub(super) struct Group {
     pub origin: Origin,
     /// A few of its blocks, to search from.
@@ -34,12 +46,11 @@ pub(super) fn groups(
     target: Target,
     allocations: &mut Allocations,
 ) -> Vec<Group> {
+    let since = target.since();
     let is_meant = |block: &Block| match target {
-        Target::Growth(trails) => {
-            trails.samples.first().is_some_and(|first| block.made_at >= first.time)
-        }
-        Target::MadeSince(time, except) => {
-            block.made_at >= time && !except.contains(&(block.start as u64))
+        Target::Growth(_) => block.made_at >= since,
+        Target::MadeSince(_, except) => {
+            block.made_at >= since && !except.contains(&(block.start as u64))
         }
         #[cfg(feature = "full")]
         Target::BlockAt(address) => block.start as u64 == address,

@@ -29,10 +29,6 @@ impl Ancestry {
         Self { nodes, next }
     }
 
-    pub fn has(&self, node: Node) -> bool {
-        self.next[node as usize] != UNREACHED
-    }
-
     /// From `ancestor` to the block, with both.
     pub fn path_from(&self, ancestor: Node) -> Vec<Node> {
         std::iter::successors(Some(ancestor), |&node| {
@@ -42,39 +38,41 @@ impl Ancestry {
     }
 }
 
-/// Blocks that reach `block` and each other, and that no other block reaches: the first component
-/// that Tarjan's algorithm completes. Until then it pops nothing, so its stack is all that it has seen.
-pub(super) fn source_of(block: Node, graph: &Graph) -> Vec<Node> {
-    let (mut seen, mut places) = (vec![block], vec![UNREACHED; graph.blocks.len()]);
+/// A source is blocks that reach `block` and each other, and that no other block reaches. This gives
+/// the first that is `wanted`, among the components that Tarjan's algorithm finds.
+pub(super) fn source_of(
+    block: Node,
+    graph: &Graph,
+    wanted: &mut dyn FnMut(&[Node]) -> bool,
+) -> Option<Vec<Node>> {
+    const DONE: Node = UNREACHED - 1;
+    // The place of a node that is not done is its place in `waiting`.
+    let (mut waiting, mut places) = (vec![block], vec![UNREACHED; graph.blocks.len()]);
     places[block as usize] = 0;
-    // Each open node, with how many of its referrers are done and the lowest place that they reach.
-    let mut open = vec![(block, 0, 0)];
-    loop {
-        let (node, done, lowest) = open.last_mut().expect("the first node completes a component");
-        if let Some(&referrer) = graph.referrers(*node).get(*done) {
-            *done += 1;
+    // Each open node, with how many of its referrers it has tried and the lowest place that they reach.
+    let mut open: Vec<(Node, u32, Node)> = vec![(block, 0, 0)];
+    while let Some((node, tried, lowest)) = open.last_mut() {
+        if let Some(&referrer) = graph.referrers(*node).get(*tried as usize) {
+            *tried += 1;
+            *lowest = places[referrer as usize].min(*lowest);
             if places[referrer as usize] == UNREACHED {
-                places[referrer as usize] = seen.len() as Node;
-                open.push((referrer, 0, seen.len() as Node));
-                seen.push(referrer);
-            } else {
-                *lowest = places[referrer as usize].min(*lowest);
+                places[referrer as usize] = waiting.len() as Node;
+                open.push((referrer, 0, waiting.len() as Node));
+                waiting.push(referrer);
             }
         } else if *lowest == places[*node as usize] {
-            return seen.split_off(*lowest as usize);
+            let component = waiting.split_off(*lowest as usize);
+            let mut referrers = component.iter().flat_map(|&member| graph.referrers(member));
+            if referrers.all(|&referrer| places[referrer as usize] != DONE) && wanted(&component) {
+                return Some(component);
+            }
+            component.iter().for_each(|&member| places[member as usize] = DONE);
+            open.pop();
         } else {
             let reached = *lowest;
             open.pop();
             open.last_mut().into_iter().for_each(|(.., lowest)| *lowest = reached.min(*lowest));
         }
     }
-}
-
-/// The shortest cycle through one of `members`, in the direction of its pointers. Empty if there is none.
-pub(super) fn cycle_through(member: Node, graph: &Graph) -> Vec<Node> {
-    let ancestry = Ancestry::of(member, graph);
-    let pointed_to = ancestry.nodes.iter().find(|&&node| graph.referrers(node).contains(&member));
-    let mut cycle = pointed_to.map_or(Vec::new(), |&node| ancestry.path_from(node));
-    cycle.rotate_right(usize::from(pointed_to.is_some()));
-    cycle
+    None
 }

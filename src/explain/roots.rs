@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::GivenRoot;
 use super::allocations::Allocations;
 use super::graph::{Index, Node};
-use crate::finding::{Code, Frame, Root, RootKind};
+use crate::finding::{Code, Root, RootKind};
 use crate::ledger::{LoadedFile, ThreadView};
 
 /// `malloc` points just before its free chunks, and so into the blocks that lie there. The other
@@ -143,9 +143,8 @@ impl Slot {
                         ))
                     })
                 };
-                let (depth, Frame { function, .. }) =
-                    first_of(Code::User).or_else(|| first_of(Code::Library))?;
-                (RootKind::Stack, function, Some(thread), depth == 0 && frame.is_some())
+                let (depth, owner) = first_of(Code::User).or_else(|| first_of(Code::Library))?;
+                (RootKind::Stack, owner.path(), Some(thread), depth == 0 && frame.is_some())
             }
         };
         let is_ours = kind != RootKind::Stack

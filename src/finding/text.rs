@@ -56,9 +56,24 @@ impl Frame {
         self.function.as_deref().and_then(|path| segments(path).pop()).unwrap_or("")
     }
 
+    /// An inlined function may have only its last name, and its file then stands for its module.
+    pub fn path(&self) -> Option<String> {
+        let function = self.function.as_deref()?;
+        let file = self
+            .file
+            .as_deref()
+            .and_then(|file| file.strip_suffix(".rs"))
+            .filter(|_| segments(function).len() == 1);
+        let module = file.and_then(|file| {
+            file.rsplit('/').find(|part| !["mod", "lib", "main", "src"].contains(part))
+        });
+        Some(module.map_or(function.into(), |module| format!("{module}::{function}")))
+    }
+
     /// `Trainer::step`, or `main::{closure}`.
     pub fn label(&self) -> String {
-        let mut segments = self.function.as_deref().map_or(vec!["?"], segments);
+        let path = self.path();
+        let mut segments = path.as_deref().map_or(vec!["?"], segments);
         segments
             .iter_mut()
             .filter(|name| name.starts_with('{'))

@@ -107,7 +107,7 @@ impl Lockstep<'_> {
         died_on.extend(finding.made_line.zip(finding.due_line));
         let Some(mut explanation) = explanation else { return finding };
         if finding.resource == Resource::Threads {
-            explanation.holders.sort_by_key(|holder| holder.root.kind != RootKind::Stack);
+            explanation.holders.retain(|holder| holder.root.kind != RootKind::Lost);
         }
         finding.made_line = finding.made_line.or(explanation.origins[0].allocation.statement);
         if let Some(holder) = explanation.holders.first().filter(|_| !finding.is_programs_own) {
