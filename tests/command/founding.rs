@@ -1,6 +1,6 @@
 //! The programs that the repository comes with.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{leakgate, leakgate_among};
 
