@@ -20,7 +20,8 @@
 //! tolerance to tune. [`Check`] has the options.
 //!
 //! With `default-features = false` that is the whole crate. The default build adds the `leakgate`
-//! command, and the tensor engine that it replays `.leak` programs on.
+//! command, and the tensor engine that it replays `.leak` programs on. With a
+//! `Subject`, the same command fuzzes your own library.
 //!
 //! # What it cannot see
 //!
@@ -64,7 +65,7 @@ mod report;
 mod check;
 
 #[cfg(feature = "full")]
-mod subject;
+pub mod subject;
 
 #[cfg(feature = "full")]
 mod generate;
@@ -82,17 +83,23 @@ mod gate;
 mod cli;
 
 pub use check::{Check, Readings, assert_grows, assert_steady, check, check_async};
+#[cfg(feature = "full")]
+pub use cli::main;
 pub use finding::{Finding, Kind, Resource};
+#[cfg(feature = "full")]
+pub use gate::targets::examine;
 pub use leakgate_macros::test;
 pub use ledger::{Error, Heap};
 pub use report::Report;
+#[cfg(feature = "full")]
+pub use subject::Subject;
 
 /// For the code that `#[leakgate::test]` writes, and for the command. Nothing here is a promise.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::check::isolation::{Passed, ran_in_child};
     #[cfg(feature = "full")]
-    pub use crate::cli::main;
+    pub use crate::cli::command;
     #[cfg(feature = "full")]
     pub use crate::gate::targets::{fuzz_parser, fuzz_programs};
 }

@@ -4,5 +4,5 @@
 static HEAP: leakgate::Heap = leakgate::Heap::new();
 
 fn main() -> std::process::ExitCode {
-    leakgate::__private::main()
+    leakgate::__private::command()
 }

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::library::LIBRARY;
+use super::quantities::{duration, shard, size};
 use crate::engine::planted::Record;
 use crate::gate::{DriverName, Settings, Shard, Supervisor, bug_named};
 use crate::generate::Theme;
 use crate::known::Known;
 use crate::run::Profiling;
 use crate::steady::{PASSES_MIN, Plan};
+use crate::subject::Library;
 
 /// The harness keeps each pass's readings.
 const PASSES_MAX: u64 = 10_000_000;
@@ -73,6 +76,9 @@ pub(super) enum Command {
         #[command(flatten)]
         subject: SubjectOptions,
     },
+    /// Show that the subject's memory is seen, and that none of its operations leaks by itself
+    #[command(after_help = EXIT_CODES)]
+    SelfTest(Options),
     /// Measure how long the fuzzer takes to find each planted bug, beside LeakSanitizer
     #[command(after_help = EXIT_CODES)]
     Score(ScoreOptions),
@@ -86,7 +92,9 @@ pub(super) enum Command {
 impl Command {
     pub fn report_folder(&self) -> Option<&Path> {
         match self {
-            Self::Gate { options, .. } | Self::Run { options, .. } => options.report.as_deref(),
+            Self::Gate { options, .. } | Self::Run { options, .. } | Self::SelfTest(options) => {
+                options.report.as_deref()
+            }
             Self::Fuzz(options) => options.report.as_deref(),
             _ => None,
         }
@@ -95,7 +103,9 @@ impl Command {
     /// The driver that the engine is to run on, for the commands that have an engine.
     pub fn engine_driver(&self) -> Option<DriverName> {
         match self {
-            Self::Gate { options, .. } | Self::Run { options, .. } => Some(options.subject.driver),
+            Self::Gate { options, .. } | Self::Run { options, .. } | Self::SelfTest(options) => {
+                Some(options.subject.driver)
+            }
             Self::Fuzz(FuzzOptions { subject, .. })
             | Self::Shrink { subject, .. }
             | Self::Score(ScoreOptions { subject, .. }) => Some(subject.driver),
@@ -236,6 +246,8 @@ pub(super) struct SubjectOptions {
     /// The library under test: `engine` is the embedded one
     #[arg(long, value_parser = ["engine"], default_value = "engine")]
     subject: String,
+    #[arg(skip = LIBRARY.get().copied())]
+    library: Option<Library>,
 }
 
 impl Options {
@@ -253,6 +265,7 @@ impl Options {
             plan: Plan { max_time: self.max_time.unwrap_or(plan.max_time), ..plan },
             supervisor: Supervisor { profiling, ..self.subject.supervisor(self.plant, false) },
             obeys_headers,
+            is_self_test: false,
             known,
         }
     }
@@ -265,6 +278,7 @@ impl SubjectOptions {
         shields: bool,
     ) -> Supervisor<'static> {
         Supervisor {
+            library: self.library,
             planted: planted.map(|bug| bug.name),
             driver: self.driver,
             step_timeout: self.step_timeout,
@@ -274,45 +288,4 @@ impl SubjectOptions {
             preload: None,
         }
     }
-}
-
-fn shard(text: &str) -> Result<Shard, String> {
-    let number = |text: &str| text.trim().parse::<u16>().ok().map(u64::from);
-    match text.split_once('/').and_then(|(part, count)| number(part).zip(number(count))) {
-        Some((part, count)) if (1..=count).contains(&part) => Ok(Shard { index: part - 1, count }),
-        _ => Err("expected K/N with K from 1 to N, such as 2/4".into()),
-    }
-}
-
-fn size(text: &str) -> Result<usize, String> {
-    const BYTES_MAX: f64 = (16_u64 << 40) as f64;
-    let text = text.to_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    // A card that is sold as 80 GB has 80 GiB, so all units are binary.
-    let prefix = unit
-        .strip_suffix("ib")
-        .filter(|prefix| !prefix.is_empty())
-        .unwrap_or(unit.strip_suffix('b').unwrap_or(unit));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * 1024_f64.powi(power as i32));
-    let bytes = bytes.filter(|bytes| (1.0..=BYTES_MAX).contains(bytes));
-    bytes
-        .map(|bytes| bytes as usize)
-        .ok_or("expected a size up to 16TiB, such as 512MiB or 80GiB".into())
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds = units.iter().find_map(|(unit, seconds)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds)
-    });
-    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or("expected a time above zero, such as 90s or 5m".into())
 }

@@ -3,6 +3,8 @@
 mod arguments;
 mod console;
 mod exec;
+mod library;
+mod quantities;
 mod searching;
 
 use std::path::{Path, PathBuf};
@@ -11,22 +13,44 @@ use std::process::ExitCode;
 use arguments::{Arguments, Command, Format};
 use clap::Parser;
 use console::{Console, complain, file_report, print};
+use library::LIBRARY;
 use serde_json::json;
 
 use crate::engine::planted::RECORDS;
-use crate::gate::{self, BadInput, DriverName, Settings, worker};
+use crate::gate::{self, BadInput, Case, DriverName, Settings, worker};
 use crate::known::Known;
+use crate::program::Dialect;
 use crate::report::campaign::Exit;
 use crate::report::{json, listing};
 use crate::steady::Plan;
+use crate::subject::{Library, Subject};
+
+/// Runs the command on `subject`: `self-test`, `run`, `gate`, `fuzz` and `shrink`.
+///
+/// Call it from `main`, in a program that has [`Heap`](crate::Heap) as its allocator. It starts that
+/// program again for each worker, so `main` should do nothing else.
+pub fn main(subject: impl Subject) -> ExitCode {
+    match Library::new(Box::leak(Box::new(subject))) {
+        Ok(library) => {
+            LIBRARY.get_or_init(|| library);
+            command()
+        }
+        Err(error) => {
+            complain(error);
+            ExitCode::from(Exit::BadInput as u8)
+        }
+    }
+}
 
 /// Runs the command on this process's arguments.
-pub fn main() -> ExitCode {
+pub fn command() -> ExitCode {
+    let library = LIBRARY.get().copied();
     if std::env::args_os().nth(1).is_some_and(|argument| argument == worker::ARGUMENT) {
-        worker::work().expect("the supervisor gives a worker its job and its output");
+        worker::work(library).expect("the supervisor gives a worker its job and its output");
         return ExitCode::SUCCESS;
     }
-    let Arguments { command, format } = Arguments::parse();
+    let Arguments { command, format } =
+        library.map_or_else(Arguments::parse, library::arguments_for);
     if let Some(Err(error)) = command.engine_driver().map(DriverName::open) {
         complain(error);
         return ExitCode::from(Exit::NotJudged as u8);
@@ -61,6 +85,12 @@ pub fn main() -> ExitCode {
             report.as_deref(),
             format,
         ),
+        Command::SelfTest(options) => {
+            let cases = gate::self_test(library.map_or(Dialect::WHOLE, |library| library.dialect));
+            let settings =
+                Settings { is_self_test: true, ..options.settings(Plan::QUICK, true, known) };
+            replay_cases(&cases, &settings, false, report.as_deref(), format)
+        }
         Command::Fuzz(options) => searching::fuzz(&options, &known, format),
         Command::Shrink { file, plant, out, subject } => {
             searching::shrink(&file, plant, &out, &subject, format)
@@ -94,8 +124,18 @@ fn replay(
     if !errors.is_empty() {
         return refuse(&errors);
     }
+    replay_cases(&cases, settings, is_whole, report, format)
+}
+
+fn replay_cases(
+    cases: &[Case],
+    settings: &Settings,
+    is_whole: bool,
+    report: Option<&Path>,
+    format: Format,
+) -> Exit {
     let in_full = (format == Format::Text).then_some(!settings.obeys_headers);
-    let mut campaign = match gate::replay(&cases, settings, &mut Console::new(in_full, cases.len()))
+    let mut campaign = match gate::replay(cases, settings, &mut Console::new(in_full, cases.len()))
     {
         Ok(campaign) => campaign,
         Err(error) => {

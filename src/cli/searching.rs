@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions, SubjectOptions};
 use super::console::{StatusLine, complain, file_report, print, style};
+use super::library::LIBRARY;
 use crate::engine::planted::{RECORDS, Record};
 use crate::finding::Kind;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
@@ -97,6 +98,7 @@ pub(super) fn shrink(
     }
     handle_interrupts();
     let planted = planted.or(case.catches.first().map(|&(bug, _)| bug));
+    let planted = planted.filter(|_| LIBRARY.get().is_none());
     let (supervisor, started) = (subject.supervisor(planted, true), Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
     let pursued = shrink_case(&case, &supervisor, out, &mut search);
@@ -114,6 +116,9 @@ pub(super) fn shrink(
     print(&match (format, search.found.first()) {
         (Format::Json, _) => format!("{:#}", search.brief_json()),
         (_, Some(found)) => found.listing(style()),
+        _ if exit == Exit::Clean && supervisor.library.is_some() => {
+            "it is clean, so there is nothing to shrink".into()
+        }
         _ if exit == Exit::Clean => {
             "it is clean, so there is nothing to shrink; `--plant` gives the engine a bug".into()
         }

@@ -63,6 +63,18 @@ pub(crate) fn by_holder(
     format!("{:?}/{how}", root.kind)
 }
 
+/// For a library whose tensors keep their graphs, so that the path from one depends on the program.
+#[cfg(feature = "full")]
+pub(crate) fn by_root(holder: &crate::finding::Holder) -> String {
+    use crate::finding::RootKind::{Subject, Variable};
+    match holder.root.kind {
+        Variable => "Variable".into(),
+        // A gradient, or what was made from one.
+        Subject => "Gradient".into(),
+        _ => by_holder(holder),
+    }
+}
+
 /// A thread is its own root, so it is told by who started it.
 #[cfg(feature = "full")]
 pub(crate) fn by_starter(explanation: &Explanation) -> String {

@@ -82,6 +82,17 @@ impl Finding {
         self.excuse.is_some()
     }
 
+    #[cfg(feature = "full")]
+    pub(crate) fn is_told_by_symptom(&self) -> bool {
+        self.fingerprint == hashed(&self.symptom)
+    }
+
+    /// Whether it is of a kind that has a holder.
+    #[cfg(feature = "full")]
+    pub(crate) fn is_about_memory(&self) -> bool {
+        matches!(self.kind, Kind::Growth | Kind::Residue | Kind::LateRelease)
+    }
+
     pub(crate) fn fingerprint_by(&mut self, identity: &str) {
         self.fingerprint = hashed(identity);
     }

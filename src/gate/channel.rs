@@ -6,11 +6,13 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use memmap2::{MmapAsRawDesc, MmapRaw};
 use serde::{Deserialize, Serialize};
 
 use super::DriverName;
+use super::cover::Covers;
 use super::search::Sequence;
 use crate::finding::Finding;
 use crate::report::campaign::Outcome;
@@ -45,6 +47,9 @@ pub(super) enum Task {
         first: u64,
         step: u64,
         end: u64,
+        covers: Covers,
+        /// From then on, a suspect that is only likely to be covered stops it too.
+        audit_after: Duration,
     },
 }
 
@@ -75,6 +80,7 @@ pub(super) struct Page {
     pub index: AtomicU64,
     pub not_judged: AtomicU64,
     pub skipped: AtomicU64,
+    pub repeats: AtomicU64,
     /// Those that judged programs called.
     pub ops: AtomicU64,
     /// How many judged programs had each number of statements.

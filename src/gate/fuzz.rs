@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use super::Shard;
 use super::channel::{Message, Page, Task};
+use super::cover::{Covers, Novelty, ingredients_of};
+use super::pursuit::{Pursued, Pursuit};
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
 use crate::finding::Finding;
 use crate::known::Known;
-use crate::program::{Family, Op, Program};
+use crate::program::{Dialect, Program};
 use crate::report::campaign::Outcome;
 use crate::report::search::{Found, Search, Tally};
 
@@ -36,6 +38,7 @@ struct State {
     search: Search,
     /// What each job's present worker has done.
     running: Vec<Tally>,
+    covers: Covers,
 }
 
 struct Campaign<'a> {
@@ -46,15 +49,23 @@ struct Campaign<'a> {
 }
 
 impl Fuzz<'_> {
+    fn dialect(&self) -> Dialect {
+        self.supervisor.library.map_or(Dialect::WHOLE, |library| library.dialect)
+    }
+
     /// `show` is called several times a second.
     pub fn run(&self, show: &mut dyn FnMut(&Search)) -> Search {
         let search = Search {
             seed: self.sequence.seed,
             planted: self.supervisor.planted,
+            operations: self.dialect().ops.count_ones(),
             ..Search::default()
         };
-        let state =
-            Mutex::new(State { search, running: vec![Tally::default(); self.jobs as usize] });
+        let state = Mutex::new(State {
+            search,
+            running: vec![Tally::default(); self.jobs as usize],
+            covers: Covers::default(),
+        });
         let campaign = &Campaign {
             fuzz: self,
             started: Instant::now(),
@@ -82,16 +93,10 @@ fn tally_of(page: &Page) -> Tally {
     Tally {
         not_judged: page.not_judged.load(Relaxed),
         skipped: page.skipped.load(Relaxed),
+        repeats: page.repeats.load(Relaxed),
         ops: page.ops.load(Relaxed),
         lengths: page.lengths.each_ref().map(|count| count.load(Relaxed)),
     }
-}
-
-/// Whether `program` has all that makes `found` what it is. Tensors come from anywhere.
-fn has_ingredients_of(found: &Found, ops: u64, finding: &Finding) -> bool {
-    let creating =
-        Op::ALL.iter().filter(|op| op.family() == Family::Create).fold(0, |set, op| set | op.bit());
-    found.finding().kind == finding.kind && found.ops & !creating & !ops == 0
 }
 
 impl Campaign<'_> {
@@ -124,12 +129,17 @@ impl Campaign<'_> {
     fn work_through(&self, job: u64) -> io::Result<()> {
         let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
         let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
+        let mut audit_at = Instant::now();
         while self.goes_on() {
-            let ended =
-                supervisor.launch(Task::Search { sequence, first, step, end }, &mut |page| {
-                    self.state().running[job as usize] = tally_of(page);
-                    self.goes_on()
-                })?;
+            // After a finding in the engine, a worker's own memory may be unsound.
+            let covers =
+                supervisor.library.map(|_| self.state().covers.clone()).unwrap_or_default();
+            let audit_after = audit_at.saturating_duration_since(Instant::now());
+            let task = Task::Search { sequence, first, step, end, covers, audit_after };
+            let ended = supervisor.launch(task, &mut |page| {
+                self.state().running[job as usize] = tally_of(page);
+                self.goes_on()
+            })?;
             let index = ended.shared.page().index.load(Relaxed).max(first);
             let mut state = self.state();
             state.running[job as usize] = Tally::default();
@@ -143,7 +153,10 @@ impl Campaign<'_> {
                 unreachable!("a search gives a report")
             };
             match (report.findings.first(), &report.undecided) {
-                (Some(suspect), _) => self.follow_up(&sequence.program(index), suspect, index)?,
+                (Some(suspect), _) => {
+                    let program = sequence.program(index, self.fuzz.dialect());
+                    self.consider(&program, suspect, index, &mut audit_at)?;
+                }
                 (None, reason) => {
                     let reason = reason.as_ref().map_or(String::new(), ToString::to_string);
                     return Err(io::Error::other(format!(
@@ -156,38 +169,73 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    fn follow_up(&self, program: &Program, suspect: &Finding, index: u64) -> io::Result<()> {
-        let seen_after = self.started.elapsed();
-        let is_repeat = |ops, finding: &Finding| {
-            let mut state = self.state();
-            let is_repeat =
-                state.search.found.iter().any(|found| has_ingredients_of(found, ops, finding));
-            state.search.repeats += u64::from(is_repeat);
-            is_repeat
-        };
-        if is_repeat(program.ops, suspect) {
-            return Ok(());
+    fn consider(
+        &self,
+        program: &Program,
+        suspect: &Finding,
+        index: u64,
+        audit_at: &mut Instant,
+    ) -> io::Result<()> {
+        let (novelty, started) =
+            (self.state().covers.of_suspect(suspect, ingredients_of(program)), Instant::now());
+        match novelty {
+            Novelty::New => self.follow_up(program, suspect, index, false)?,
+            Novelty::Likely if started >= *audit_at => {
+                self.follow_up(program, suspect, index, true)?;
+                *audit_at = Instant::now() + 9 * started.elapsed();
+            }
+            _ => self.state().search.tally.repeats += 1,
         }
-        let Some(mut found) =
-            self.fuzz.supervisor.pursue(program, suspect, &|| self.is_wanted())?
+        Ok(())
+    }
+
+    fn follow_up(
+        &self,
+        program: &Program,
+        suspect: &Finding,
+        index: u64,
+        is_audit: bool,
+    ) -> io::Result<()> {
+        let (supervisor, seen_after) = (self.fuzz.supervisor, self.started.elapsed());
+        let seen = |state: &State| {
+            Vec::from_iter(
+                state.search.found.iter().map(|found| found.finding().fingerprint.clone()),
+            )
+        };
+        let earlier = seen(&self.state());
+        let pursuit = Pursuit {
+            run: &|text, rigour, manner| supervisor.run_in(text, rigour, manner),
+            library: supervisor.library,
+            planted: supervisor.planted,
+            goes_on: &|| self.is_wanted(),
+            seen: &earlier,
+            is_audit,
+        };
+        let (pursued, mut state) = (pursuit.pursue(program, suspect)?, self.state());
+        let (found, cover) = match pursued {
+            Pursued::New(found, cover) => (Some(*found), Some(cover)),
+            Pursued::Seen(cover) => (None, cover),
+            Pursued::Unconfirmed => {
+                state.search.unconfirmed.push((index, suspect.clone()));
+                return Ok(());
+            }
+        };
+        cover.into_iter().for_each(|cover| state.covers.add(cover));
+        // Another job may have confirmed it meanwhile.
+        let Some(mut found) = found.filter(|it| !seen(&state).contains(&it.finding().fingerprint))
         else {
-            self.state().search.unconfirmed.push((index, suspect.clone()));
+            state.search.tally.repeats += 1;
             return Ok(());
         };
         self.fuzz.known.mark(&mut found.report.findings);
         let is_new = !found.finding().is_known();
-        if is_repeat(found.ops, found.finding())
-            || self.is_over.fetch_or(is_new && !self.fuzz.keeps_going, Relaxed)
-        {
+        if self.is_over.fetch_or(is_new && !self.fuzz.keeps_going, Relaxed) {
             return Ok(());
         }
         // The report has the program's text, so a file that cannot be written loses nothing.
-        let saved = self
-            .fuzz
-            .out
-            .filter(|_| is_new)
-            .map(|folder| self.fuzz.supervisor.save(&mut found, folder));
-        self.state().search.found.push(Found { seen_after, ..found });
+        let saved =
+            self.fuzz.out.filter(|_| is_new).map(|folder| supervisor.save(&mut found, folder));
+        state.search.found.push(Found { seen_after, ..found });
         saved.unwrap_or(Ok(()))
     }
 }

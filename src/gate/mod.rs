@@ -1,13 +1,16 @@
 //! Campaigns over programs, each run in a supervised process of its own.
 
 mod channel;
+mod cover;
 mod driver;
 #[cfg(leakgate_exec)]
 pub(crate) mod exec;
 mod fuzz;
 mod pursuit;
+mod saving;
 mod score;
 mod search;
+mod self_test;
 mod suite;
 mod supervisor;
 pub(crate) mod targets;
@@ -20,9 +23,10 @@ use std::time::{Duration, Instant};
 
 pub(crate) use driver::DriverName;
 pub(crate) use fuzz::Fuzz;
-pub(crate) use pursuit::check_writable;
+pub(crate) use saving::check_writable;
 pub(crate) use score::{leak_sanitizer, score};
 pub(crate) use search::Sequence;
+pub(crate) use self_test::self_test;
 pub(crate) use suite::{BadInput, Case, bug_named, find_programs, load};
 pub(crate) use supervisor::Supervisor;
 
@@ -53,6 +57,7 @@ pub(crate) struct Settings {
     pub supervisor: Supervisor<'static>,
     /// Whether `catches` and `expect` lines are acted on.
     pub obeys_headers: bool,
+    pub is_self_test: bool,
     pub known: Known,
 }
 
@@ -88,7 +93,11 @@ pub(crate) fn replay<'a>(
         })?;
         let mut outcome = ended.outcome();
         if let Outcome::Judged(report) = &mut outcome {
-            report.replay = Some(supervisor.replay_command(&case.source.name));
+            case.weight.iter().for_each(|weight| weight.check(report));
+            report.replay = Some(match settings.is_self_test {
+                true => format!("{} self-test", supervisor.command_name()),
+                false => supervisor.replay_command(&case.source.name),
+            });
             match campaign.replays().last().and_then(Trial::report).filter(|_| is_proof) {
                 // What the program gives without the bug proves nothing.
                 Some(without) => report.findings.retain(|found| {
@@ -110,6 +119,7 @@ pub(crate) fn replay<'a>(
         let status = try_out(case, settings.supervisor.planted, Purpose::Replay { expects })?;
         if settings.obeys_headers
             && settings.supervisor.planted.is_none()
+            && settings.supervisor.library.is_none()
             && matches!(status, Status::Clean | Status::Known | Status::Caught)
         {
             for &(bug, kind) in &case.catches {

@@ -1,71 +1,172 @@
-//! Takes a suspect to a finding: shrinks it, confirms it in a fresh process, and writes it down.
+//! Takes a suspect to a finding: shrinks it, tells it from earlier ones, and confirms it.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
 
 use super::channel::Task;
+use super::cover::Cover;
 use super::search::{rigours_for, same_fault};
 use super::suite::bug_named;
 use super::supervisor::Supervisor;
 use crate::finding::{Finding, printable};
 use crate::generate::shrink;
-use crate::program::{Catch, Position, Program};
+use crate::program::{Catch, Dialect, Position, Program, parse};
 use crate::report::campaign::Outcome;
-use crate::report::files::cannot_write;
-use crate::report::search::Found;
-use crate::run::Rigour;
+use crate::report::search::{Found, Reproducer};
+use crate::run::{Rigour, reproducer};
+use crate::subject::Library;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Manner {
+    Plain,
+    Explained,
+    WithoutBug,
+}
+
+pub(super) struct Pursuit<'a> {
+    pub run: &'a dyn Fn(String, Rigour, Manner) -> io::Result<Outcome>,
+    pub library: Option<Library>,
+    pub planted: Option<&'static str>,
+    /// Once it says no, the suspect is confirmed as far as it has shrunk.
+    pub goes_on: &'a dyn Fn() -> bool,
+    /// The fingerprints that have been confirmed already.
+    pub seen: &'a [String],
+    /// Whether a cover fits the suspect, so that shrinking it would teach nothing.
+    pub is_audit: bool,
+}
+
+pub(super) enum Pursued {
+    New(Box<Found>, Cover),
+    Seen(Option<Cover>),
+    Unconfirmed,
+}
 
 impl Supervisor<'_> {
     pub(crate) fn run(&self, text: String, rigour: Rigour) -> io::Result<Outcome> {
         Ok(self.launch(Task::Run { text, rigour }, &mut |_| true)?.outcome())
     }
 
-    /// `None` if it is not confirmed. Once `goes_on` says no, it is confirmed as far as it has shrunk.
+    pub(super) fn run_in(
+        &self,
+        text: String,
+        rigour: Rigour,
+        manner: Manner,
+    ) -> io::Result<Outcome> {
+        let planted = self.planted.filter(|_| manner != Manner::WithoutBug);
+        Self { planted, records: manner == Manner::Explained, ..*self }.run(text, rigour)
+    }
+
+    /// Each run is in a fresh process. `None` if it is not confirmed.
     pub(crate) fn pursue(
         &self,
         program: &Program,
         suspect: &Finding,
         goes_on: &dyn Fn() -> bool,
     ) -> io::Result<Option<Found>> {
-        let [quick, sure] = rigours_for(suspect);
+        let run = &|text, rigour, manner| self.run_in(text, rigour, manner);
+        let Self { library, planted, .. } = *self;
+        let pursuit = Pursuit { run, library, planted, goes_on, seen: &[], is_audit: false };
+        Ok(match pursuit.pursue(program, suspect)? {
+            Pursued::New(found, _) => Some(*found),
+            _ => None,
+        })
+    }
+}
+
+impl Pursuit<'_> {
+    fn dialect(&self) -> Dialect {
+        self.library.map_or(Dialect::WHOLE, |library| library.dialect)
+    }
+
+    /// Whether `program` gives a finding like `suspect` with a fingerprint that has been seen.
+    /// `None` if it gives none.
+    fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
+        let outcome = (self.run)(program.to_string(), Rigour::BRIEF, Manner::Explained)?;
+        Ok(same_fault(outcome, suspect).map(|finding| self.seen.contains(&finding.fingerprint)))
+    }
+
+    /// `None` if `fails` does not hold of `program` itself.
+    fn shrunk(
+        &self,
+        program: &Program,
+        fails: &dyn Fn(&Program) -> io::Result<bool>,
+    ) -> io::Result<Option<Program>> {
         let mut failure = None;
         let mut still_fails = |candidate: &Program| {
-            let outcome = goes_on().then(|| self.run(candidate.to_string(), quick))?;
-            Some(
-                same_fault(outcome.map_err(|error| failure = Some(error)).ok()?, suspect).is_some(),
-            )
+            (self.goes_on)().then(|| fails(candidate))?.map_err(|error| failure = Some(error)).ok()
         };
-        let is_quick = still_fails(program) == Some(true);
-        let small = is_quick.then(|| shrink(program, &mut still_fails));
-        failure.map_or(Ok(()), Err)?;
-        for candidate in small.iter().chain([program]) {
-            // The fault may be the program's own, or another of the subject's.
-            let without = Self { planted: None, ..*self };
-            let needs_bug = self.planted.is_some()
-                && same_fault(without.run(candidate.to_string(), Rigour::BRIEF)?, suspect)
-                    .is_none();
-            let expects =
-                program.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
-            let canary = Program { expects, ..candidate.clone() };
-            let text = as_regression(&canary, suspect, self.planted.filter(|_| needs_bug));
-            if let Outcome::Judged(mut report) =
-                (Self { records: true, ..*self }).run(text.clone(), sure)?
-                && let Some(finding) =
-                    report.findings.iter().find(|other| other.symptom == suspect.symptom)
-            {
-                (report.findings, report.undecided) = (vec![finding.clone()], None);
-                let (statements, ops, seen_after) =
-                    (candidate.statements(), candidate.ops, Default::default());
-                return Ok(Some(Found { report, text, statements, ops, path: None, seen_after }));
+        let small = (still_fails(program) == Some(true))
+            .then(|| shrink(program, self.dialect(), &mut still_fails));
+        failure.map_or(Ok(small), Err)
+    }
+
+    pub fn pursue(&self, program: &Program, suspect: &Finding) -> io::Result<Pursued> {
+        // A holder is the same before shrinking as after.
+        let has_holder = suspect.is_about_memory() && !self.seen.is_empty();
+        let was_seen = if has_holder { self.is_seen(program, suspect)? } else { None };
+        if self.is_audit && was_seen == Some(true) {
+            return Ok(Pursued::Seen(None));
+        }
+        let [quick, sure] = rigours_for(suspect, self.dialect());
+        let mut small = self.shrunk(program, &|candidate| {
+            let outcome = (self.run)(candidate.to_string(), quick, Manner::Plain)?;
+            Ok(same_fault(outcome, suspect).is_some())
+        })?;
+        if let Some(shrunk) = small.as_ref().filter(|_| !self.seen.is_empty()) {
+            if !(self.goes_on)() && !has_holder {
+                // What is left of it would pass for a part of its fingerprint.
+                return Ok(Pursued::Unconfirmed);
+            }
+            if self.is_seen(shrunk, suspect)? == Some(true) {
+                if was_seen != Some(false) {
+                    return Ok(Pursued::Seen(Some(Cover::of(suspect, shrunk, self.dialect()))));
+                }
+                // It has slipped from a new fault to an old one.
+                let is_new =
+                    |candidate: &Program| Ok(self.is_seen(candidate, suspect)? == Some(false));
+                small = self.shrunk(program, &is_new)?;
             }
         }
-        Ok(None)
+        for candidate in small.iter().chain([program]) {
+            if let Some(found) = self.confirmed(candidate, program, suspect, sure)? {
+                let cover = Cover::of(found.finding(), candidate, self.dialect());
+                return Ok(Pursued::New(found.into(), cover));
+            }
+        }
+        Ok(Pursued::Unconfirmed)
+    }
+
+    fn confirmed(
+        &self,
+        candidate: &Program,
+        original: &Program,
+        suspect: &Finding,
+        rigour: Rigour,
+    ) -> io::Result<Option<Found>> {
+        // The fault may be the program's own, or another of the subject's.
+        let without = || (self.run)(candidate.to_string(), Rigour::BRIEF, Manner::WithoutBug);
+        let needs_bug = self.planted.is_some() && same_fault(without()?, suspect).is_none();
+        let expects =
+            original.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
+        let canary = Program { expects, ..candidate.clone() };
+        let text = as_regression(&canary, suspect, self.planted.filter(|_| needs_bug));
+        let Outcome::Judged(mut report) = (self.run)(text.clone(), rigour, Manner::Explained)?
+        else {
+            return Ok(None);
+        };
+        report.findings.retain(|other| other.symptom == suspect.symptom);
+        let Some(finding) = report.findings.first() else { return Ok(None) };
+        let reproducer = self.library.map(|library| {
+            let as_run = parse(&text).expect("a printed program parses");
+            reproducer(library, &as_run, finding).map(|text| Reproducer { text, path: None })
+        });
+        report.undecided = None;
+        let (statements, seen_after) = (candidate.statements(), Default::default());
+        Ok(Some(Found { report, text, statements, reproducer, path: None, seen_after }))
     }
 }
 
 /// The text of a file for `regressions/`.
-pub(super) fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) -> String {
+fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) -> String {
     let bug = planted.and_then(|name| bug_named(name).ok());
     let catches =
         bug.map(|bug| Catch { bug: bug.name.into(), kind: finding.kind, at: Position::default() });
@@ -79,43 +180,4 @@ pub(super) fn as_regression(program: &Program, finding: &Finding, planted: Optio
         |bug| format!("The bug: {}.", bug.cause),
     );
     format!("# {}\n{program}", printable(&about))
-}
-
-/// Fails if nothing could be written in `folder`. It makes no folder.
-pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
-    let existing = folder.ancestors().find(|place| place.exists()).unwrap_or(Path::new("."));
-    tempfile::tempfile_in(existing)
-        .map(drop)
-        .map_err(|error| cannot_write(folder, error.kind().into()))
-}
-
-impl Supervisor<'_> {
-    /// Writes a new file in `folder`. A file that is there already stays as it is.
-    pub(crate) fn save(&self, found: &mut Found, folder: &Path) -> io::Result<()> {
-        let path = write_new_file(found, folder).map_err(|error| cannot_write(folder, error))?;
-        found.report.replay = Some(self.replay_command(&path.display().to_string()));
-        found.path = Some(path);
-        Ok(())
-    }
-}
-
-fn write_new_file(found: &Found, folder: &Path) -> io::Result<PathBuf> {
-    fs::create_dir_all(folder)?;
-    let stem = format!("{}-{}", found.finding().kind, &found.finding().fingerprint[..8]);
-    for number in 1.. {
-        let path = folder.join(if number == 1 {
-            format!("{stem}.leak")
-        } else {
-            format!("{stem}-{number}.leak")
-        });
-        match File::create_new(&path) {
-            Ok(mut file) => return file.write_all(found.text.as_bytes()).map(|()| path),
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-            Err(_) if fs::read(&path).is_ok_and(|there| there == found.text.as_bytes()) => {
-                return Ok(path);
-            }
-            Err(_) => {}
-        }
-    }
-    unreachable!("a folder holds fewer files than there are numbers")
 }

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{self, EngineOptions};
+use super::cover::{Covers, Novelty, ingredients_of};
 use crate::finding::{Finding, Kind};
 use crate::generate::{Theme, generate};
 use crate::probe::private::seen;
-use crate::program::{Op, Program};
+use crate::program::{Dialect, Op, Program};
 use crate::report::campaign::Outcome;
+use crate::report::{Report, Undecided};
 use crate::run::{Bench, Progress, Rigour};
 use crate::steady::Plan;
-use crate::subject::{Embedded, Subject};
+use crate::subject::{Adapter, Tested};
 
 /// An endless list of programs, any of which can be made from its number.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -24,30 +25,33 @@ pub(crate) struct Sequence {
 }
 
 impl Sequence {
-    pub fn program(&self, index: u64) -> Program {
+    pub fn program(&self, index: u64, dialect: Dialect) -> Program {
         let start = fastrand::Rng::with_seed(self.seed).u64(..);
         let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
         let mut choices = [0; 512];
         random.fill(&mut choices);
-        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..))), &choices)
+        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..))), dialect, &choices)
     }
 }
 
 pub(super) enum Examined {
     Clean,
-    /// It needs more GPUs than there are.
+    /// It needs something that the subject lacks.
     Skipped,
+    /// All that is wrong with it is covered.
+    Repeat,
     NotJudged,
     /// It counts only once it has been confirmed.
     Suspect(Box<Finding>),
 }
 
 /// What a suspect is shrunk by, and what then confirms it.
-pub(super) fn rigours_for(suspect: &Finding) -> [Rigour; 2] {
+pub(super) fn rigours_for(suspect: &Finding, dialect: Dialect) -> [Rigour; 2] {
     match suspect.kind {
         // Where the model names a holder, it is known to be no cache.
         Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
         Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
+        Kind::StackDepth if !dialect.is_whole => [Rigour::BRIEF; 2],
         _ => [Rigour::Screen, Rigour::BRIEF],
     }
 }
@@ -59,25 +63,56 @@ pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding>
 }
 
 pub(super) struct Searcher {
-    options: EngineOptions,
+    pub tested: Tested,
+    pub covers: Covers,
+    /// From then on, only what is surely covered is passed over.
+    pub audit_at: Instant,
     /// It screens many programs.
-    subject: ManuallyDrop<Embedded>,
+    subject: Kept,
     screening: Duration,
     /// On programs whose passes are alike, and on those whose passes differ.
     sampling: [Duration; 2],
     samples: u64,
 }
 
-/// After a finding, a subject may be in no state to be dropped.
-pub(super) fn new_subject(options: &EngineOptions) -> engine::Result<ManuallyDrop<Embedded>> {
-    seen(|| Embedded::new(options)).map(ManuallyDrop::new)
+/// After a finding, the engine may be in no state to be dropped.
+type Kept = ManuallyDrop<Box<dyn Adapter>>;
+
+pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
+    seen(|| tested.adapter()).map(ManuallyDrop::new)
+}
+
+fn retire(subject: Kept, has_findings: bool) {
+    if !has_findings || !subject.dialect().is_whole {
+        seen(|| drop(ManuallyDrop::into_inner(subject)));
+    }
+}
+
+/// A subject that has run other programs may have spare room that hides growth.
+pub(super) fn run_afresh(
+    bench: &Bench,
+    tested: &Tested,
+    program: &Program,
+    rigour: Rigour,
+    progress: &Progress,
+) -> Outcome {
+    match new_subject(tested) {
+        Ok(mut subject) => {
+            let outcome = bench.run(program, &mut **subject, rigour, progress, &|_| {});
+            retire(subject, matches!(&outcome, Outcome::Judged(it) if !it.findings.is_empty()));
+            outcome
+        }
+        Err(reason) => Outcome::Judged(Report::without_verdict(Undecided::because(reason))),
+    }
 }
 
 impl Searcher {
-    pub fn new(options: &EngineOptions) -> engine::Result<Self> {
+    pub fn new(tested: Tested) -> Result<Self, String> {
         Ok(Self {
-            options: options.clone(),
-            subject: new_subject(options)?,
+            subject: new_subject(&tested)?,
+            tested,
+            covers: Covers::default(),
+            audit_at: Instant::now(),
             screening: Duration::ZERO,
             sampling: Default::default(),
             samples: 0,
@@ -85,53 +120,68 @@ impl Searcher {
     }
 
     pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
-        if program.gpus > self.subject.gpus() {
-            return Examined::Skipped;
+        let started = Instant::now();
+        let outcome = bench.run(program, &mut **self.subject, Rigour::Screen, progress, &|_| {});
+        self.screening += started.elapsed();
+        let mut report = match outcome {
+            Outcome::Judged(report) => report,
+            Outcome::Skipped(_) => return Examined::Skipped,
+            Outcome::Mistaken(_) => return Examined::NotJudged,
+        };
+        if !report.findings.is_empty()
+            && let Ok(new) = new_subject(&self.tested)
+        {
+            retire(std::mem::replace(&mut self.subject, new), true);
         }
-        let run = |subject: &mut Embedded, rigour, spent: &mut Duration| {
-            let started = Instant::now();
-            let outcome = bench.run(program, subject, rigour, progress, &|_| {});
-            *spent += started.elapsed();
-            if let Outcome::Judged(report) = outcome { Some(report) } else { None }
-        };
-        // A subject that has run other programs may have spare room that hides growth.
-        let run_afresh = |rigour, spent: &mut Duration| {
-            let mut subject = new_subject(&self.options).ok()?;
-            let report = run(&mut subject, rigour, spent);
-            if report.as_ref().is_none_or(|report| report.findings.is_empty()) {
-                seen(|| drop(ManuallyDrop::into_inner(subject)));
+        let (ingredients, audits) = (ingredients_of(program), started >= self.audit_at);
+        let is_covered =
+            |novelty| novelty == Novelty::Seen || novelty == Novelty::Likely && !audits;
+        let mut suspected =
+            report.suspected.iter().map(|&kind| self.covers.of_kind(kind, ingredients));
+        let is_repeat = !report.suspected.is_empty() && suspected.all(is_covered);
+        if !is_repeat && let Some(closer) = self.look_closer(bench, program, &report, progress) {
+            match closer {
+                Outcome::Judged(mut closer) => {
+                    closer.findings.append(&mut report.findings);
+                    report = closer;
+                }
+                _ if report.findings.is_empty() => return Examined::NotJudged,
+                _ => {}
             }
-            report
-        };
-        let Some(mut report) = run(&mut self.subject, Rigour::Screen, &mut self.screening) else {
-            return Examined::NotJudged;
-        };
+        }
+        let novelty = |finding: &Finding| self.covers.of_suspect(finding, ingredients);
+        let open = report.findings.iter().filter(|finding| !is_covered(novelty(finding)));
+        match open.min_by_key(|finding| novelty(finding) != Novelty::New) {
+            Some(finding) => Examined::Suspect(finding.clone().into()),
+            None if is_repeat || !report.findings.is_empty() => Examined::Repeat,
+            None if report.undecided.is_some() => Examined::NotJudged,
+            None => Examined::Clean,
+        }
+    }
+
+    /// A longer run, if the screening needs one or there is time for one.
+    fn look_closer(
+        &mut self,
+        bench: &Bench,
+        program: &Program,
+        screened: &Report,
+        progress: &Progress,
+    ) -> Option<Outcome> {
         let sampling = &mut self.sampling[usize::from(program.ops & Op::PassShape.bit() != 0)];
-        let closer_look = if report.undecided.is_some() {
-            Some(run_afresh(Rigour::BRIEF, &mut self.screening))
-        } else if report.is_clean() && program.has_loop && *sampling * 18 < self.screening {
+        let (rigour, spent) = if screened.undecided.is_some() {
+            (Rigour::BRIEF, &mut self.screening)
+        } else if screened.is_clean() && program.has_loop && *sampling * 18 < self.screening {
             // A few passes miss a rare leak and a container that doubles, so a tenth of the time
             // goes to longer runs of programs that look clean.
             self.samples += 1;
             let full = Rigour::Rule(Plan { max_time: Duration::from_secs(1), ..Plan::FULL });
-            Some(run_afresh(
-                if self.samples.is_multiple_of(128) { full } else { Rigour::BRIEF },
-                sampling,
-            ))
+            (if self.samples.is_multiple_of(128) { full } else { Rigour::BRIEF }, sampling)
         } else {
-            None
+            return None;
         };
-        match closer_look {
-            Some(Some(closer)) if report.findings.is_empty() || !closer.findings.is_empty() => {
-                report = closer
-            }
-            Some(None) if report.findings.is_empty() => return Examined::NotJudged,
-            _ => {}
-        }
-        match report.findings.into_iter().next() {
-            Some(finding) => Examined::Suspect(finding.into()),
-            None if report.undecided.is_some() => Examined::NotJudged,
-            None => Examined::Clean,
-        }
+        let started = Instant::now();
+        let outcome = run_afresh(bench, &self.tested, program, rigour, progress);
+        *spent += started.elapsed();
+        Some(outcome)
     }
 }

@@ -4,15 +4,45 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::engine::planted::{RECORDS, Record};
-use crate::finding::Kind;
+use crate::finding::{Kind, Resource};
 use crate::model::dry_run;
-use crate::program::{Mistake, Source, Unreadable, parse, suggest};
+use crate::program::{Dialect, Mistake, Source, Unreadable, parse, suggest};
+use crate::report::Report;
+use crate::report::words::counted;
 
 /// A program that parses, and whose first steps the model accepts.
 pub(crate) struct Case {
     pub source: Source,
     pub catches: Vec<(&'static Record, Kind)>,
     pub expects: Vec<Kind>,
+    pub weight: Option<Weight>,
+}
+
+/// What a canary's tensors take. Growth by less is only that of their handles.
+pub(crate) struct Weight {
+    pub bytes_per_pass: u64,
+    /// With none, any counter of bytes will do.
+    pub resource: Option<Resource>,
+}
+
+impl Weight {
+    /// Takes the canary's finding away if the counters did not see that much.
+    pub(super) fn check(&self, report: &mut Report) {
+        let levels = report.levels.iter();
+        let levels = levels.filter(|level| self.resource.iter().all(|it| *it == level.resource));
+        let rises = levels.filter_map(|level| level.bytes).map(|bytes| bytes.settled - bytes.start);
+        let (seen, kept) = (rises.max().unwrap_or(0), self.bytes_per_pass * report.passes as u64);
+        if seen < kept as i64 / 2 {
+            report.findings.retain(|finding| finding.kind != Kind::Growth);
+            let advice =
+                self.resource.as_ref().map_or("", |_| "; a GPU's is counted under `leakgate exec`");
+            report.unwatched.push(format!(
+                "the memory of tensors: {} were kept, and the counters saw {}{advice}",
+                counted(kept as f64, "byte"),
+                counted(seen as f64, ""),
+            ));
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,8 +71,8 @@ pub(crate) fn load(path: &Path) -> Result<Case, BadInput> {
         Err(help) => Err(catch.at.mistake(format!("unknown bug `{}`", catch.bug)).help(help)),
     });
     let catches = catches.collect::<Result<_, _>>().map_err(shown)?;
-    dry_run(&program).map_err(shown)?;
-    Ok(Case { source, catches, expects: program.expects })
+    dry_run(&program, Dialect::WHOLE).map_err(shown)?;
+    Ok(Case { source, catches, expects: program.expects, weight: None })
 }
 
 /// The `.leak` files in `folder` and below it, in the order of their paths. A file stands for itself.

@@ -17,6 +17,7 @@ use crate::report::campaign::Outcome;
 use crate::report::words::quoted_for_shell;
 use crate::report::{Report, Undecided};
 use crate::run::Profiling;
+use crate::subject::Library;
 
 /// Far more than any element takes, also in a debug build.
 const NANOSECONDS_PER_WORK: u64 = 50;
@@ -25,6 +26,8 @@ const OWN_PANIC: i32 = 101;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Supervisor<'a> {
+    /// With none, the subject is the embedded engine.
+    pub library: Option<Library>,
     pub planted: Option<&'static str>,
     pub driver: DriverName,
     /// How long a step may take, beyond what its size explains.
@@ -52,6 +55,12 @@ pub(super) struct Ended {
 }
 
 impl Supervisor<'_> {
+    pub(crate) fn command_name(&self) -> String {
+        let own = self.library.and_then(|_| env::args_os().next());
+        let name = own.as_deref().map(Path::new).and_then(Path::file_name);
+        name.map_or("leakgate".into(), |name| quoted_for_shell(&name.to_string_lossy()))
+    }
+
     /// The command that runs the program at `path` as this does.
     pub(crate) fn replay_command(&self, path: &str) -> String {
         let path = quoted_for_shell(&if path.starts_with('-') {
@@ -61,7 +70,8 @@ impl Supervisor<'_> {
         });
         let planted = self.planted.map_or(String::new(), |bug| format!(" --plant {bug}"));
         format!(
-            "leakgate run {path}{planted}{}",
+            "{} run {path}{planted}{}",
+            self.command_name(),
             if self.driver == DriverName::Cuda { " --driver cuda" } else { "" }
         )
     }
@@ -87,6 +97,8 @@ impl Supervisor<'_> {
             .stderr(errors.try_clone()?);
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
         command.env(record::VARIABLE, if self.records { "1" } else { "0" });
+        // An error that takes a backtrace fills caches, and is slow.
+        command.env("RUST_LIB_BACKTRACE", "0");
         #[cfg(unix)]
         if self.shields {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);

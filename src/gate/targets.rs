@@ -1,97 +1,168 @@
 //! The fuzzer with no supervisor, for libFuzzer and proptest.
 
-use std::sync::{LazyLock, Mutex, PoisonError, mpsc};
-use std::{env, thread};
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::Instant;
+use std::{env, io, thread};
 
 use clap::ValueEnum;
 
-use super::pursuit::as_regression;
-use super::search::{Examined, Searcher, new_subject, rigours_for, same_fault};
+use super::cover::{Novelty, ingredients_of};
+use super::pursuit::{Manner, Pursued, Pursuit};
+use super::search::{Examined, Searcher, run_afresh};
 use super::suite::bug_named;
 use crate::engine::EngineOptions;
 use crate::engine::planted::Record;
-use crate::finding::Finding;
-use crate::generate::{Theme, generate, shrink};
+use crate::generate::{Theme, generate};
+use crate::known::Known;
 use crate::model::dry_run;
 use crate::probe::private::unseen;
-use crate::program::{Program, decode, parse};
+use crate::program::{Dialect, decode, parse};
+use crate::report::search::Found;
+use crate::report::style::Style;
 use crate::run::{Bench, Progress};
+use crate::subject::{Library, Subject, Tested};
 
-/// A confirmed finding, and the text of a small program that gives it.
-pub(super) type Failure = (Finding, String);
-
-fn simulator_with(planted: Option<&Record>) -> EngineOptions {
-    EngineOptions::default().plant(planted.map(|record| record.bug))
-}
-
-pub(super) fn searcher_for(planted: Option<&Record>) -> Searcher {
-    Searcher::new(&simulator_with(planted)).expect("the simulator always starts")
-}
-
-/// Examines the program that `choices` make, and shrinks and confirms a suspect in this process.
-pub(super) fn examine(
-    bench: &Bench,
-    searcher: &mut Searcher,
+/// A search that shrinks and confirms in this process.
+pub(super) struct Target {
+    searcher: Searcher,
+    library: Option<Library>,
     planted: Option<&'static Record>,
-    (theme, choices): (Theme, &[u8]),
-) -> Option<Failure> {
-    let program = generate(theme, choices);
-    let Examined::Suspect(suspect) = searcher.examine(bench, &program, &Progress::default()) else {
-        return None;
-    };
-    *searcher = searcher_for(planted);
-    let run = |program: &Program, rigour| {
-        let mut subject = new_subject(&simulator_with(planted)).ok()?;
-        same_fault(
-            bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {}),
-            &suspect,
-        )
-    };
-    let [quick, sure] = rigours_for(&suspect);
-    let small = shrink(&program, &mut |candidate| Some(run(candidate, quick).is_some()));
-    [small, program].iter().find_map(|candidate| {
-        let text = as_regression(candidate, &suspect, planted.map(|record| record.name));
-        Some((run(&parse(&text).expect("a printed program parses"), sure)?, text))
-    })
+    known: Known,
+    /// The known findings that it has met.
+    seen: Vec<String>,
 }
 
-type Channels = (mpsc::SyncSender<(Theme, Vec<u8>)>, mpsc::Receiver<Option<Failure>>);
+fn simulator_with(planted: Option<&Record>) -> Tested {
+    Tested::Engine(EngineOptions::default().plant(planted.map(|record| record.bug)))
+}
 
-/// One bench serves all inputs, since libFuzzer's own thread has too little stack.
-fn start_bench() -> Mutex<Channels> {
-    let planted = env::var("LEAKGATE_PLANT").ok().filter(|name| !name.is_empty()).map(|name| {
-        bug_named(&name).unwrap_or_else(|help| {
-            eprintln!("error: LEAKGATE_PLANT names no bug; {help}");
-            std::process::exit(2)
-        })
-    });
+impl Target {
+    pub fn new(library: Option<Library>, planted: Option<&'static Record>, known: Known) -> Self {
+        let tested = library.map_or_else(|| simulator_with(planted), Tested::Library);
+        let searcher = Searcher::new(tested).expect("the simulator always starts");
+        Self { searcher, library, planted, known, seen: Vec::new() }
+    }
+
+    /// The finding of the program that `choices` make, unless it is a known one.
+    pub fn examine(&mut self, bench: &Bench, theme: Theme, choices: &[u8]) -> Option<Found> {
+        let (tested, progress) = (self.searcher.tested.clone(), Progress::default());
+        let program = generate(theme, tested.dialect(), choices);
+        let Examined::Suspect(suspect) = self.searcher.examine(bench, &program, &progress) else {
+            return None;
+        };
+        let run = |text: String, rigour, manner| {
+            let tested = if manner == Manner::WithoutBug { &simulator_with(None) } else { &tested };
+            let program = parse(&text).expect("a printed program parses");
+            bench.explains.set(manner == Manner::Explained);
+            io::Result::Ok(run_afresh(bench, tested, &program, rigour, &progress))
+        };
+        let novelty = self.searcher.covers.of_suspect(&suspect, ingredients_of(&program));
+        let (started, pursuit) = (
+            Instant::now(),
+            Pursuit {
+                run: &run,
+                library: self.library,
+                planted: self.planted.map(|record| record.name),
+                goes_on: &|| true,
+                seen: &self.seen,
+                is_audit: novelty != Novelty::New,
+            },
+        );
+        let pursued = pursuit.pursue(&program, &suspect).expect("it starts no process");
+        bench.explains.set(false);
+        self.searcher.audit_at = Instant::now() + 9 * started.elapsed();
+        let cover = match pursued {
+            Pursued::New(mut found, cover) => {
+                self.known.mark(&mut found.report.findings);
+                if !found.finding().is_known() {
+                    return Some(*found);
+                }
+                self.seen.push(found.finding().fingerprint.clone());
+                cover
+            }
+            Pursued::Seen(cover) => cover?,
+            Pursued::Unconfirmed => return None,
+        };
+        self.searcher.covers.add(cover);
+        None
+    }
+}
+
+type Channels = (mpsc::SyncSender<(Theme, Vec<u8>)>, mpsc::Receiver<Result<(), String>>);
+
+/// One bench serves all inputs, since the caller's own thread has too little stack.
+fn start_bench(target: impl FnOnce() -> Result<Target, String> + Send + 'static) -> Channels {
     let ((ask, inputs), (answer, answers)) =
         (mpsc::sync_channel::<(Theme, Vec<u8>)>(1), mpsc::sync_channel(1));
+    let complain = answer.clone();
     let serve = move |bench: &Bench| {
-        let mut searcher = searcher_for(planted);
+        let mut target = target()?;
+        bench.explains.set(false);
         for (theme, choices) in inputs {
-            let failure = examine(bench, &mut searcher, planted, (theme, &choices));
-            answer.send(failure).expect("the asker waits for its answer");
+            let failure = target.examine(bench, theme, &choices).map(|found| {
+                let code = found.reproducer.iter().flatten().map(|it| format!("\n{}", it.text));
+                code.fold(found.listing(Style::default()), |listing, code| listing + &code)
+            });
+            answer.send(failure.map_or(Ok(()), Err)).expect("the asker waits for its answer");
         }
+        Ok(())
     };
-    thread::spawn(|| Bench::with(serve).expect("a fuzz target has `Heap` as its allocator"));
-    Mutex::new((ask, answers))
+    thread::spawn(move || complain.send(Bench::with(serve).flatten()));
+    (ask, answers)
 }
 
-/// The body of a fuzz target. `LEAKGATE_PLANT` names a bug to plant.
+/// `key` tells one subject from another.
+#[track_caller]
+fn ask_bench(
+    key: Option<(TypeId, usize)>,
+    target: impl FnOnce() -> Result<Target, String> + Send + 'static,
+    input: (Theme, &[u8]),
+) {
+    static BENCHES: Mutex<BTreeMap<Option<(TypeId, usize)>, Channels>> =
+        Mutex::new(BTreeMap::new());
+    let answer = unseen(|| {
+        let mut benches = BENCHES.lock().unwrap_or_else(PoisonError::into_inner);
+        let (ask, answers) = benches.entry(key).or_insert_with(|| start_bench(target));
+        // A bench that could not start has left its reason.
+        let _ = ask.send((input.0, input.1.to_vec()));
+        answers.recv().unwrap_or(Err("the search has ended with an earlier error".into()))
+    });
+    if let Err(failure) = answer {
+        panic!("{failure}");
+    }
+}
+
+/// Runs the program that `choices` make on `subject`. It is the body of a proptest or a fuzz target.
+///
+/// About 500 random bytes make a good program. The process must have [`Heap`](crate::Heap) as its
+/// allocator and run nothing else, as under [`#[leakgate::test]`](crate::test). Findings that
+/// `leakgate.toml` lists are passed over; for those about memory, a fuzz target needs
+/// `LEAKGATE_RECORD=1` in its environment.
+///
+/// # Panics
+/// With the finding, a shrunk `.leak` program and its reproducer. Also if it cannot start.
+#[track_caller]
+pub fn examine<S: Subject>(subject: &'static S, choices: &[u8]) {
+    let key = (TypeId::of::<S>(), std::ptr::from_ref(subject) as usize);
+    let target = move || Ok(Target::new(Some(Library::new(subject)?), None, Known::find()?));
+    ask_bench(Some(key), target, (Theme::Graph, choices));
+}
+
+/// The body of a fuzz target for the engine. `LEAKGATE_PLANT` names a bug to plant.
 ///
 /// # Panics
 /// With the finding and a `.leak` program, if `choices` make a program that has one.
 pub fn fuzz_programs(theme: &str, choices: &[u8]) {
-    static BENCH: LazyLock<Mutex<Channels>> = LazyLock::new(start_bench);
     let theme = Theme::from_str(theme, false).expect("a target is named after a theme");
-    let failure = unseen(|| {
-        let (ask, answers) = &*BENCH.lock().unwrap_or_else(PoisonError::into_inner);
-        ask.send((theme, choices.to_vec())).ok().and_then(|()| answers.recv().ok())
-    });
-    if let Some((finding, text)) = failure.expect("the bench is running") {
-        panic!("{finding}\n\n{text}");
-    }
+    let target = || {
+        let name = env::var("LEAKGATE_PLANT").ok().filter(|name| !name.is_empty());
+        let planted = name.map(|name| bug_named(&name)).transpose();
+        let planted = planted.map_err(|help| format!("LEAKGATE_PLANT names no bug; {help}"))?;
+        Ok(Target::new(None, planted, Known::find()?))
+    };
+    ask_bench(None, target, (theme, choices));
 }
 
 /// The body of the fuzz target for the parser.
@@ -105,7 +176,7 @@ pub fn fuzz_parser(bytes: &[u8]) {
         let reparsed = parse(&printed)
             .unwrap_or_else(|mistake| panic!("{}", mistake.render("printed", &printed)));
         assert_eq!(reparsed.meaning(), program.meaning(), "it was printed as:\n{printed}");
-        dry_run(&program)
+        dry_run(&program, Dialect::WHOLE)
     });
     if let Err(mistake) = checked {
         assert!(mistake.render("input", &text).contains('^'));

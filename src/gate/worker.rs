@@ -2,6 +2,7 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 use std::{convert, io};
 
 use super::DriverName;
@@ -9,51 +10,61 @@ use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::search::{Examined, Searcher, Sequence, new_subject};
 use crate::engine::planted::Bug;
 use crate::finding::Finding;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, attach_to_driver_library};
+use crate::probe::notice::Role;
 use crate::program::parse;
 use crate::report::campaign::Outcome;
 use crate::report::search::LENGTHS;
 use crate::report::{Report, Undecided};
 use crate::run::{Bench, Rigour};
-use crate::subject::Embedded;
+use crate::subject::{Adapter, Library, Tested};
 
 /// The command's only argument, in a worker.
 pub(crate) const ARGUMENT: &str = "__worker";
 
-pub(crate) fn work() -> io::Result<()> {
+pub(crate) fn work(library: Option<Library>) -> io::Result<()> {
     let shared = SharedFile::map(&io::stdin())?;
     let (job, page) = (shared.job()?, shared.page());
     let adapt =
         if job.driver == DriverName::Cuda { Ledger::beside_driver } else { convert::identity };
     let worked = Bench::with_ledger(adapt, |bench| {
-        do_job(bench, &job, page).map_err(|error| error.to_string())
+        do_job(bench, library, &job, page).map_err(|error| error.to_string())
     });
     worked.flatten().or_else(|reason| {
         Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send()
     })
 }
 
-fn do_job(bench: &Bench, job: &Job, page: &Page) -> Result<(), Box<dyn std::error::Error>> {
-    let options = job.driver.open()?.plant(job.planted.as_deref().and_then(Bug::named));
+fn do_job(
+    bench: &Bench,
+    library: Option<Library>,
+    job: &Job,
+    page: &Page,
+) -> Result<(), Box<dyn std::error::Error>> {
+    let tested = match library {
+        Some(library) => {
+            attach_to_driver_library(Role::Worker);
+            Tested::Library(library)
+        }
+        None => {
+            Tested::Engine(job.driver.open()?.plant(job.planted.as_deref().and_then(Bug::named)))
+        }
+    };
     bench.profiling.set(job.profiling);
     match &job.task {
         Task::Run { text, rigour } => {
-            run(bench, text, *rigour, &mut *new_subject(&options)?, page)?
+            run(bench, text, *rigour, &mut **new_subject(&tested)?, page)?
         }
         Task::RunToExit { text } => {
-            let mut subject = ManuallyDrop::into_inner(new_subject(&options)?);
-            run(bench, text, Rigour::BRIEF, &mut subject, page)?;
+            let mut subject = ManuallyDrop::into_inner(new_subject(&tested)?);
+            run(bench, text, Rigour::BRIEF, &mut *subject, page)?;
         }
-        &Task::Search { sequence, first, step, end } => {
-            let indices = std::iter::successors(Some(first), |index| index.checked_add(step));
-            search(
-                bench,
-                sequence,
-                indices.take_while(|&index| index < end),
-                Searcher::new(&options)?,
-                page,
-            )
-            .send()?;
+        Task::Search { sequence, first, step, end, covers, audit_after } => {
+            let mut searcher = Searcher::new(tested)?;
+            (searcher.covers, searcher.audit_at) = (covers.clone(), Instant::now() + *audit_after);
+            let indices = std::iter::successors(Some(*first), |index| index.checked_add(*step));
+            search(bench, *sequence, indices.take_while(|index| index < end), searcher, page)
+                .send()?;
         }
     }
     Ok(())
@@ -63,7 +74,7 @@ fn run(
     bench: &Bench,
     text: &str,
     rigour: Rigour,
-    subject: &mut Embedded,
+    subject: &mut dyn Adapter,
     page: &Page,
 ) -> io::Result<()> {
     // If this cannot be sent, neither can the outcome, and that error is reported.
@@ -84,7 +95,7 @@ fn search(
 ) -> Message {
     for index in indices {
         page.index.store(index, Relaxed);
-        let program = sequence.program(index);
+        let program = sequence.program(index, searcher.tested.dialect());
         let examined = searcher.examine(bench, &program, &page.progress);
         if let Examined::Skipped | Examined::NotJudged = examined {
             let is_skipped = matches!(examined, Examined::Skipped);
@@ -93,8 +104,10 @@ fn search(
         }
         page.ops.fetch_or(program.ops, Relaxed);
         page.lengths[program.statements().min(LENGTHS - 1)].fetch_add(1, Relaxed);
-        if let Examined::Suspect(finding) = examined {
-            return Message::Found(*finding);
+        match examined {
+            Examined::Suspect(finding) => return Message::Found(*finding),
+            Examined::Repeat => _ = page.repeats.fetch_add(1, Relaxed),
+            _ => {}
         }
     }
     Message::Exhausted

@@ -3,7 +3,7 @@
 use super::Theme;
 use super::choices::Choices;
 use super::writer::Writer;
-use crate::program::{DType, Device, Op, Type, Value};
+use crate::program::{DType, Device, Dialect, Op, Type, Value};
 
 /// An expression, and its value on the model.
 #[derive(Clone)]
@@ -55,20 +55,20 @@ pub(super) fn any_shape(choices: &mut Choices) -> Term {
     Term::list((0..choices.pick(&[2, 1, 2, 1, 0, 3])).map(|_| size(choices)).collect())
 }
 
-pub(super) fn any_device(choices: &mut Choices, theme: Theme) -> Term {
+pub(super) fn any_device(choices: &mut Choices, theme: Theme, dialect: Dialect) -> Term {
     use Device::{Cpu, Cuda, Pinned};
-    Term::device(match theme {
+    Term::device(dialect.nearest_device(match theme {
         Theme::Allocator => {
             choices.pick(&[Cuda(0), Pinned, Cuda(0), Cuda(1), Pinned, Cuda(0), Cpu])
         }
         _ => choices.pick(&[Cpu, Cuda(0), Cuda(1), Pinned, Cuda(0), Cpu]),
-    })
+    }))
 }
 
 impl Writer<'_> {
     /// `None` if nothing of the type could be made.
     pub(super) fn argument(&mut self, wanted: Type) -> Option<Term> {
-        let (choices, theme) = (&mut self.choices, self.theme);
+        let (choices, theme, dialect) = (&mut self.choices, self.theme, self.model.dialect);
         Some(match wanted {
             Type::Shape if self.shapes_change && choices.one_in(2) => {
                 Term { text: "pass_shape()".into(), value: Value::pass_shape(1) }
@@ -86,16 +86,17 @@ impl Writer<'_> {
             Type::Device if theme != Theme::Allocator && choices.one_in(2) => {
                 self.usual_device.clone()
             }
-            Type::Device => any_device(choices, theme),
-            Type::Devices => {
-                Term::list((0..=choices.below(3)).map(|_| any_device(choices, theme)).collect())
-            }
+            Type::Device => any_device(choices, theme, dialect),
+            Type::Devices => Term::list(
+                (0..=choices.below(3)).map(|_| any_device(choices, theme, dialect)).collect(),
+            ),
             Type::DType => {
                 let dtype = if choices.one_in(8) {
                     choices.pick(&DType::NAMES).0
                 } else {
                     self.usual_dtype
                 };
+                let dtype = dialect.nearest_dtype(dtype);
                 Term { text: dtype.to_string(), value: Value::DType(dtype) }
             }
             Type::Stage => {

@@ -13,6 +13,7 @@ const LONG_CHAIN: usize = 256;
 impl Writer<'_> {
     pub(super) fn inner_block(&mut self) {
         let kinds = match self.theme {
+            _ if !self.model.dialect.is_whole => 5,
             Theme::Graph | Theme::Capsule => 8,
             Theme::Loader | Theme::Mixed => 12,
             Theme::Allocator => 32,
@@ -26,11 +27,15 @@ impl Writer<'_> {
         match self.choices.below(kinds) {
             0 | 1 => self.block("repeat 2", with(|_| {})),
             2 => self.block("no_grad", with(|context| context.no_grad = true)),
+            3 if !self.model.dialect.is_whole => {
+                self.block("no_grad", with(|context| context.no_grad = true))
+            }
             3 => self.block("save_on_cpu", with(|context| context.save_on_cpu = true)),
             // Starting a thread costs as much as a dozen steps.
             4 if self.choices.one_in(3) => {
                 self.block("thread", with(|context| *context = Context::default()))
             }
+            4 if !self.model.dialect.is_whole => self.statements(3),
             4..=7 => {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
@@ -118,7 +123,9 @@ impl Writer<'_> {
     /// One or two steps that feed themselves, many times, and then something that uses the result.
     pub(super) fn chain(&mut self) {
         // Most of what a chain can show needs a graph, and peaks are watched on a GPU.
-        let leaf = [self.usual_shape.clone(), Term::device(Device::Cuda(0)), Term::flag(true)];
+        let dialect = self.model.dialect;
+        let device = Term::device(dialect.nearest_device(Device::Cuda(0)));
+        let leaf = [self.usual_shape.clone(), device, Term::flag(dialect.has(Op::Backward))];
         let start = if self.choices.one_in(3) {
             self.argument(Type::Tensor)
         } else {

@@ -1,7 +1,7 @@
 //! Programs from a stream of choices, and smaller programs from larger ones.
 //!
-//! The generator knows the table of operations and asks the model what is valid. It knows no
-//! subject and no bug.
+//! The generator knows the table of operations and asks the model what is valid. Of a subject
+//! it knows only the dialect, and it knows no bug.
 
 mod arguments;
 mod blocks;
@@ -18,7 +18,7 @@ pub(crate) use shrink::shrink;
 use writer::Writer;
 
 use crate::model::{Flaw, dry_run};
-use crate::program::{Family, Op, Program, parse};
+use crate::program::{Dialect, Family, Op, Program, parse};
 
 /// What a program is mostly about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -69,27 +69,31 @@ impl Theme {
 }
 
 /// A program that the model calls valid, steady and free of races. Any bytes give one.
-pub(crate) fn generate(theme: Theme, bytes: &[u8]) -> Program {
+pub(crate) fn generate(theme: Theme, dialect: Dialect, bytes: &[u8]) -> Program {
+    // The other themes are about what only the whole language has.
+    let theme = if dialect.is_whole { theme } else { Theme::Graph };
     let mut choices = Choices::new(bytes);
     // Leaving operations out lets the rest meet each other more often.
     let kept_in_four = 3 - choices.below(3);
     let mut ops = Vec::new();
-    for &op in Op::ALL {
+    for &op in Op::ALL.iter().filter(|&&op| dialect.has(op)) {
         let weight = theme.weight(op);
         if weight > 0 && choices.below(4) < kept_in_four + weight / 4 {
             ops.extend(std::iter::repeat_n(op, weight));
         }
     }
-    let mended = mend(Writer::new(choices, theme, ops).write());
-    mended.unwrap_or_else(|| generate(theme, &bytes[..bytes.len() / 2]))
+    let mended = mend(Writer::new(choices, theme, dialect, ops).write(), dialect);
+    mended.unwrap_or_else(|| generate(theme, dialect, &bytes[..bytes.len() / 2]))
 }
 
 /// The writer tries each block once, and does not follow streams. This deals with what goes wrong
 /// on a later pass, and orders what races. `None` if the program is past mending.
-fn mend(mut lines: Vec<String>) -> Option<Program> {
+fn mend(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
     const WAIT: &str = "synchronize()";
     for _ in 0..2 * lines.len() + 2 {
-        match parse(&lines.join("\n")).and_then(|program| Ok((dry_run(&program)?, program))) {
+        match parse(&lines.join("\n"))
+            .and_then(|program| Ok((dry_run(&program, dialect)?, program)))
+        {
             Ok((None, program)) => return Some(program),
             Ok((Some(Flaw::Costly), _)) => break,
             Ok((Some(Flaw::Unsteady), _)) => {

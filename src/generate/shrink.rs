@@ -2,7 +2,7 @@
 
 use super::edits::edited;
 use crate::model::{Flaw, dry_run};
-use crate::program::{Program, parse};
+use crate::program::{Dialect, Program, parse};
 
 /// Putting statements into one another is no gain past this.
 const LINE_MAX: usize = 100;
@@ -14,10 +14,10 @@ struct Candidate {
 
 impl Candidate {
     /// Statements that an edit has made invalid are taken out too.
-    fn new(program: &Program, allows: impl Fn(&Flaw) -> bool) -> Option<Self> {
+    fn new(program: &Program, dialect: Dialect, allows: impl Fn(&Flaw) -> bool) -> Option<Self> {
         let mut text = program.to_string();
         loop {
-            match parse(&text).and_then(|program| Ok((dry_run(&program)?, program))) {
+            match parse(&text).and_then(|program| Ok((dry_run(&program, dialect)?, program))) {
                 Ok((flaw, program)) => {
                     return flaw.is_none_or(|flaw| allows(&flaw)).then_some(Self { program, text });
                 }
@@ -44,6 +44,7 @@ impl Candidate {
 /// It gives `None` to stop where things stand. The headers are left out.
 pub(crate) fn shrink(
     program: &Program,
+    dialect: Dialect,
     still_fails: &mut dyn FnMut(&Program) -> Option<bool>,
 ) -> Program {
     let program = Program {
@@ -52,9 +53,9 @@ pub(crate) fn shrink(
         expects: Vec::new(),
         ..program.clone()
     };
-    let own_flaw = dry_run(&program).ok().flatten().as_ref().map(std::mem::discriminant);
+    let own_flaw = dry_run(&program, dialect).ok().flatten().as_ref().map(std::mem::discriminant);
     let allows = |flaw: &Flaw| Some(std::mem::discriminant(flaw)) == own_flaw;
-    let Some(mut best) = Candidate::new(&program, |_| true) else { return program };
+    let Some(mut best) = Candidate::new(&program, dialect, |_| true) else { return program };
     let (mut index, mut has_improved) = (0, false);
     loop {
         let Some(edit) = edited(&best.program, index) else {
@@ -64,15 +65,15 @@ pub(crate) fn shrink(
             index = 0;
             continue;
         };
-        let smaller =
-            Candidate::new(&edit, allows).filter(|candidate| candidate.size() < best.size());
+        let smaller = Candidate::new(&edit, dialect, allows)
+            .filter(|candidate| candidate.size() < best.size());
         match smaller.map(|candidate| (still_fails(&candidate.program), candidate)) {
             Some((Some(true), candidate)) => (best, has_improved) = (candidate, true),
             Some((None, _)) => return best.program,
             _ => index += 1,
         }
     }
-    match Candidate::new(&renamed(&best.program), allows) {
+    match Candidate::new(&renamed(&best.program), dialect, allows) {
         Some(tidy) if tidy.text != best.text && still_fails(&tidy.program) == Some(true) => {
             tidy.program
         }

@@ -2,7 +2,7 @@ use super::*;
 
 fn programs(theme: Theme, count: usize) -> impl Iterator<Item = Program> {
     let mut random = fastrand::Rng::with_seed(1);
-    (0..count).map(move |_| generate(theme, &[(); 400].map(|()| random.u8(..))))
+    (0..count).map(move |_| generate(theme, Dialect::WHOLE, &[(); 400].map(|()| random.u8(..))))
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn printing_and_then_parsing_gives_the_same_program() {
 fn any_bytes_give_a_program() {
     for byte in 0..=255 {
         for length in [0, 1, 60, 2000] {
-            let program = generate(Theme::Mixed, &vec![byte; length]);
-            assert!(dry_run(&program).unwrap().is_none(), "{program}");
+            let program = generate(Theme::Mixed, Dialect::WHOLE, &vec![byte; length]);
+            assert!(dry_run(&program, Dialect::WHOLE).unwrap().is_none(), "{program}");
         }
     }
 }
@@ -49,7 +49,7 @@ fn any_bytes_give_a_program() {
 fn shrinking_leaves_only_what_the_predicate_needs() {
     let calls_tanh = |program: &Program| program.to_string().contains("tanh(");
     for program in programs(Theme::Graph, 200).filter(calls_tanh) {
-        let small = shrink(&program, &mut |candidate| Some(calls_tanh(candidate)));
+        let small = shrink(&program, Dialect::WHOLE, &mut |candidate| Some(calls_tanh(candidate)));
         assert!(calls_tanh(&small) && small.statements() <= 2, "{small}\nfrom\n{program}");
     }
 }
@@ -57,8 +57,8 @@ fn shrinking_leaves_only_what_the_predicate_needs() {
 #[test]
 fn shrinking_brings_in_no_race() {
     let text = "s = stream(); x = ones([4], cuda:0); exp(x); fork(s); on s { tanh(x) }; join(s)";
-    let small = shrink(&parse(text).unwrap(), &mut |candidate| {
-        assert!(dry_run(candidate).unwrap().is_none(), "{candidate}");
+    let small = shrink(&parse(text).unwrap(), Dialect::WHOLE, &mut |candidate| {
+        assert!(dry_run(candidate, Dialect::WHOLE).unwrap().is_none(), "{candidate}");
         Some(
             ["cuda:0", "tanh(x)", "on s", "x = "]
                 .iter()

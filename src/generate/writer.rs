@@ -4,7 +4,7 @@ use super::Theme;
 use super::arguments::{Term, any_device, any_shape};
 use super::choices::Choices;
 use crate::model::{Invalid, Model};
-use crate::program::{Context, DType, Device, Op, Step, Type, Value};
+use crate::program::{Context, DType, Device, Dialect, Op, Step, Type, Value};
 
 pub(super) const ATTEMPTS: usize = 4;
 /// A step that computes more elements is left out.
@@ -36,10 +36,10 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(mut choices: Choices<'a>, theme: Theme, ops: Vec<Op>) -> Self {
+    pub fn new(mut choices: Choices<'a>, theme: Theme, dialect: Dialect, ops: Vec<Op>) -> Self {
         Self {
             usual_shape: any_shape(&mut choices),
-            usual_device: any_device(&mut choices, theme),
+            usual_device: any_device(&mut choices, theme, dialect),
             usual_dtype: if choices.one_in(4) {
                 choices.pick(&[DType::F64, DType::F16, DType::BF16])
             } else {
@@ -50,7 +50,7 @@ impl<'a> Writer<'a> {
             theme,
             variables: Vec::new(),
             ops,
-            model: Model::default(),
+            model: Model::new(dialect),
             context: Context::default(),
             depth: 0,
             lines: Vec::new(),
@@ -61,6 +61,7 @@ impl<'a> Writer<'a> {
     pub fn write(mut self) -> Vec<String> {
         // Some programs are under a fault from start to end.
         let fault = match self.choices.below(if self.theme == Theme::Allocator { 8 } else { 32 }) {
+            _ if !self.model.dialect.is_whole => None,
             1 | 2 => Some("memory_limit 0 {".to_owned()),
             3 => Some(format!("fail_allocation {} {{", 1 + self.choices.below(3))),
             _ => None,
@@ -77,7 +78,7 @@ impl<'a> Writer<'a> {
         if self.choices.one_in(3) {
             self.statements(8);
         } else {
-            self.shapes_change = self.choices.one_in(32);
+            self.shapes_change = self.choices.one_in(32) && self.model.dialect.has(Op::PassShape);
             self.block("loop", |writer| writer.statements(6));
             self.shapes_change = false;
         }
@@ -171,6 +172,7 @@ impl<'a> Writer<'a> {
     /// Takes a step on the model. Each of `given` goes to the next parameter that it fits. The
     /// error has the text of a call that any subject must refuse.
     pub fn call(&mut self, op: Op, mut given: &[Term]) -> Result<Term, Option<String>> {
+        let dialect = Some(self.model.dialect).filter(|dialect| dialect.has(op)).ok_or(None)?;
         let (mut text, mut arguments) = (format!("{}(", op.name()), Vec::new());
         for parameter in op.parameters() {
             let term = match (given.split_first(), parameter.default) {
@@ -178,7 +180,9 @@ impl<'a> Writer<'a> {
                     given = rest;
                     first.clone()
                 }
-                (_, Some(default)) if self.choices.one_in(8) => {
+                (_, Some(default))
+                    if !dialect.has_parameter(parameter.name) || self.choices.one_in(8) =>
+                {
                     arguments.push(default());
                     continue;
                 }
@@ -200,7 +204,7 @@ impl<'a> Writer<'a> {
         let work = self.model.work();
         match self.model.apply(&Step { op, arguments, context: self.context.clone() }) {
             Ok(value) if self.model.work() - work <= WORK_MAX => Ok(Term { text, value }),
-            Err(Invalid::Refusal(_)) => Err(Some(text)),
+            Err(Invalid::Refusal(_) | Invalid::Misfit(_)) => Err(Some(text)),
             _ => Err(None),
         }
     }

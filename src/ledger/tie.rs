@@ -31,7 +31,7 @@ pub(super) fn heap_block_ends(address: u64) {
 }
 
 /// One live block of a pool, or of the Rust heap.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Tie {
     pool: Option<Memory>,
     pub address: u64,

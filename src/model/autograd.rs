@@ -8,7 +8,7 @@ use super::graph::{Keeping, Rule, Term};
 use super::store::{Data, Edge, History, NodeId, Object, Saved, StorageId, TensorId};
 use super::values::Map;
 use super::{Model, Result, refuse};
-use crate::program::{Dims, Handle, Value};
+use crate::program::{Dims, Handle, Promise, Value};
 
 /// The blocks that one node's formulas, hooks and copies may have in use at once.
 const BLOCKS_AT_WORK: u64 = 10;
@@ -114,7 +114,12 @@ impl Model {
             if self.store.nodes[id].waiting == 0 {
                 let total = self.total(edge, &arrived.remove(&edge).expect("one has just arrived"));
                 self.pass_through(id, &total, create, &mut sent);
-                if let (saved @ Saved::Held(_), false) = (&mut self.store.nodes[id].saved, retain) {
+                let saved = &mut self.store.nodes[id].saved;
+                let is_spent = match self.dialect.is_whole {
+                    true => !retain && matches!(saved, Saved::Held(_)),
+                    false => !self.dialect.promises(Promise::RetainsGraph),
+                };
+                if is_spent {
                     *saved = Saved::Released;
                 }
             }
@@ -180,14 +185,15 @@ impl Model {
                 }
                 Saved::Held(saving) => {
                     survey.most_stages = survey.most_stages.max(saving.stages as u64);
-                    if saving
-                        .kept
-                        .iter()
-                        .any(|&(id, version)| self.store.storages[id].version != version)
-                    {
-                        fault = Some("a tensor that a gradient needs has been changed in place");
-                    }
                 }
+            }
+            let mut needed =
+                node.kept().iter().chain(self.store.pins.get(&id).into_iter().flatten());
+            let has_changed = |&(id, version): &(StorageId, u64)| {
+                self.store.storages.get(id).is_some_and(|storage| storage.version != version)
+            };
+            if needed.any(has_changed) {
+                fault = Some("a tensor that a gradient needs has been changed in place");
             }
         }
         let Some(fault) = fault else { return Ok(survey) };
@@ -292,7 +298,8 @@ impl Model {
         let parts: SmallVec<[_; 2]> =
             before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
         let total = self.linear(&parts, self.data(leaf).layout.elements());
-        if let Some(old) = old.filter(|&old| !create && !self.requires_grad(old)) {
+        let adds_in_place = self.dialect.is_whole && !create;
+        if let Some(old) = old.filter(|&old| adds_in_place && !self.requires_grad(old)) {
             let data = self.data(old).clone();
             self.touch(data.storage, true);
             self.overwrite(&data, &total.values);

@@ -5,7 +5,7 @@ use super::layout::{Layout, broadcast};
 use super::memory::computes_on;
 use super::store::{History, TensorId};
 use super::values::Map;
-use super::{Invalid, Model, Result, refuse};
+use super::{Invalid, Model, Result, misfit, refuse};
 use crate::program::{DType, Device, Op, limits};
 
 #[derive(Clone, Copy)]
@@ -162,10 +162,10 @@ impl Model {
     fn matmul(&mut self, left: TensorId, right: TensorId) -> Result<TensorId> {
         self.check_alike(left, right)?;
         let (a, b) = (self.shape(left), self.shape(right));
-        if !matches!((a.len(), b.len()), (1..=2, 1..=2)) || a.last() != b.first() {
-            return refuse(format!(
-                "the shapes {a:?} and {b:?} are not matrices or vectors that fit"
-            ));
+        let has_ranks = matches!((a.len(), b.len()), (1..=2, 1..=2));
+        if !has_ranks || a.last() != b.first() {
+            let reason = format!("the shapes {a:?} and {b:?} are not matrices or vectors that fit");
+            return if has_ranks { misfit(reason) } else { refuse(reason) };
         }
         let (rows, columns) = (&a[..a.len() - 1], &b[1..]);
         let all @ [m, k, n] = [rows.iter().product(), b[0], columns.iter().product()];

@@ -127,7 +127,7 @@ impl Model {
         Ok(Value::None)
     }
 
-    fn operand(&self, value: &Value) -> Operand {
+    pub(super) fn operand(&self, value: &Value) -> Operand {
         value.number().map_or_else(|| Operand::Tensor(self.tensor_of(value)), Operand::Number)
     }
 

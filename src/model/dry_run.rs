@@ -3,7 +3,7 @@
 use super::store::Object;
 use super::{Model, Weight};
 use crate::program::{
-    Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk,
+    Dialect, Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk,
 };
 use crate::steady::PASSES_MIN;
 
@@ -22,8 +22,8 @@ pub(crate) enum Flaw {
 }
 
 /// Each loop runs until two passes in a row end alike, and at most 8 times.
-pub(crate) fn dry_run(program: &Program) -> Result<Option<Flaw>, Mistake> {
-    let mut run = DryRun::default();
+pub(crate) fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, Mistake> {
+    let mut run = DryRun { model: Model::new(dialect), ..DryRun::default() };
     let walked = walk(program, &mut run);
     // A large model is swept seldom, and a race on a free shows only in a sweep.
     run.model.sweep();

@@ -197,7 +197,9 @@ impl Model {
             Rule::Exp | Rule::ExpOnce => a.map(Precision::exp),
             Rule::Tanh => a.map(Precision::tanh),
             // The input has the same signs, and is surer of those that are negative.
-            _ => return self.gate(a, &output(a.values.clone())),
+            _ if self.dialect.is_whole => return self.gate(a, &output(a.values.clone())),
+            // Libraries differ on the slope at zero.
+            _ => return self.gate(a, &output(a.map(|_, a| a.widened()))),
         };
         self.result(rule, &[a], [Some(&output(values.clone())), None], values)
     }

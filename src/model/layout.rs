@@ -1,6 +1,6 @@
 //! Shapes and strides. The strides decide whether a reshape shares its storage.
 
-use super::{Invalid, Result, refuse};
+use super::{Invalid, Result, misfit, refuse};
 use crate::program::{DType, Dims, limits};
 
 #[derive(Debug)]
@@ -108,7 +108,7 @@ pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Result<Dims> {
     let joint = |from_end| match (size(a, from_end), size(b, from_end)) {
         (1, size) | (size, 1) => Ok(size),
         (left, right) if left == right => Ok(left),
-        _ => refuse(format!("the shapes {a:?} and {b:?} do not broadcast")),
+        _ => misfit(format!("the shapes {a:?} and {b:?} do not broadcast")),
     };
     (0..a.len().max(b.len())).rev().map(joint).collect()
 }

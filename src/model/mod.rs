@@ -12,6 +12,7 @@ mod dispatch;
 mod dry_run;
 mod graph;
 mod layout;
+mod leniency;
 mod loader;
 mod memory;
 mod nested;
@@ -30,13 +31,19 @@ use store::{History, Object, Store, TensorId};
 pub(crate) use store::{StorageId, Weight};
 pub(crate) use values::Approx;
 
-use crate::program::{Class, Device, Halt, Handle, Op, Site, Step, Value, limits};
+use crate::program::{
+    Class, DType, Device, Dialect, Halt, Handle, Mistake, Op, Promise, Site, Step, Value, limits,
+};
 
 /// Why a step cannot be taken.
 #[derive(Debug)]
 pub(crate) enum Invalid {
     /// A subject must refuse it too.
     Refusal(String),
+    /// A refusal that no library differs on, since the sizes do not fit.
+    Misfit(String),
+    /// It is outside the subject's dialect.
+    Unsupported(String),
     /// It is past a limit or means nothing, so no subject is asked.
     Misuse(String),
 }
@@ -45,8 +52,13 @@ impl Invalid {
     pub fn into_halt(self, op: Op, site: Site) -> Halt {
         let mistake = |reason| site.at.mistake(format!("`{}`: {reason}", op.name()));
         match self {
-            Self::Refusal(_) if site.in_try => Halt::Refused,
-            Self::Refusal(reason) | Self::Misuse(reason) => Halt::Mistake(mistake(reason)),
+            Self::Refusal(_) | Self::Misfit(_) if site.in_try => Halt::Refused,
+            Self::Refusal(reason) | Self::Misfit(reason) | Self::Misuse(reason) => {
+                Halt::Mistake(mistake(reason))
+            }
+            Self::Unsupported(reason) => {
+                Halt::Mistake(Mistake { is_unsupported: true, ..mistake(reason) })
+            }
         }
     }
 }
@@ -57,8 +69,15 @@ fn refuse<T>(reason: impl Into<String>) -> Result<T> {
     Err(Invalid::Refusal(reason.into()))
 }
 
+fn misfit<T>(reason: String) -> Result<T> {
+    Err(Invalid::Misfit(reason))
+}
+
 #[derive(Default)]
 pub(crate) struct Model {
+    pub dialect: Dialect,
+    /// Kept only outside PyTorch's conventions.
+    pub has_made_empty: bool,
     store: Store,
     /// These three are for the step in hand: whether it records a graph, how that keeps tensors,
     /// and the streams that it has entered.
@@ -81,10 +100,16 @@ pub(crate) struct StorageFacts {
 }
 
 impl Model {
-    /// A model that also computes the values of small tensors.
-    pub fn with_values() -> Self {
-        let mut model = Self::default();
-        model.store.computes_values = true;
+    pub fn new(dialect: Dialect) -> Self {
+        let mut model = Self { dialect, ..Self::default() };
+        model.store.pins_keep = !dialect.promises(Promise::SavesOnlyWhatIsNeeded);
+        model
+    }
+
+    /// A model that also computes the values of small tensors, if the subject does.
+    pub fn with_values(dialect: Dialect) -> Self {
+        let mut model = Self::new(dialect);
+        model.store.computes_values = dialect.has_values;
         model
     }
 
@@ -94,7 +119,10 @@ impl Model {
         self.keeping = if step.context.save_on_cpu { Keeping::OnCpu } else { Keeping::InPlace };
         self.streams.clone_from(&step.context.streams);
         self.peak_allowed = None;
-        let result = self.dispatch(step.op, &step.arguments)?;
+        let result = match self.dialect.is_whole {
+            true => self.dispatch(step.op, &step.arguments)?,
+            false => self.apply_leniently(step)?,
+        };
         self.count_work(&step.arguments, &result);
         if self.excess().is_some() {
             self.store.sweep(self.statements_since_sweep == 0);
@@ -190,12 +218,12 @@ impl Model {
     /// The most bytes that a subject may have in use on the devices that `counts` picks. `None`
     /// while a gradient's graph holds values whose sizes are up to the subject.
     pub fn bytes_allowed(&self, counts: impl Fn(Device) -> bool) -> Option<u64> {
-        self.store.bytes_allowed(counts)
+        self.store.bytes_allowed(counts).filter(|_| self.dialect.is_whole)
     }
 
     /// How far the last step may have raised the bytes in use on the GPUs, if that is bounded.
     pub fn peak_allowed(&self) -> Option<u64> {
-        self.peak_allowed
+        self.peak_allowed.filter(|_| self.dialect.is_whole)
     }
 
     /// Whether the program has used memory on two streams with nothing to order them.
@@ -206,6 +234,10 @@ impl Model {
     /// The right values of a tensor, if they are computed.
     pub fn values_of(&self, handle: Handle) -> Option<std::sync::Arc<[Approx]>> {
         self.values(self.data(self.tensor_if_any(&Value::Handle(handle))?))
+    }
+
+    pub fn dtype_of(&self, tensor: Handle) -> DType {
+        self.data(self.tensor_of(&Value::Handle(tensor))).dtype
     }
 
     /// Takes a tensor's values from the subject, so that later bounds start from nothing.

@@ -4,13 +4,22 @@ use super::layout::Layout;
 use super::order::Lane;
 use super::store::{Data, History, TensorId};
 use super::values::Map;
-use super::{Invalid, Model, Result, refuse};
+use super::{Invalid, Model, Result, misfit, refuse};
 use crate::program::{Device, Dims, Value, limits};
 
 impl Model {
     pub(super) fn view(&mut self, tensor: TensorId, layout: Layout) -> TensorId {
-        let history =
-            if self.recording { History::ViewOf(self.base(tensor)) } else { History::Constant };
+        let history = if !self.recording {
+            History::Constant
+        } else if self.dialect.is_whole {
+            History::ViewOf(self.base(tensor))
+        } else {
+            // Elsewhere a view is a node like any other.
+            let (whole, outer) = (self.with_history(tensor), &self.data(tensor).layout);
+            let window = self.map_of(Map::Gather, outer.elements(), || layout.places_in(outer));
+            let edge = self.linear(&[(&whole, window)], layout.elements()).edge;
+            edge.map_or(History::Constant, History::Computed)
+        };
         let Data { storage, dtype, .. } = *self.data(tensor);
         self.store.new_tensor(Data { storage, layout, dtype }, history)
     }
@@ -25,7 +34,7 @@ impl Model {
         let layout = &self.data(tensor).layout;
         let dim = layout.dim(dim)?;
         if start.saturating_add(length) > layout.shape[dim] {
-            return refuse(format!(
+            return misfit(format!(
                 "{length} positions from {start} do not fit in {}",
                 layout.shape[dim]
             ));
@@ -46,7 +55,8 @@ impl Model {
         let new = sizes.shape_for(old.elements()).map(|shape| Layout::dense(&shape, *dtype));
         let Some(new) = new.transpose()?.filter(|new| new.elements() == old.elements()) else {
             let sizes: Vec<_> = sizes.children().map(Value::int).collect();
-            return refuse(format!("the shape {:?} cannot become {sizes:?}", old.shape));
+            let reason = format!("the shape {:?} cannot become {sizes:?}", old.shape);
+            return if sizes.contains(&-1) { refuse(reason) } else { misfit(reason) };
         };
         if old.is_dense() {
             return Ok(self.view(tensor, Layout { offset: old.offset, ..new }));
@@ -85,9 +95,11 @@ impl Model {
             let (a, b) = (self.shape(first), self.shape(part));
             if a.len() != b.len() || (0..a.len()).any(|other| other != dim && a[other] != b[other])
             {
-                return refuse(format!(
-                    "the shapes {a:?} and {b:?} differ outside dimension {dim}"
-                ));
+                let reason = format!("the shapes {a:?} and {b:?} differ outside dimension {dim}");
+                // NumPy and PyTorch used to skip empty parts, and some libraries still do.
+                let mut shapes = parts.iter().map(|&part| self.shape(part));
+                let is_plain = shapes.all(|shape| shape.len() == a.len() && !shape.contains(&0));
+                return if is_plain { misfit(reason) } else { refuse(reason) };
             }
             shape[dim] = shape[dim].saturating_add(b[dim]);
         }

@@ -31,6 +31,10 @@ pub(super) struct Storage {
     pub is_read_only: bool,
     /// It stands for values that the subject keeps as it likes, and its size is a guess.
     pub is_scratch: bool,
+    /// Whether another tensor sees a change to it is up to the library.
+    pub may_be_shared: bool,
+    /// The library may have made it a view of these.
+    pub may_keep: Box<[StorageId]>,
     /// Empty unless they are computed.
     pub values: Vec<Approx>,
     pub uses: Uses,
@@ -150,6 +154,9 @@ pub(super) struct Store {
     pub nodes: DenseSlotMap<NodeId, Node>,
     /// They live as long as their leaf or their node.
     pub hooks: FxHashMap<Edge, Vec<Hook>>,
+    /// Outside PyTorch's conventions: what each node was made from and gave, with the versions then.
+    pub pins: FxHashMap<NodeId, SmallVec<[(StorageId, u64); 3]>>,
+    pub pins_keep: bool,
     /// By the numbers of their handles. These are the roots.
     pub objects: Slab<Object>,
     pub order: Order,
@@ -174,6 +181,8 @@ impl Store {
             version: 0,
             is_read_only: false,
             is_scratch: false,
+            may_be_shared: false,
+            may_keep: Box::default(),
             values: Vec::new(),
             uses: Uses::new(home),
             mark: self.search,
@@ -227,6 +236,7 @@ impl Store {
         });
         self.tensors.retain(|_, tensor| tensor.mark == search);
         self.nodes.retain(|_, node| node.mark == search);
+        self.pins.retain(|node, _| self.nodes.contains_key(*node));
         self.hooks.retain(|edge, _| match *edge {
             Edge::Node(node) => self.nodes.contains_key(node),
             Edge::Leaf(leaf) => self.tensors.contains_key(leaf),
@@ -263,6 +273,8 @@ impl Store {
                 Reached::Storage(id) if is_new(&mut self.storages[id].mark) => {
                     weight.storages += 1;
                     weight.bytes += self.storages[id].bytes;
+                    pending
+                        .extend(self.storages[id].may_keep.iter().copied().map(Reached::Storage));
                     continue;
                 }
                 Reached::Tensor(id) if is_new(&mut self.tensors[id].mark) => {
@@ -280,6 +292,9 @@ impl Store {
                     weight.nodes += 1;
                     pending.extend(node.earlier_nodes().map(Reached::Node));
                     pending.extend(node.kept().iter().map(|&(id, _)| Reached::Storage(id)));
+                    if let Some(pins) = self.pins.get(&id).filter(|_| self.pins_keep) {
+                        pending.extend(pins.iter().map(|&(id, _)| Reached::Storage(id)));
+                    }
                     Edge::Node(id)
                 }
                 _ => continue,

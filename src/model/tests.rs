@@ -70,7 +70,9 @@ fn a_storage_lives_as_long_as_something_reaches_it() {
 fn dry(body: &str) -> std::result::Result<Option<&'static str>, String> {
     let program = parse(&format!("w = ones([10], requires_grad=true); {body}")).unwrap();
     let name = |flaw| if let Flaw::Race(_) = flaw { "race" } else { "unsteady" };
-    dry_run(&program).map(|flaw| flaw.map(name)).map_err(|mistake| mistake.message)
+    dry_run(&program, Default::default())
+        .map(|flaw| flaw.map(name))
+        .map_err(|mistake| mistake.message)
 }
 
 #[test]

@@ -28,6 +28,11 @@ impl Approx {
         self.error == f64::INFINITY || (value - self.value).abs() <= self.error
     }
 
+    /// No longer exact.
+    pub fn widened(self) -> Self {
+        Self { error: self.error.max(f64::MIN_POSITIVE), ..self }
+    }
+
     fn reach(self) -> f64 {
         self.value.abs() + self.error
     }

@@ -5,15 +5,35 @@ use std::time::Duration;
 
 use crate::finding::{Finding, Kind, Resource};
 use crate::report::words::counted;
+use crate::subject::Panic;
 
 fn crash(culprit: &str, message: String, line: u32) -> Finding {
     Finding::new(Kind::Crash, Resource::Subject, culprit, message).at_line(line)
 }
 
 pub(crate) fn panicked(payload: &(dyn Any + Send), line: u32) -> Finding {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    let text = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or("with no message");
-    crash("panic", format!("the subject panicked: {text}"), line)
+    crash("panic", format!("the subject panicked: {}", Panic::words_of(payload)), line)
+}
+
+/// A library that mishandles empty tensors does so in each kernel, so those panics are told by their
+/// words alone.
+pub(crate) fn panicked_in_library(
+    action: &str,
+    panic: &Panic,
+    has_empty: bool,
+    line: u32,
+) -> Finding {
+    let message = format!("`{action}` panicked: {}", panic.message);
+    let mut finding = crash(&super::error::gist(&panic.message), message, line);
+    let file = if has_empty { "" } else { panic.file.rsplit('/').next().unwrap_or("") };
+    finding.fingerprint_by(&format!("{}/{file}", finding.symptom));
+    let file = panic.file.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
+    finding.notes.push(format!(
+        "at {}:{}",
+        file.map_or(&*panic.file, |(_, rest)| rest),
+        panic.line
+    ));
+    finding
 }
 
 /// `how` is the process's exit status, in words.

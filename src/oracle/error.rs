@@ -11,6 +11,18 @@ pub(crate) fn failed(action: &str, reason: &str, line: u32) -> Finding {
     error(action, format!("a valid `{action}` failed: {reason}"), line)
 }
 
+/// One check in a library may fail under many operations, so the finding is told by its words.
+pub(crate) fn failed_in_library(action: &str, reason: &str, line: u32) -> Finding {
+    error(&gist(reason), format!("a valid `{action}` failed: {reason}"), line)
+}
+
+/// A library's message with no amount, shape or dtype.
+pub(super) fn gist(message: &str) -> String {
+    let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let plain = words.filter(|word| !word.is_empty() && !word.contains(char::is_numeric));
+    Vec::from_iter(plain.take(16)).join(" ")
+}
+
 pub(crate) fn accepted(action: &str, reason: &str, line: u32) -> Finding {
     error(action, format!("an invalid `{action}` was accepted: {reason}"), line)
 }

@@ -9,7 +9,7 @@ use crate::finding::{Finding, Kind, Resource};
 use crate::ledger::Tie;
 use crate::model::{Model, StorageFacts, StorageId};
 use crate::probe::{self, Memory};
-use crate::program::{Device, Op};
+use crate::program::{Device, Dialect, Op};
 use crate::report::words::{counted, subject};
 use crate::subject::Block;
 
@@ -69,14 +69,23 @@ impl LateRelease {
     /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
     pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
         self.followed.retain(|&id, followed| model.is_alive(id) || followed.tie.is_held());
-        let dead = self.followed.values().find(|followed| !model.is_alive(followed.storage.id));
-        dead.map(Followed::finding).or_else(|| self.over_bound(model))
+        let finding = self.dead(model).map(|dead| dead.finding(model.dialect));
+        finding.or_else(|| self.over_bound(model))
+    }
+
+    fn dead(&self, model: &Model) -> Option<&Followed> {
+        let is_alive = |followed: &&Followed| model.is_alive(followed.storage.id);
+        // A library may give the same block where it need not copy.
+        let is_shared = |dead: &Followed| {
+            self.followed.values().filter(is_alive).any(|alive| alive.tie == dead.tie)
+        };
+        self.followed.values().find(|followed| !is_alive(followed) && !is_shared(followed))
     }
 
     /// The block that [`Self::overdue`] is about, or else those that are rightly held.
     pub fn blocks_at_issue(&self, model: &Model) -> Result<u64, Vec<u64>> {
-        let dead = self.followed.values().find(|followed| !model.is_alive(followed.storage.id));
-        dead.map(|dead| dead.tie.address)
+        self.dead(model)
+            .map(|dead| dead.tie.address)
             .ok_or_else(|| self.followed.values().map(|alive| alive.tie.address).collect())
     }
 
@@ -99,16 +108,18 @@ impl LateRelease {
 }
 
 impl Followed {
-    fn finding(&self) -> Finding {
+    fn finding(&self, dialect: Dialect) -> Finding {
         let StorageFacts { device, bytes, .. } = self.storage;
         let (made_by, line) = (self.made_by.name(), self.line);
         let message = format!(
             "the tensor from `{made_by}` on line {line} has no owner left, and still holds {} on {device}",
             counted(bytes as f64, "byte"),
         );
+        // What a library's graph keeps is whatever the program happened to put into it.
+        let culprit = if dialect.is_whole { made_by } else { "" };
         Finding {
             made_line: Some(line),
-            ..Finding::new(Kind::LateRelease, resource_of(device), made_by, message)
+            ..Finding::new(Kind::LateRelease, resource_of(device), culprit, message)
         }
     }
 }

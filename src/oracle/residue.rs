@@ -60,8 +60,8 @@ impl Drained {
     }
 
     /// Only a suspicion: it may be start-up.
-    pub fn heaps_rose_since(&self, earlier: &Self) -> bool {
-        self.rises_since(earlier).any(|(counter, _)| is_heap(&counter.resource))
+    pub fn rose_since(&self, earlier: &Self) -> bool {
+        self.rises_since(earlier).next().is_some()
     }
 }
 

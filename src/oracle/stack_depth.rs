@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use crate::finding::{Finding, Kind, Resource};
-use crate::program::{Action, Block, Expression, Form, Opener, Position, Program};
+use crate::program::{
+    Action, Block, Dialect, Expression, Form, Op, Opener, Position, Program, Statement,
+};
 use crate::report::words::counted;
 
 /// A `repeat` that runs fewer statements is not measured.
@@ -24,17 +26,17 @@ pub(crate) struct Depths {
 }
 
 /// `program` with each long `repeat` at so many quarters of its small count, and the highest count
-/// that gives. `None` if it has no long `repeat`.
-pub(crate) fn scaled(program: &Program, quarters: u64) -> Option<(Program, u64)> {
+/// that gives. `None` if it has no long `repeat`. With `stretches`, the count may exceed the program's.
+pub(crate) fn scaled(program: &Program, quarters: u64, stretches: bool) -> Option<(Program, u64)> {
     let mut program = program.clone();
-    let repeats = scale(&mut program.body, quarters)?;
+    let repeats = scale(&mut program.body, quarters, stretches)?;
     Some((program, repeats))
 }
 
-fn scale(block: &mut Block, quarters: u64) -> Option<u64> {
+fn scale(block: &mut Block, quarters: u64, stretches: bool) -> Option<u64> {
     let counts = block.statements.iter_mut().filter_map(|statement| {
         let Action::Block(opener, inner) = &mut statement.action else { return None };
-        let scaled_inside = scale(inner, quarters);
+        let scaled_inside = scale(inner, quarters, stretches);
         let Opener::Repeat(count) = opener else { return scaled_inside };
         let each = statements_run(inner);
         if scaled_inside.is_some() {
@@ -44,7 +46,8 @@ fn scale(block: &mut Block, quarters: u64) -> Option<u64> {
         if *count < 4 || count.saturating_mul(each) < LONG {
             return None;
         }
-        *count = (*count).min((STATEMENTS / each).max(4)) / 4 * quarters;
+        let small = (STATEMENTS / each).max(4);
+        *count = if stretches { small } else { small.min(*count) } / 4 * quarters;
         Some(*count)
     });
     counts.max()
@@ -66,7 +69,11 @@ pub(crate) fn is_suspect(quarter: &Depths, whole: &Depths) -> bool {
 
 /// A path that only a larger graph takes adds its depth once. Recursion adds twice as much from
 /// the half to the whole as from the quarter to the half.
-pub(crate) fn verdict(program: &Program, [quarter, half, whole]: [&Depths; 3]) -> Option<Finding> {
+pub(crate) fn verdict(
+    program: &Program,
+    dialect: Dialect,
+    [quarter, half, whole]: [&Depths; 3],
+) -> Option<Finding> {
     quarter.bytes.iter().find_map(|(at, &low)| {
         let (&middle, &high) = (half.bytes.get(at)?, whole.bytes.get(at)?);
         let (first, second) = (middle.checked_sub(low)?, high.checked_sub(middle)?);
@@ -78,10 +85,12 @@ pub(crate) fn verdict(program: &Program, [quarter, half, whole]: [&Depths; 3]) -
                 counted(high as f64, ""),
                 counted(whole.repeats as f64, ""),
             );
+            let is_backward = !dialect.is_whole && calls_backward(program, *at);
+            let culprit = if is_backward { "backward" } else { "" };
             let mut finding =
-                Finding::new(Kind::StackDepth, Resource::Stack, "", message).at_line(at.line);
-            // A library may walk a plain chain in a loop, and still recurse where its links branch.
-            if last_chain_branches(&program.body, at.line) == Some(true) {
+                Finding::new(Kind::StackDepth, Resource::Stack, culprit, message).at_line(at.line);
+            // The engine walks a plain chain in a loop, and could still recurse where links branch.
+            if dialect.is_whole && last_chain_branches(&program.body, at.line) == Some(true) {
                 finding
                     .notes
                     .push("each link of the chain uses the one before it more than once".into());
@@ -90,6 +99,22 @@ pub(crate) fn verdict(program: &Program, [quarter, half, whole]: [&Depths; 3]) -
             finding
         })
     })
+}
+
+/// Whether the statement at `at` does, or one inside it.
+fn calls_backward(program: &Program, at: Position) -> bool {
+    let mut does = false;
+    let mut look = |statement: &Statement| {
+        if let Some(value) = statement.action.expression() {
+            value.for_each_call(&mut |op, _| does |= op == Op::Backward);
+        }
+    };
+    program.body.for_each_statement(&mut |statement| match &statement.action {
+        _ if statement.at != at => {}
+        Action::Block(_, inner) => inner.for_each_statement(&mut look),
+        _ => look(statement),
+    });
+    does
 }
 
 /// Whether the last `repeat` that starts by `line` reads one variable twice in a statement.

@@ -24,7 +24,7 @@ impl Position {
     }
 
     pub fn mistake(self, message: impl Into<String>) -> Mistake {
-        Mistake { at: self, message: message.into(), help: None }
+        Mistake { at: self, message: message.into(), help: None, is_unsupported: false }
     }
 }
 
@@ -33,6 +33,8 @@ pub(crate) struct Mistake {
     pub at: Position,
     pub message: String,
     pub help: Option<String>,
+    /// It is no mistake on a subject that has the whole language.
+    pub is_unsupported: bool,
 }
 
 impl Mistake {

@@ -1,5 +1,6 @@
 //! The `.leak` language: its syntax tree, parser, table of operations and order of execution.
 
+mod dialect;
 pub(crate) mod limits;
 mod mistake;
 mod ops;
@@ -11,11 +12,14 @@ mod syntax;
 mod value;
 mod walk;
 
+pub(crate) use dialect::Dialect;
+pub use dialect::Promise;
 pub(crate) use mistake::{Mistake, Position, suggest};
 pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
 pub(crate) use source::{Source, Unreadable, decode};
 pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};
 pub(crate) use syntax::{Action, Block, Catch, Expression, Form, Opener, Program, Statement};
-pub(crate) use value::{Class, DType, Device, Dims, Handle, Value};
+pub(crate) use value::{Class, Dims, Handle, Value};
+pub use value::{DType, Device};
 pub(crate) use walk::walk;

@@ -36,6 +36,7 @@ pub(crate) struct Site {
     pub at: Position,
     pub in_try: bool,
     pub in_repeat: bool,
+    pub in_thread: bool,
     pub faults: Faults,
     /// The pass of the loop that it is in, from 0.
     pub pass: usize,
@@ -69,6 +70,11 @@ pub(crate) trait Machine: Send {
 
     /// Called before the first pass of a loop and after each. Says whether to make another.
     fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt>;
+
+    /// The same for a `repeat` of `count` rounds.
+    fn wants_round(&mut self, done: u64, count: u64, _: Site, _: Variables) -> Result<bool, Halt> {
+        Ok(done < count)
+    }
 
     /// Whether a `thread` block gets a thread.
     fn has_threads(&self) -> bool {

@@ -98,6 +98,14 @@ impl Block {
 }
 
 impl Action {
+    pub fn expression(&self) -> Option<&Expression> {
+        match self {
+            Self::Evaluate(value) | Self::Bind(_, value) | Self::Unpack(_, value) => Some(value),
+            Self::Block(Opener::On(stream), _) => Some(stream),
+            _ => None,
+        }
+    }
+
     pub fn expression_mut(&mut self) -> Option<&mut Expression> {
         match self {
             Self::Evaluate(value) | Self::Bind(_, value) | Self::Unpack(_, value) => Some(value),
@@ -108,6 +116,20 @@ impl Action {
 }
 
 impl Expression {
+    /// Visits each call, with its arguments.
+    pub fn for_each_call(&self, visit: &mut impl FnMut(Op, &[Option<Self>])) {
+        match &self.form {
+            Form::Literal(_) | Form::Variable(_) => {}
+            Form::List(items) => items.iter().for_each(|item| item.for_each_call(visit)),
+            Form::Map(entries) => entries.iter().for_each(|(_, value)| value.for_each_call(visit)),
+            Form::Item(whole, _) | Form::Entry(whole, _) => whole.for_each_call(visit),
+            Form::Call(op, arguments) => {
+                visit(*op, arguments);
+                arguments.iter().flatten().for_each(|argument| argument.for_each_call(visit));
+            }
+        }
+    }
+
     pub fn parts_mut(&mut self) -> Vec<&mut Self> {
         match &mut self.form {
             Form::Literal(_) | Form::Variable(_) => Vec::new(),

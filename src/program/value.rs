@@ -8,10 +8,15 @@ use super::Op;
 
 pub(crate) type Dims = SmallVec<[usize; 4]>;
 
+/// Where a tensor lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Device {
+#[non_exhaustive]
+pub enum Device {
+    /// The host.
     Cpu,
+    /// Host memory that a GPU can copy from at any time.
     Pinned,
+    /// The GPU with this number.
     Cuda(usize),
 }
 
@@ -36,8 +41,11 @@ impl fmt::Display for Device {
     }
 }
 
+/// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DType {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named after its type")]
+pub enum DType {
     F32,
     F64,
     F16,
@@ -49,7 +57,7 @@ pub(crate) enum DType {
 
 impl DType {
     /// Each with its own name and then PyTorch's.
-    pub const NAMES: [(Self, &[&str]); 7] = [
+    pub(crate) const NAMES: [(Self, &[&str]); 7] = [
         (Self::F32, &["f32", "float32", "float"]),
         (Self::F64, &["f64", "float64", "double"]),
         (Self::F16, &["f16", "float16", "half"]),
@@ -64,7 +72,7 @@ impl DType {
         Self::NAMES.iter().find(|(_, names)| names.contains(&name)).map(|&(dtype, _)| dtype)
     }
 
-    pub fn bytes(self) -> u64 {
+    pub(crate) fn bytes(self) -> u64 {
         match self {
             Self::F64 | Self::I64 => 8,
             Self::F32 => 4,
@@ -73,7 +81,7 @@ impl DType {
         }
     }
 
-    pub fn is_float(self) -> bool {
+    pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
     }
 }

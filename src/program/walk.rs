@@ -124,7 +124,14 @@ impl<M: Machine> Walker<'_, M> {
             Opener::Repeat(_) if block.statements.is_empty() => Ok(()),
             Opener::Repeat(count) => {
                 self.site.in_repeat = true;
-                (0..*count).try_for_each(|_| self.block(block))
+                for done in 0.. {
+                    let variables = Variables { names: self.names, values: &self.values };
+                    if !self.machine.wants_round(done, *count, self.site(at), variables)? {
+                        break;
+                    }
+                    self.block(block)?;
+                }
+                Ok(())
             }
             Opener::On(expression) => {
                 let stream = self.evaluate(expression)?;
@@ -154,7 +161,7 @@ impl<M: Machine> Walker<'_, M> {
                 self.block(block)
             }
             Opener::Thread => {
-                self.context = Context::default();
+                (self.context, self.site.in_thread) = (Context::default(), true);
                 if self.machine.has_threads() {
                     self.on_new_thread(block)
                 } else {

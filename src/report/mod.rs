@@ -35,6 +35,9 @@ use crate::finding::{Finding, Resource};
 pub struct Report {
     pub(crate) findings: Vec<Finding>,
     pub(crate) undecided: Option<Undecided>,
+    /// The kinds of finding that a screening could not rule out.
+    #[cfg(feature = "full")]
+    pub(crate) suspected: Vec<crate::finding::Kind>,
     pub(crate) passes: usize,
     pub(crate) levels: Vec<Level>,
     pub(crate) unwatched: Vec<String>,

@@ -80,14 +80,13 @@ impl Report {
             levels: levels(meter, &trends),
             charts: charts::charts(meter),
             segments: charts::segments(meter),
-            profile: None,
-            replay: None,
             unwatched: Vec::from_iter((stop == Stop::Time).then(|| {
                 format!(
                     "later passes, as time ran out; for rare leaks, raise {}",
                     options.more_time
                 )
             })),
+            ..Self::default()
         }
     }
 }

@@ -13,7 +13,6 @@ use super::style::Style;
 use super::words::{counted, grouped};
 use crate::finding::Finding;
 use crate::known::Unmatched;
-use crate::program::Op;
 
 /// Longer programs are counted with the longest of these.
 pub(crate) const LENGTHS: usize = 96;
@@ -25,17 +24,27 @@ pub(crate) struct Found {
     pub report: Report,
     pub text: String,
     pub statements: usize,
-    pub ops: u64,
+    /// For a library. The error says why there is none.
+    pub reproducer: Option<Result<Reproducer, String>>,
     pub path: Option<PathBuf>,
     /// When the search met it, before it was shrunk and confirmed.
     pub seen_after: Duration,
 }
 
+/// A Rust program that shows a finding with no leakgate.
+#[derive(Clone)]
+pub(crate) struct Reproducer {
+    pub text: String,
+    pub path: Option<PathBuf>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Tally {
     pub not_judged: u64,
-    /// They need more GPUs than there are.
+    /// They need something that the subject lacks.
     pub skipped: u64,
+    /// Judged programs whose suspects matched a finding.
+    pub repeats: u64,
     /// Those that judged programs called.
     pub ops: u64,
     /// How many judged programs had each number of statements.
@@ -44,7 +53,7 @@ pub(crate) struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        Self { not_judged: 0, skipped: 0, ops: 0, lengths: [0; LENGTHS] }
+        Self { not_judged: 0, skipped: 0, repeats: 0, ops: 0, lengths: [0; LENGTHS] }
     }
 }
 
@@ -52,6 +61,7 @@ impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.not_judged += other.not_judged;
         self.skipped += other.skipped;
+        self.repeats += other.repeats;
         self.ops |= other.ops;
         self.lengths.iter_mut().zip(other.lengths).for_each(|(count, more)| *count += more);
     }
@@ -78,8 +88,8 @@ pub(crate) struct Search {
     pub found: Vec<Found>,
     /// Suspects that a fresh process did not confirm, each with its program's number.
     pub unconfirmed: Vec<(u64, Finding)>,
-    /// Suspects that matched a finding.
-    pub repeats: u64,
+    /// How many the subject has.
+    pub operations: u32,
     /// What stopped it, if something went wrong with the search itself.
     pub failure: Option<String>,
     pub unmatched: Vec<Unmatched>,
@@ -104,6 +114,13 @@ impl Found {
         if self.finding().made_line.or(self.finding().line).is_none() && self.path.is_some() {
             let _ = writeln!(text, "  --> {}", self.name());
         }
+        match &self.reproducer {
+            Some(Ok(Reproducer { path: Some(path), .. })) => {
+                let _ = writeln!(text, "  reproducer: {}", path.display());
+            }
+            Some(Err(reason)) => _ = writeln!(text, "  no reproducer: {reason}"),
+            _ => {}
+        }
         self.text
             .lines()
             .fold(text, |text, line| format!("{text}\n    {line}").trim_end_matches(' ').to_owned())
@@ -115,6 +132,8 @@ impl Found {
         finding["path"] = json!(self.path.as_ref().map(|path| path.display().to_string()));
         finding["program"] = json!(self.text);
         finding["statements"] = json!(self.statements);
+        let reproducer = self.reproducer.as_ref().and_then(|it| it.as_ref().ok());
+        finding["reproducer"] = json!(reproducer.map(|reproducer| &reproducer.text));
         finding
     }
 }
@@ -166,11 +185,11 @@ impl Search {
             self.seed,
             counted(self.tally.median_length() as f64, "statement"),
             self.tally.ops.count_ones(),
-            Op::ALL.len(),
+            self.operations,
             grouped(self.tally.skipped),
             grouped(self.tally.not_judged),
             self.unconfirmed.len(),
-            grouped(self.repeats),
+            grouped(self.tally.repeats),
             self.conclusion().1,
         )
     }
@@ -231,7 +250,7 @@ impl Search {
             "skipped": self.tally.skipped,
             "not_judged": self.tally.not_judged,
             "not_confirmed": self.unconfirmed.len(),
-            "seen_again": self.repeats,
+            "seen_again": self.tally.repeats,
             "median_statements": self.tally.median_length(),
             "operations": self.tally.ops.count_ones(),
         });

@@ -16,6 +16,8 @@ pub(crate) struct Bench {
     pub(super) ledger: Ledger,
     pub(super) exact_ledger: Ledger,
     pub profiling: Cell<Profiling>,
+    /// Whether findings get their origins and holders, in a process that records.
+    pub explains: Cell<bool>,
     _stays: PhantomData<*const ()>,
 }
 
@@ -36,6 +38,7 @@ impl Bench {
                 ledger,
                 exact_ledger: Ledger::exact(),
                 profiling: Cell::default(),
+                explains: Cell::new(true),
                 _stays: PhantomData,
             }))
         };

@@ -11,8 +11,8 @@ use crate::model::{Invalid, Model};
 use crate::oracle::deleter::Producer;
 use crate::oracle::{crash, error, race, wrong_value};
 use crate::probe::private::seen;
-use crate::program::{Halt, Handle, Op, Site, Step, Value};
-use crate::subject::{Failure, Subject};
+use crate::program::{Halt, Handle, Mistake, Op, Promise, Site, Step, Value};
+use crate::subject::{Adapter, Failure};
 
 /// After `Halt::Stopped`, either the verdict has the reason or `ran_out` is set.
 pub(super) struct Lockstep<'a> {
@@ -20,8 +20,10 @@ pub(super) struct Lockstep<'a> {
     pub progress: &'a Progress,
     pub verdict: Verdict<'a>,
     pub ran_out: bool,
+    /// Whether findings get their origins and holders.
+    pub explains: bool,
     pub provenance: Provenance,
-    pub subject: &'a mut dyn Subject,
+    pub subject: &'a mut dyn Adapter,
     producer: Producer,
     /// The subject's handle for each of the model's.
     pub pairs: Vec<Option<Handle>>,
@@ -30,12 +32,13 @@ pub(super) struct Lockstep<'a> {
 }
 
 impl<'a> Lockstep<'a> {
-    pub fn new(subject: &'a mut dyn Subject, progress: &'a Progress, verdict: Verdict<'a>) -> Self {
+    pub fn new(subject: &'a mut dyn Adapter, progress: &'a Progress, verdict: Verdict<'a>) -> Self {
         Self {
-            model: Model::default(),
+            model: Model::new(subject.dialect()),
             progress,
             verdict,
             ran_out: false,
+            explains: false,
             provenance: Provenance::default(),
             subject,
             producer: Producer::default(),
@@ -60,7 +63,7 @@ impl<'a> Lockstep<'a> {
     pub fn ask<T>(
         &mut self,
         site: Site,
-        request: impl FnOnce(&mut dyn Subject) -> T,
+        request: impl FnOnce(&mut dyn Adapter) -> T,
     ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
         record::set_statement(site.at.line);
@@ -73,15 +76,27 @@ impl<'a> Lockstep<'a> {
         &mut self,
         action: &str,
         site: Site,
-        request: impl FnOnce(&mut dyn Subject) -> Result<T, Failure>,
+        request: impl FnOnce(&mut dyn Adapter) -> Result<T, Failure>,
     ) -> Result<T, Halt> {
         self.ask(site, request)?.map_err(|failure| self.failed(action, failure, site))
     }
 
     pub fn failed(&mut self, action: &str, failure: Failure, site: Site) -> Halt {
+        let line = site.at.line;
         match failure {
             Failure::OutOfMemory => self.run_out(),
-            Failure::Error(reason) => self.stop_at(error::failed(action, &reason, site.at.line)),
+            Failure::Error(reason) if self.model.dialect.is_whole => {
+                self.stop_at(error::failed(action, &reason, line))
+            }
+            Failure::Error(reason) => self.stop_at(error::failed_in_library(action, &reason, line)),
+            Failure::Panic(panic) => {
+                let has_empty = self.model.has_made_empty;
+                self.stop_at(crash::panicked_in_library(action, &panic, has_empty, line))
+            }
+            Failure::Unsupported(reason) => {
+                let mistake = site.at.mistake(format!("`{action}`: {reason}"));
+                Halt::Mistake(Mistake { is_unsupported: true, ..mistake })
+            }
         }
     }
 
@@ -133,15 +148,22 @@ impl<'a> Lockstep<'a> {
                     }
                 }
             }
-            Err(Invalid::Refusal(reason)) if site.in_try => {
-                let Ok(given) = self.ask(site, |subject| subject.apply(&translated))? else {
-                    // A slip of the pen under `try` would otherwise pass in silence.
-                    self.verdict.leave_out(format!(
-                        "a `try` from its `{action}` on line {line} on: {reason}"
-                    ));
-                    return Err(Halt::Refused);
-                };
-                (error::accepted(action, &reason, line), given)
+            Err(Invalid::Refusal(reason) | Invalid::Misfit(reason)) if site.in_try => {
+                match self.ask(site, |subject| subject.apply(&translated))? {
+                    Ok(given) => (error::accepted(action, &reason, line), given),
+                    Err(panic @ Failure::Panic(_))
+                        if self.model.dialect.promises(Promise::NeverPanics) =>
+                    {
+                        return Err(self.failed(action, panic, site));
+                    }
+                    Err(_) => {
+                        // A slip of the pen under `try` would otherwise pass in silence.
+                        self.verdict.leave_out(format!(
+                            "a `try` from its `{action}` on line {line} on: {reason}"
+                        ));
+                        return Err(Halt::Refused);
+                    }
+                }
             }
             Err(invalid) => return Err(invalid.into_halt(step.op, site)),
         };
@@ -214,7 +236,7 @@ impl<'a> Lockstep<'a> {
         }
         self.require("empty_cache", site, |subject| subject.drain())?;
         self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
-        self.model = Model::default();
+        self.model = Model::new(self.model.dialect);
         self.check_deleters(site);
         (self.bytes_at_start, self.work_at_last_weighing) = (ledger::bytes_in_use(), 0);
         Ok(())

@@ -8,6 +8,7 @@ mod lockstep;
 mod progress;
 mod provenance;
 mod rehearsal;
+mod reproducer;
 mod reruns;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ mod watched;
 pub(crate) use bench::Bench;
 use lockstep::Lockstep;
 pub(crate) use progress::Progress;
+pub(crate) use reproducer::reproducer;
 use serde::{Deserialize, Serialize};
 use verdict::Verdict;
 use watched::Watched;
@@ -32,7 +34,7 @@ use crate::program::{Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::{NO_LOOP, Outcome};
 use crate::report::words::counted;
 use crate::steady::{Plan, Stop};
-use crate::subject::Subject;
+use crate::subject::Adapter;
 
 /// How a program's loops are judged.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,26 +63,25 @@ impl Bench {
     pub fn run(
         &self,
         program: &Program,
-        subject: &mut dyn Subject,
+        subject: &mut dyn Adapter,
         rigour: Rigour,
         progress: &Progress,
         announce: &(dyn Fn(&Finding) + Sync),
     ) -> Outcome {
-        if program.gpus > subject.gpus() {
-            let (needed, present) = (program.gpus - 1, counted(subject.gpus() as f64, "GPU"));
+        let dialect = subject.dialect();
+        if program.gpus > dialect.gpus {
+            let (needed, present) = (program.gpus - 1, counted(dialect.gpus as f64, "GPU"));
             return Outcome::Skipped(format!(
                 "it needs cuda:{needed}, and the subject has {present}"
             ));
         }
-        let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
-        Run {
-            program,
-            lockstep: Lockstep::new(subject, progress, Verdict::new(announce)),
-            ledger,
-            rigour,
-            profiling: self.profiling.get(),
+        if let Some(part) = dialect.lacks_part_of(program) {
+            return Outcome::Skipped(format!("the subject has no `{part}`"));
         }
-        .judge()
+        let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
+        let mut lockstep = Lockstep::new(subject, progress, Verdict::new(announce));
+        lockstep.explains = record::is_on() && self.explains.get();
+        Run { program, lockstep, ledger, rigour, profiling: self.profiling.get() }.judge()
     }
 }
 
@@ -115,6 +116,12 @@ impl Run<'_> {
         }
         let mut verdict = self.lockstep.verdict;
         match ended {
+            Err(End::Mistake(Mistake { at, message, is_unsupported: true, .. })) => {
+                if verdict.report.findings.is_empty() {
+                    return Outcome::Skipped(format!("line {}: {message}", at.line));
+                }
+                verdict.leave_out(format!("from line {} on: {message}", at.line));
+            }
             Err(End::Mistake(mistake)) => return Outcome::Mistaken(mistake),
             Err(End::Ledger(error)) => verdict.leave_open(error),
             Ok(()) | Err(End::Concluded) => {}
@@ -123,6 +130,10 @@ impl Run<'_> {
         if let Rigour::Rule(_) = self.rigour {
             if !self.program.has_loop {
                 verdict.leave_out(NO_LOOP.into());
+            }
+            if !self.lockstep.model.dialect.has_values {
+                verdict
+                    .leave_out("values, as the simulated GPU skips the library's kernels".into());
             }
             verdict.report.unwatched.extend(self.ledger.unwatched());
         }
@@ -137,6 +148,11 @@ impl Run<'_> {
         self.run_as_written()?;
         self.finish()?;
         let after = Drained::read(self.ledger)?;
+        if !self.lockstep.model.dialect.is_whole {
+            // A library may start a pool of threads or open a device at any time. And what grows
+            // may be let go by `empty_cache`, so residue says something that growth does not.
+            return self.check_values_and_reruns(after.rose_since(&before).then_some(&after));
+        }
         let left = after
             .left_since(&before)
             .map(|left| self.lockstep.explained(left, Target::MadeSince(started_at, &[]), None));
@@ -146,9 +162,7 @@ impl Run<'_> {
             finding.kind == Kind::Residue
                 || finding.kind == Kind::Growth && !finding.is_programs_own
         });
-        self.check_values_and_heaps(
-            (after.heaps_rose_since(&before) && !is_explained).then_some(&after),
-        )
+        self.check_values_and_reruns((after.rose_since(&before) && !is_explained).then_some(&after))
     }
 
     fn last_site(&self) -> Site {

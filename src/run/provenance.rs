@@ -62,7 +62,7 @@ impl Lockstep<'_> {
         target: Target,
         variables: Option<Variables>,
     ) -> Finding {
-        if !record::is_on() || self.verdict.has(finding.kind) {
+        if !self.explains || self.verdict.has(finding.kind) {
             return finding;
         }
         // The search may take longer than a step may.
@@ -76,7 +76,7 @@ impl Lockstep<'_> {
         let Some(allowed) = self
             .model
             .peak_allowed()
-            .filter(|_| record::is_on() && !self.verdict.has(Kind::LateRelease))
+            .filter(|_| self.explains && !self.verdict.has(Kind::LateRelease))
         else {
             return;
         };
@@ -109,6 +109,10 @@ impl Lockstep<'_> {
         if finding.resource == Resource::Threads {
             explanation.holders.retain(|holder| holder.root.kind != RootKind::Lost);
         }
+        if !self.model.dialect.is_whole {
+            // A library's tensor has unused fields, whose stale bytes make any variable a suspect.
+            explanation.holders.sort_by_key(|holder| holder.root.kind == RootKind::Variable);
+        }
         finding.made_line = finding.made_line.or(explanation.origins[0].allocation.statement);
         if let Some(holder) = explanation.holders.first().filter(|_| !finding.is_programs_own) {
             // A statement that gives no handle should leave nothing behind it.
@@ -117,6 +121,7 @@ impl Lockstep<'_> {
             finding.holder = holder.root.name.clone();
             finding.fingerprint_by(&match finding.resource {
                 Resource::Threads => fingerprint::by_starter(&explanation),
+                _ if !self.model.dialect.is_whole => fingerprint::by_root(holder),
                 _ => fingerprint::by_holder(holder),
             });
         }

@@ -7,8 +7,8 @@ use crate::finding::Kind;
 use crate::oracle::stack_depth::Gauge;
 use crate::oracle::wrong_value;
 use crate::program::{
-    Action, Block, Context, Faults, Halt, Handle, Machine, Op, Opener, Position, Program, Site,
-    Step, Value, Variables,
+    Action, Block, Context, DType, Faults, Halt, Handle, Machine, Op, Opener, Position, Program,
+    Site, Step, Value, Variables,
 };
 
 const REPEATS_MAX: u64 = 8;
@@ -18,6 +18,7 @@ const REPEATS_MAX: u64 = 8;
 pub(super) struct Rehearsal<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
     pub passes: usize,
+    pub program: &'a Program,
     /// With it, `thread` blocks run on this thread, where they are measured.
     pub gauge: Option<Gauge>,
     /// `None` once a statement has gone too deep for the gauge.
@@ -59,9 +60,17 @@ impl Rehearsal<'_, '_> {
         }
         let Some(expected) = lockstep.model.values_of(handle) else { return Ok(()) };
         let theirs = lockstep.subjects_handle(handle);
-        let given = lockstep.require("to", site, |subject| subject.read(theirs))?;
+        let reading = if lockstep.model.dialect.is_whole { "to" } else { "values" };
+        let given = lockstep.require(reading, site, |subject| subject.read(theirs))?;
         match wrong_value::compare(what, action, &expected, &given, site.at.line) {
-            Some(finding) => lockstep.verdict.add(finding),
+            Some(finding) if lockstep.model.dialect.is_whole => lockstep.verdict.add(finding),
+            Some(finding) => lockstep.verdict.add(match lockstep.model.dtype_of(handle) {
+                DType::F64 if wrong_value::would_do_for_f32(&expected, &given) => {
+                    wrong_value::as_loss_of_precision(finding)
+                }
+                _ if action == "backward" => wrong_value::told_by_operations(finding, self.program),
+                _ => finding,
+            }),
             None => lockstep.model.adopt(handle, &given),
         }
         Ok(())

@@ -4,11 +4,12 @@ use super::bench::STACK_BYTES;
 use super::rehearsal::{Rehearsal, shortened};
 use super::{End, Rigour, Run};
 use crate::explain::Target;
+use crate::finding::Kind;
 use crate::ledger::Meter;
 use crate::model::Model;
 use crate::oracle::residue::{self, Drained};
 use crate::oracle::stack_depth::{self, Depths, Gauge};
-use crate::program::{Halt, Program, walk};
+use crate::program::{Halt, Mistake, Program, walk};
 
 /// How much stack is painted. The next is tried when one is too little.
 const GAUGE_BYTES: [usize; 3] = [128 << 10, 4 << 20, STACK_BYTES / 2];
@@ -19,7 +20,9 @@ impl Run<'_> {
         if let Some(whole) = self.depths(4)?
             && stack_depth::is_suspect(&quarter, &whole)
             && let Some(half) = self.depths(2)?
-            && let Some(finding) = stack_depth::verdict(self.program, [&quarter, &half, &whole])
+            // The first time, start-up may have gone deeper than the graph.
+            && let Some(quarter) = self.depths(1)?
+            && let Some(finding) = stack_depth::verdict(self.program, self.lockstep.model.dialect, [&quarter, &half, &whole])
         {
             self.lockstep.verdict.add(finding);
         }
@@ -27,7 +30,11 @@ impl Run<'_> {
     }
 
     fn depths(&mut self, quarters: u64) -> Result<Option<Depths>, End> {
-        let Some((program, repeats)) = stack_depth::scaled(self.program, quarters) else {
+        // In a library, large frames that do not recur may hide a short recursion.
+        let stretches =
+            !self.lockstep.model.dialect.is_whole && !matches!(self.rigour, Rigour::Screen);
+        let Some((program, repeats)) = stack_depth::scaled(self.program, quarters, stretches)
+        else {
             return Ok(None);
         };
         for bytes in GAUGE_BYTES {
@@ -35,8 +42,13 @@ impl Run<'_> {
             // starts no thread.
             let gauge = Some(unsafe { Gauge::paint(bytes) });
             let depths = Some(Default::default());
-            let mut rehearsal =
-                Rehearsal { lockstep: &mut self.lockstep, passes: 2, gauge, depths };
+            let mut rehearsal = Rehearsal {
+                lockstep: &mut self.lockstep,
+                passes: 2,
+                program: &program,
+                gauge,
+                depths,
+            };
             let (walked, depths) = (walk(&program, &mut rehearsal), rehearsal.depths);
             if !self.close_rehearsal(walked, "stack depth")? {
                 return Ok(None);
@@ -49,17 +61,17 @@ impl Run<'_> {
         Ok(None)
     }
 
-    /// One rerun compares values. `suspect` is the reading after the run as written, if the heaps
-    /// rose in that. It may have been start-up, so they are judged by whether they go on rising.
-    pub(super) fn check_values_and_heaps(&mut self, suspect: Option<&Drained>) -> Result<(), End> {
+    /// One rerun compares values. `suspect` is the reading after the run as written, if a counter
+    /// rose in that. It may have been start-up, so it is judged by whether it goes on rising.
+    pub(super) fn check_values_and_reruns(&mut self, suspect: Option<&Drained>) -> Result<(), End> {
         let program = shortened(self.program);
-        self.lockstep.model = Model::with_values();
+        self.lockstep.model = Model::with_values(self.lockstep.model.dialect);
         let (true, Some(earlier)) = (self.rerun(&program)?, suspect) else { return Ok(()) };
-        if !Drained::read(self.ledger)?.heaps_rose_since(earlier) {
+        if !Drained::read(self.ledger)?.rose_since(earlier) {
             return Ok(());
         }
         if let Rigour::Screen = self.rigour {
-            self.lockstep.verdict.leave_open("the heaps rose with each of two runs");
+            self.lockstep.verdict.suspect(Kind::Residue, "a counter rose with each of two runs");
             return Ok(());
         }
         let mut meter = Meter::start(self.ledger, residue::RERUNS, Vec::new())?;
@@ -86,7 +98,7 @@ impl Run<'_> {
         // With two, what one pass leaves meets the next. A screening leaves that to its sample.
         let passes = if let Rigour::Screen = self.rigour { 1 } else { 2 };
         let mut rehearsal =
-            Rehearsal { lockstep: &mut self.lockstep, passes, gauge: None, depths: None };
+            Rehearsal { lockstep: &mut self.lockstep, passes, program, gauge: None, depths: None };
         let walked = walk(program, &mut rehearsal);
         self.close_rehearsal(walked, "values, and residue on the heaps")
     }
@@ -95,6 +107,9 @@ impl Run<'_> {
     fn close_rehearsal(&mut self, walked: Result<(), Halt>, check: &str) -> Result<bool, End> {
         let obstacle = match walked {
             Ok(()) => None,
+            Err(Halt::Mistake(Mistake { is_unsupported: true, .. })) => {
+                Some("the subject lacks a step")
+            }
             Err(Halt::Mistake(_)) => Some("the program is not valid with fewer repeats"),
             Err(_) if std::mem::take(&mut self.lockstep.ran_out) => Some("memory ran out"),
             Err(halt) => return Err(self.conclude(halt)),

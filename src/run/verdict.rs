@@ -57,6 +57,12 @@ impl<'a> Verdict<'a> {
         }
     }
 
+    /// For a screening, which cannot tell whether there is a finding of this kind.
+    pub fn suspect(&mut self, kind: Kind, reason: &str) {
+        self.report.suspected.push(kind);
+        self.leave_open(reason);
+    }
+
     pub fn leave_open(&mut self, reason: impl fmt::Display) {
         self.report.undecided.get_or_insert_with(|| Undecided::because(reason));
     }

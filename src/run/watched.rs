@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::lockstep::Lockstep;
 use super::{Profiling, Rigour};
 use crate::explain::{self, Target};
-use crate::finding::Finding;
+use crate::finding::{Finding, Kind};
 use crate::ledger::{Error, Ledger};
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::{LateRelease, Peak};
@@ -102,7 +102,7 @@ impl Watched<'_, '_> {
             (Rigour::Screen, _) => {
                 let is_level = self.screen.end_pass(self.ledger, done)?;
                 if is_level == Some(false) {
-                    verdict.leave_open("a loop was not level within its screening");
+                    verdict.suspect(Kind::Growth, "a loop was not level within its screening");
                 }
                 Ok(is_level.is_none())
             }
@@ -140,8 +140,10 @@ impl Machine for Watched<'_, '_> {
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+        // Another library may copy where the model has a view, and give the first block back.
         if let (Some(oracle), Some(storage)) =
             (&self.late_release, self.lockstep.model.storage_of(handle))
+            && self.lockstep.model.dialect.is_whole
         {
             let finding = oracle.freed_already(storage.id);
             self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));

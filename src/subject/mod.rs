@@ -1,67 +1,81 @@
-//! A tensor library, as the runner drives it.
+//! Lets the fuzzer and the gate drive your own tensor library.
+//!
+//! Implement [`Subject`], and give it to [`main`](crate::main) for the whole command, or to
+//! [`examine`](crate::examine) for a proptest or a fuzz target. `docs/subjects.md` is the guide, and
+//! `examples/subject.rs` is a whole adapter.
 
+mod adapter;
+mod call;
+mod description;
 mod embedded;
+mod error;
+mod library;
+mod outside;
+mod panics;
+mod scribe;
 
-use std::ops::Range;
-
+use adapter::bytes_of;
+pub(crate) use adapter::{Adapter, Block, Failure};
+pub use call::{Blank, Call, Code, Dim};
+pub use description::Description;
 pub(crate) use embedded::Embedded;
+pub use error::{Error, Result};
+pub(crate) use library::{Library, Tested};
+pub(crate) use outside::Outside;
+pub(crate) use panics::Panic;
+pub use scribe::Name;
+pub(crate) use scribe::Scribe;
 
-use crate::probe::Memory;
-use crate::program::{Handle, Step, Value};
+pub use crate::program::{DType, Device, Promise};
 
-/// The runner counts what a subject allocates, so an adapter keeps its own tables `unseen`.
-pub(crate) trait Subject: Send {
-    fn gpus(&self) -> usize;
+/// A tensor library under test.
+///
+/// leakgate owns the tensors, and drops each when the program does. So an adapter needs no state, and
+/// it must keep no tensor. It may be called from any thread, though from only one at a time.
+pub trait Subject: Sync + 'static {
+    /// The library's tensor. A clone must be a second handle, as cheap as an `Arc`'s.
+    type Tensor: Clone + Send;
 
-    /// Takes a step. Each handle in the result is new. `foreign` has one argument more than the
-    /// table gives it: the address of a managed tensor, which the subject now owns.
-    fn apply(&mut self, step: &Step) -> Result<Value, Failure>;
+    /// What the library has, and what it promises. Programs use nothing else.
+    fn describe(&self) -> Description;
 
-    fn release(&mut self, handle: Handle);
+    /// Makes one call, as the library's users would.
+    ///
+    /// Shapes that do not fit are passed on purpose, and the library must refuse them. Give
+    /// [`Error::unsupported`] for a limit that the library documents.
+    fn apply(&self, call: Call<Self::Tensor>) -> Result<Self::Tensor>;
 
-    /// The block that holds a tensor's storage, if the subject can name it.
-    fn block(&self, handle: Handle) -> Option<Block>;
+    /// The elements, in row-major order.
+    fn values(&self, tensor: &Self::Tensor) -> Result<Vec<f64>>;
 
-    /// Where the subject keeps the value behind a handle, for the search for holders.
-    fn memory_of(&self, _handle: Handle) -> Option<Range<usize>> {
+    /// Differentiates `root`, which has one element, and gives the gradient of each of `leaves`.
+    /// `None` stands for zeros. It is needed only with the operation `backward`.
+    fn gradients(
+        &self,
+        root: &Self::Tensor,
+        leaves: &[Self::Tensor],
+    ) -> Result<Vec<Option<Self::Tensor>>> {
+        let _ = (root, leaves);
+        Err(Error::new("the adapter has `backward` among its operations, and no `gradients`"))
+    }
+
+    /// The start of the block of the Rust heap that holds the elements, and not of a view into it.
+    /// With it, a block that outlives its last owner is found even if nothing grows.
+    fn address(&self, tensor: &Self::Tensor) -> Option<usize> {
+        let _ = tensor;
         None
     }
 
-    /// The same for its other parts, each with its name in a sentence.
-    fn parts(&self) -> Vec<(&'static str, Range<usize>)> {
-        Vec::new()
+    /// Waits for all work, and gives back whatever the library keeps by design. It is called after
+    /// each program, when no tensor is left.
+    fn empty_cache(&self) -> Result<()> {
+        Ok(())
     }
 
-    /// A tensor's elements in row-major order, once all queued work is done.
-    fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure>;
-
-    /// Makes one allocation run out of memory, after so many have not. `None` takes that back.
-    fn fail_allocation(&mut self, successes: Option<usize>);
-
-    /// Lets each GPU reserve only so much more than it has now. `None` lifts the limit.
-    fn limit_memory(&mut self, spare_bytes: Option<usize>);
-
-    /// Returns when the subject's threads are idle. They keep what they hold.
-    fn wait_for_threads(&mut self);
-
-    /// Ends a pass: threads go idle, streams run and events are polled. It empties no cache.
-    fn settle(&mut self) -> Result<(), Failure>;
-
-    /// Waits for all work, and gives back all that is cached.
-    fn drain(&mut self) -> Result<(), Failure>;
-}
-
-/// Where a block starts.
-#[derive(Clone, Copy)]
-pub(crate) enum Block {
-    RustHeap(u64),
-    /// A pool has announced it through `probe`.
-    Pool(Memory, u64),
-}
-
-/// Why a subject did not take a step.
-#[derive(Debug)]
-pub(crate) enum Failure {
-    OutOfMemory,
-    Error(String),
+    /// What the other methods do, as Rust source that needs only the library. With it, each finding
+    /// also comes as a program for the library's issue tracker.
+    fn spell(&self, code: Code) -> Option<String> {
+        let _ = code;
+        None
+    }
 }

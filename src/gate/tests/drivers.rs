@@ -3,24 +3,20 @@
 use std::mem::ManuallyDrop;
 
 use super::setting;
-use crate::engine::EngineOptions;
 use crate::gate::search::new_subject;
 use crate::gate::{DriverName, Sequence, bug_named};
 use crate::ledger::Ledger;
 use crate::probe::private::seen;
-use crate::program::Program;
+use crate::program::{Dialect, Program};
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
+use crate::subject::Tested;
 
 /// The findings, by kind, resource and culprit, and whether there was a verdict. `None` if skipped.
-fn verdict(
-    bench: &Bench,
-    program: &Program,
-    options: &EngineOptions,
-) -> Option<(Vec<String>, bool)> {
+fn verdict(bench: &Bench, program: &Program, options: &Tested) -> Option<(Vec<String>, bool)> {
     let run = |rigour| {
         let mut subject = new_subject(options).unwrap();
-        let outcome = bench.run(program, &mut *subject, rigour, &Progress::default(), &|_| {});
+        let outcome = bench.run(program, &mut **subject, rigour, &Progress::default(), &|_| {});
         seen(|| drop(ManuallyDrop::into_inner(subject)));
         if let Outcome::Judged(report) = outcome { Some(report) } else { None }
     };
@@ -42,11 +38,11 @@ fn both_drivers_give_the_same_findings() {
     let sequence = Sequence { seed: setting("LEAKGATE_SEED").unwrap_or(1).into(), theme: None };
     let cases = setting("LEAKGATE_CASES").unwrap_or(300);
     let compare = |bench: &Bench| {
-        let options =
-            [DriverName::Cuda, DriverName::Sim].map(|driver| driver.open().unwrap().plant(planted));
+        let options = [DriverName::Cuda, DriverName::Sim]
+            .map(|driver| Tested::Engine(driver.open().unwrap().plant(planted)));
         let (mut skipped, mut red, mut differing) = (0, 0, 0);
         for index in 0..cases {
-            let program = sequence.program(index.into());
+            let program = sequence.program(index.into(), Dialect::WHOLE);
             let Some(through_cudarc) = verdict(bench, &program, &options[0]) else {
                 skipped += 1;
                 continue;

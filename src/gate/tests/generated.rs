@@ -6,14 +6,17 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::setting;
-use crate::finding::{Kind, Resource};
+use crate::finding::{Finding, Kind, Resource};
 use crate::gate::bug_named;
-use crate::gate::targets::{Failure, examine, searcher_for};
+use crate::gate::targets::Target;
 use crate::generate::Theme;
+use crate::known::Known;
 use crate::program::parse;
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
 use crate::subject::Embedded;
+
+type Failure = (Finding, String);
 
 /// The first failure that is `wanted`. leakgate has shrunk it, so proptest need not.
 fn search(
@@ -31,13 +34,13 @@ fn search(
         ..ProptestConfig::default()
     };
     let searched = Bench::with(|bench| {
-        let (searcher, found) = (RefCell::new(searcher_for(planted)), RefCell::new(None));
+        let target = RefCell::new(Target::new(None, planted, Known::default()));
+        let found = RefCell::new(None);
+        bench.explains.set(false);
         let result =
             TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
-                found.replace(
-                    examine(bench, &mut searcher.borrow_mut(), planted, (theme, &choices))
-                        .filter(&wanted),
-                );
+                let examined = target.borrow_mut().examine(bench, theme, &choices);
+                found.replace(examined.map(|it| (it.finding().clone(), it.text)).filter(&wanted));
                 prop_assert!(found.borrow().is_none());
                 Ok(())
             });

@@ -5,8 +5,8 @@ use std::hint::black_box;
 use super::judge;
 use crate::finding::{Finding, Kind, Resource};
 use crate::probe::{self, Memory};
-use crate::program::{Handle, Op, Step, Value};
-use crate::subject::{Block, Embedded, Failure, Subject};
+use crate::program::{Dialect, Handle, Op, Step, Value};
+use crate::subject::{Adapter, Block, Embedded, Failure};
 
 type Apply = Box<dyn FnMut(&mut Embedded, &Step) -> Result<Value, Failure> + Send>;
 
@@ -25,9 +25,9 @@ fn faulty(
     Faulty { engine: Embedded::simulated(), op, apply: Box::new(apply), names_blocks: true }
 }
 
-impl Subject for Faulty {
-    fn gpus(&self) -> usize {
-        self.engine.gpus()
+impl Adapter for Faulty {
+    fn dialect(&self) -> Dialect {
+        self.engine.dialect()
     }
 
     fn apply(&mut self, step: &Step) -> Result<Value, Failure> {

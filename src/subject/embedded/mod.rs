@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use slab::Slab;
 
-use super::{Block, Failure, Subject};
+use super::{Adapter, Block, Failure, bytes_of};
 use crate::engine::{
     self, Batches, Capsule, DataParallel, Device, Engine, EngineOptions, HookHandle, Loader,
     Stream, Tensor, Work,
 };
 use crate::probe::Memory;
 use crate::probe::private::unseen;
-use crate::program::{Class, Handle, Step, Value};
+use crate::program::{Class, Dialect, Handle, Step, Value};
 
 pub(crate) struct Embedded {
     objects: Slab<Object>,
@@ -104,14 +104,9 @@ impl Embedded {
     }
 }
 
-fn bytes_of<T>(value: &T) -> Range<usize> {
-    let start = std::ptr::from_ref(value) as usize;
-    start..start + size_of::<T>()
-}
-
-impl Subject for Embedded {
-    fn gpus(&self) -> usize {
-        self.engine.device_count()
+impl Adapter for Embedded {
+    fn dialect(&self) -> Dialect {
+        Dialect { gpus: self.engine.device_count(), ..Dialect::WHOLE }
     }
 
     fn apply(&mut self, step: &Step) -> Result<Value, Failure> {

@@ -1,0 +1,76 @@
+//! Programs that show whether a subject's memory is seen at all, and whether its adapter leaks.
+
+use super::suite::{Case, Weight};
+use crate::finding::{Kind, Resource};
+use crate::program::{DType, Device, Dialect, Op, Source, parse};
+
+/// Past the threshold of the coarse counters.
+const ELEMENTS: u64 = 1 << 17;
+
+/// Each must leave nothing behind. `x` is a new matrix.
+const STEPS: [(&str, &str); 26] = [
+    ("zeros", "zeros([4, 4]PLACE)"),
+    ("ones", "ones([4, 4]PLACE)"),
+    ("randn", "x"),
+    ("add", "add(add(x, x), 2)"),
+    ("sub", "sub(2, sub(x, x))"),
+    ("mul", "mul(mul(x, x), 2)"),
+    ("div", "div(2, div(div(x, 2), x))"),
+    ("matmul", "matmul(x, x)"),
+    ("exp", "exp(x)"),
+    ("tanh", "tanh(x)"),
+    ("relu", "relu(x)"),
+    ("sum", "sum(x)"),
+    ("mean", "mean(x)"),
+    ("add_", "add_(x, 2)"),
+    ("mul_", "mul_(x, x)"),
+    ("exp_", "exp_(x)"),
+    ("relu_", "relu_(x)"),
+    ("narrow", "narrow(x, 1, 1, 2)"),
+    ("reshape", "reshape(x, [2, 8])"),
+    ("transpose", "transpose(x)"),
+    ("split", "split(x, 3)"),
+    ("cat", "cat([x, x], 1)"),
+    ("clone", "clone(x)"),
+    ("detach", "detach(x)"),
+    ("to", "to(x, cpu)"),
+    ("backward", "w = randn([]PLACE, requires_grad=true)\n    backward(add(w, w))"),
+];
+
+const KEPT_TENSORS: &str = "kept = none\nloop {\n    kept = [kept, randn([ELEMENTS]PLACE)]\n}\n";
+
+const KEPT_GRAPH: &str = "\
+w = randn([]PLACE, requires_grad=true)
+total = zeros([]PLACE)
+loop {
+    total = add(total, w)
+}
+";
+
+/// Those that `dialect` has the operations for.
+pub(crate) fn self_test(dialect: Dialect) -> Vec<Case> {
+    let mut devices = vec![Device::Cpu, dialect.nearest_device(Device::Cuda(0))];
+    devices.dedup();
+    let (dtype, mut cases) = (dialect.nearest_dtype(DType::F32), Vec::new());
+    for device in devices {
+        let mut add = |name: &str, text: &str, expects: &[Kind], weight| {
+            let text = text.replace("PLACE", &format!(", device={device}, dtype={dtype}"));
+            let text = text.replace("ELEMENTS", &ELEMENTS.to_string());
+            if dialect.lacks_part_of(&parse(&text).expect("it is our own")).is_none() {
+                let source = Source { name: format!("{name} on {device}"), text };
+                cases.push(Case { source, catches: Vec::new(), expects: expects.into(), weight });
+            }
+        };
+        let on_gpu = (device != Device::Cpu).then_some(Resource::Device);
+        let weight = Weight { bytes_per_pass: ELEMENTS * dtype.bytes(), resource: on_gpu };
+        add("a canary that keeps tensors", KEPT_TENSORS, &[Kind::Growth], Some(weight));
+        if dialect.has(Op::Backward) {
+            add("a canary that keeps a graph", KEPT_GRAPH, &[Kind::Growth], None);
+        }
+        for (name, step) in STEPS {
+            let text = format!("loop {{\n    x = randn([4, 4]PLACE)\n    {step}\n}}\n");
+            add(&format!("`{name}`"), &text.replace("\n    x\n", "\n"), &[], None);
+        }
+    }
+    cases
+}

@@ -1,1 +1,0 @@
-//! The checks on candle are in `tests/`.
