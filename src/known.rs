@@ -118,12 +118,11 @@ fn entries_in(text: &str) -> Result<Vec<Entry>, Mistake> {
     if let Some(format) =
         root.pointer("/format").filter(|format| format.as_integer() != Some(FORMAT))
     {
-        return Err((
-            format.span.start,
-            format!(
-                "this leakgate reads `format = {FORMAT}`; a later format needs a later leakgate"
-            ),
-        ));
+        let why = match format.as_integer() {
+            Some(_) => "a later format needs a later leakgate",
+            None => "the number has no quotes and no point",
+        };
+        return Err((format.span.start, format!("this leakgate reads `format = {FORMAT}`; {why}")));
     }
     check_keys(&root, &["format", "known"])?;
     let Some(known) = root.pointer("/known") else { return Ok(Vec::new()) };
@@ -168,7 +167,10 @@ fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), Mistake> {
         )
     };
     let required = |key: &str| {
-        optional(key).unwrap_or(Err((table.span.start, format!("this entry has no `{key}`"))))
+        optional(key).unwrap_or(Err((
+            table.span.start,
+            format!("this entry has no `{key}`; each needs `fingerprint`, `reason` and `link`"),
+        )))
     };
     let (fingerprint, offset) = required("fingerprint")?;
     if fingerprint.len() != 16 || !fingerprint.bytes().all(|digit| digit.is_ascii_hexdigit()) {

@@ -33,6 +33,8 @@ pub struct Check<'a> {
     pub(super) settle: Option<Box<dyn FnMut() + 'a>>,
     pub(super) counters: Vec<(String, Box<dyn FnMut() -> i64 + 'a>)>,
     pub(super) report: Option<PathBuf>,
+    /// The kinds that a canary owes.
+    pub(super) must_give: &'static [Kind],
 }
 
 impl<'a> Check<'a> {
@@ -46,6 +48,7 @@ impl<'a> Check<'a> {
             settle: None,
             counters: Vec::new(),
             report: None,
+            must_give: &[],
         }
     }
 
@@ -157,7 +160,7 @@ impl<'a> Check<'a> {
     /// Panics with the report unless it has a finding of the kind `growth`.
     #[track_caller]
     pub fn assert_grows(self, body: impl FnMut(usize)) {
-        let report = self.run(body);
+        let report = Self { must_give: &[Kind::Growth], ..self }.run(body);
         let grows = report.findings().iter().any(|finding| finding.kind == Kind::Growth);
         assert!(grows, "expected growth, and found none\n{report}");
     }

@@ -1,14 +1,14 @@
 //! What follows a check's verdict: explanations, known findings and the files of a report.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, thread};
 
-use super::isolation;
+use super::{Check, isolation};
 use crate::explain::{self, Target, fingerprint};
-use crate::finding::{Finding, Kind, Resource};
+use crate::finding::{Finding, Kind, Resource, printable};
 use crate::known::Known;
 use crate::ledger::{Meter, record};
 use crate::report::dossier::{Dossier, Exit, Run, Status};
@@ -37,8 +37,11 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
         name_culprit(finding);
     }
     if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
-        let what = "the line and the holder: mark the test `#[leakgate::test]`, or set `LEAKGATE_RECORD=1`";
-        report.unwatched.push(what.into());
+        let or_mark =
+            if isolation::is_child() { "" } else { "mark the test `#[leakgate::test]`, or " };
+        report.unwatched.push(format!(
+            "the line and the holder, and so the usual fingerprint: {or_mark}set `LEAKGATE_RECORD=1`"
+        ));
     }
     report.replay = Some(replay_command());
 }
@@ -75,11 +78,13 @@ pub(super) fn mark_known(report: &mut Report) {
         Ok(known) => known.mark(&mut report.findings),
         Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
     }
-    let known = report.findings.iter().filter(|finding| finding.is_known());
-    known.for_each(|finding| isolation::tell_of_match(&finding.fingerprint));
+    for finding in report.findings.iter().filter(|finding| finding.is_known()) {
+        isolation::tell_of_match(&finding.fingerprint);
+        eprintln!("known {}", printable(&finding.to_string()));
+    }
 }
 
-pub(super) fn write_files(report: &mut Report, asked_for: Option<&Path>, took: Duration) {
+pub(super) fn write_files(report: &mut Report, check: &Check, took: Duration) {
     static CHECKS: AtomicUsize = AtomicUsize::new(1);
     let name = test_name().unwrap_or("check".into());
     let by_variable = || {
@@ -96,11 +101,11 @@ pub(super) fn write_files(report: &mut Report, asked_for: Option<&Path>, took: D
             number => format!("{stem}.{number}"),
         }))
     };
-    let Some(folder) = asked_for.map(Path::to_owned).or_else(by_variable) else { return };
+    let Some(folder) = check.report.clone().or_else(by_variable) else { return };
     report.profile = explain::profile();
-    let run = Run::of(name, report, took);
+    let run = Run::of(name, report, took).owing(check.must_give);
     let (exit, conclusion) = match run.status {
-        Status::Findings => (Exit::Findings, "failed".into()),
+        Status::Findings | Status::Missed => (Exit::Findings, "failed".into()),
         Status::Undecided => {
             (Exit::NotJudged, format!("could not judge: {}", run.reason.unwrap_or("")))
         }

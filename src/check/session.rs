@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
         let took = self.started.0.elapsed();
         conclusion::explain_all(&mut report, meter, self.started.1);
         conclusion::mark_known(&mut report);
-        conclusion::write_files(&mut report, self.check.report.as_deref(), took);
+        conclusion::write_files(&mut report, &self.check, took);
         report
     }
 

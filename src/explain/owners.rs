@@ -21,7 +21,10 @@ impl Makers<'_> {
         *self.by_site.entry(block.site.number).or_insert_with(|| {
             let (allocation, unused) = (self.allocations.describe(block.site), self.modules.len());
             let module = allocation.maker().and_then(|maker| {
-                maker.file.as_deref().or(Some(maker.function.as_deref()?.rsplit_once("::")?.0))
+                maker
+                    .file
+                    .as_deref()
+                    .or_else(|| Some(maker.function.as_deref()?.rsplit_once("::")?.0))
             });
             (
                 module.map(|module| *self.modules.entry(module.into()).or_insert(unused)),

@@ -88,7 +88,9 @@ pub(crate) fn replay<'a>(
         })?;
         let mut outcome = ended.outcome();
         if let Outcome::Judged(report) = &mut outcome {
-            report.replay = Some(supervisor.replay_command(&case.source.name));
+            let passes = settings.plan.exact_passes().map(|passes| format!(" --passes {passes}"));
+            report.replay =
+                Some(supervisor.replay_command(&case.source.name) + &passes.unwrap_or_default());
             match campaign.replays().last().and_then(Trial::report).filter(|_| is_proof) {
                 // What the program gives without the bug proves nothing.
                 Some(without) => report.findings.retain(|found| {

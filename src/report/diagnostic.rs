@@ -91,7 +91,7 @@ impl Diagnostic<'_> {
         writeln!(
             out,
             "  {} {}",
-            self.style.paint(Ink::Strong, format!("{label}:")),
+            self.style.paint(Ink::Strong, format!("{}:", printable(label))),
             printable(text)
         )
     }
@@ -119,7 +119,8 @@ impl Diagnostic<'_> {
         let holders_line = hops
             .filter_map(|hop| hop.allocation.statement)
             .next()
-            .filter(|&line| Some(line) != finding.made_line);
+            .filter(|&line| Some(line) != finding.made_line)
+            .filter(|&line| text.lines().nth(line as usize - 1).map(str::trim) != Some("}"));
         let mut labels: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
         for (line, label) in [
             (finding.made_line, "made here"),
@@ -198,7 +199,10 @@ impl Diagnostic<'_> {
         let width = amounts.iter().map(String::len).max().unwrap_or(0);
         for (place, (Origin { allocation, .. }, amount)) in shown.iter().zip(amounts).enumerate() {
             writeln!(out, "    {amount:width$}  {}", printable(&in_words(allocation)))?;
-            for caller in allocation.trail().skip(1).take(if place == 0 { 2 } else { 0 }) {
+            // Two callers of one helper would look the same.
+            let twins = shown.iter().filter(|it| in_words(&it.allocation) == in_words(allocation));
+            let callers = if place == 0 { 2 } else { usize::from(twins.count() > 1) };
+            for caller in allocation.trail().skip(1).take(callers) {
                 writeln!(out, "    {:width$}    from {}", "", printable(&frame_in_words(caller)))?;
             }
         }
@@ -297,6 +301,6 @@ fn in_words(allocation: &Allocation) -> String {
             let _ = write!(words, ", through `{}`{package}", called.label());
         }
     }
-    allocation.statement.iter().for_each(|line| _ = write!(words, " (line {line})"));
+    allocation.statement.iter().for_each(|line| _ = write!(words, " (program line {line})"));
     words
 }

@@ -77,6 +77,16 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// A canary passes by giving those kinds, whatever else comes with them.
+    pub fn owing(self, must_give: &'a [Kind]) -> Self {
+        let gives = |kind: &Kind| self.findings.iter().any(|finding| finding.kind == *kind);
+        match must_give.iter().all(gives) {
+            _ if must_give.is_empty() => self,
+            true => Self { status: Status::Caught, must_give, findings: Vec::new(), ..self },
+            false => Self { status: Status::Missed, must_give, ..self },
+        }
+    }
+
     pub fn name(&self) -> String {
         self.planted.map_or(self.path.clone(), |bug| format!("{} --plant {bug}", self.path))
     }

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::diagnostic::Diagnostic;
 use super::words::{counted, grouped, quantity};
 use super::{Amount, Level, Report, Undecided};
-use crate::finding::{Kind, Resource};
+use crate::finding::{Kind, Resource, printable};
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -25,7 +25,7 @@ impl fmt::Display for Undecided {
 }
 
 fn write_notes(out: &mut impl Write, notes: &[String]) -> fmt::Result {
-    notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))
+    notes.iter().try_for_each(|note| writeln!(out, "  note: {}", printable(note)))
 }
 
 impl Report {
@@ -87,6 +87,6 @@ impl Level {
             change if change > 0 => format!("+{} since the start", grouped(change)),
             change => format!("{} since the start", grouped(change)),
         };
-        Some([self.resource.to_string(), level, change])
+        Some([printable(&self.resource.to_string()), level, change])
     }
 }

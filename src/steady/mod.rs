@@ -39,6 +39,11 @@ impl Plan {
     #[cfg(feature = "full")]
     pub const QUICK: Self = Self { clear_from: 256, ..Self::FULL };
 
+    #[cfg(feature = "full")]
+    pub fn exact_passes(self) -> Option<usize> {
+        (self.clear_from == usize::MAX).then_some(self.passes_max)
+    }
+
     pub fn exactly(self, passes: usize) -> Self {
         Self { clear_from: usize::MAX, passes_max: passes, ..self }
     }

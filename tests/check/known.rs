@@ -52,6 +52,8 @@ fn a_known_leak_passes_hides_no_new_one_and_is_missed_when_fixed() {
 
     let (passed, output) = run_fixture(1, &known, &[]);
     assert!(passed && !output.contains("warning"), "{output}");
+    let (_, output) = run_fixture(1, &known, &[("RUST_TEST_NOCAPTURE", "1")]);
+    assert!(output.contains("known growth: the Rust heap grows"), "{output}");
     let (passed, output) = run_fixture(2, &known, &[]);
     assert!(!passed && output.contains("second_leak"), "{output}");
     let (passed, output) = run_fixture(0, &known, &[]);
@@ -118,5 +120,22 @@ fn the_environment_asks_for_files_and_annotations() {
     );
     for file in ["index.html", "report.json", "junit.xml", "known-fixture.dhat.json"] {
         assert!(folder.path().join("check-known-fixture").join(file).exists(), "{file}");
+    }
+}
+
+#[leakgate::test]
+fn a_canary_is_reported_as_caught_and_a_counters_name_stays_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let passes = std::cell::Cell::new(0);
+    let check = || Check::new().passes(64).counter("a\n::notice::b", || passes.get());
+    check().report(folder.path()).assert_grows(|pass| passes.set(pass));
+    let read = |file| fs::read_to_string(folder.path().join(file)).unwrap();
+    let json: serde_json::Value = serde_json::from_str(&read("report.json")).unwrap();
+    assert!(json["exit_code"] == 0 && json["runs"][0]["status"] == "caught", "{json}");
+    assert!(read("junit.xml").contains(r#"failures="0""#));
+
+    for report in [check().run(|pass| passes.set(pass)), check().run(|_| {})] {
+        let text = report.to_string();
+        assert!(text.contains("::notice") && !text.contains("\n::notice"), "{text}");
     }
 }

@@ -29,7 +29,7 @@ fn the_text_points_at_the_program_and_fits_a_screen() {
     assert!(label_under("c = to_dlpack(a)").ends_with("^ its holder is made here"), "{}", ran.out);
     assert!(label_under("4 | }").ends_with("^ should have died here"), "{}", ran.out);
     assert!(
-        lines.contains(&"replay: leakgate run a.leak --plant unconsumed-capsule"),
+        lines.contains(&"replay: leakgate run a.leak --plant unconsumed-capsule --passes 64"),
         "{}",
         ran.out
     );

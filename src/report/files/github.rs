@@ -72,7 +72,11 @@ impl Dossier<'_> {
         let block = |text: &str| {
             text.lines().fold(String::new(), |block, line| block + "    " + &printable(line) + "\n")
         };
-        let mut text = format!("### leakgate\n\n{}", block(&self.conclusion));
+        let verdict = match &self.runs[..] {
+            [only] => format!("{}: {}", only.name(), self.conclusion),
+            _ => self.conclusion.clone(),
+        };
+        let mut text = format!("### leakgate\n\n{}", block(&verdict));
         for (run, finding) in self.failures().take(FINDINGS_MAX) {
             let _ = write!(
                 text,
