@@ -94,9 +94,10 @@ pub(crate) fn replay<'a>(
         let mut outcome = ended.outcome();
         if let Outcome::Judged(report) = &mut outcome {
             case.weight.iter().for_each(|weight| weight.check(report));
+            let passes = settings.plan.exact_passes().map(|passes| format!(" --passes {passes}"));
             report.replay = Some(match settings.is_self_test {
                 true => format!("{} self-test", supervisor.command_name()),
-                false => supervisor.replay_command(&case.source.name),
+                false => supervisor.replay_command(&case.source.name) + &passes.unwrap_or_default(),
             });
             match campaign.replays().last().and_then(Trial::report).filter(|_| is_proof) {
                 // What the program gives without the bug proves nothing.
