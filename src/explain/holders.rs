@@ -122,8 +122,11 @@ impl Search<'_> {
                 .for_each(|root| _ = nearest.entry(root).or_insert(place));
         }
         let mut ranked: Vec<_> = nearest.into_iter().collect();
+        let is_last_resort = |root: &Root| {
+            self.given.iter().any(|given| given.is_last_resort && given.root == *root)
+        };
         ranked.sort_by_key(|((root, is_sure), place)| {
-            (!is_sure, root.kind == RootKind::Stack, *place)
+            (!is_sure, is_last_resort(root), root.kind == RootKind::Stack, *place)
         });
         let mut ways: Vec<Way> = Vec::new();
         for ((root, is_sure), place) in ranked.into_iter().take(64) {

@@ -28,7 +28,12 @@ use crate::ledger::record::{self, Space};
 use crate::probe::{self, Memory};
 
 /// Memory that owns blocks, and that the search would not find by itself.
-pub(crate) type GivenRoot = (Root, Range<usize>);
+pub(crate) struct GivenRoot {
+    pub root: Root,
+    pub memory: Range<usize>,
+    /// It may have stale bytes, so any other root is a likelier holder.
+    pub is_last_resort: bool,
+}
 
 const ORIGINS_MAX: usize = 24;
 

@@ -46,7 +46,7 @@ pub(super) fn scan(
         // SAFETY: each range is a loaded segment, or belongs to the caller or to a thread that is still.
         unsafe { index.scan(range, &mut |place, node| rooted.push((node, slot_at(place)))) };
     };
-    for (number, (_, range)) in given.iter().enumerate() {
+    for (number, GivenRoot { memory: range, .. }) in given.iter().enumerate() {
         scan(range.clone(), &|_| Slot::Given(number));
     }
     let is_scanned = |file: &&LoadedFile| {
@@ -111,7 +111,7 @@ impl Slot {
     /// or the runtime has, which is a copy left lying.
     pub fn root(&self, given: &[GivenRoot], allocations: &mut Allocations) -> Option<(Root, bool)> {
         let (kind, name, thread, is_sure) = match self {
-            Self::Given(number) => return Some((given[*number].0.clone(), true)),
+            Self::Given(number) => return Some((given[*number].root.clone(), true)),
             Self::Static { file, address } => (
                 RootKind::Static,
                 allocations.symbols.variable_at(file, false, *address as u64),

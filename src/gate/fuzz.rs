@@ -75,9 +75,11 @@ impl Fuzz<'_> {
         thread::scope(|scope| {
             let jobs: Vec<_> =
                 (0..self.jobs).map(|job| scope.spawn(move || campaign.job(job))).collect();
-            while !jobs.iter().all(|job| job.is_finished()) {
+            for tick in (0_u64..).take_while(|_| !jobs.iter().all(|job| job.is_finished())) {
                 thread::sleep(Duration::from_millis(10));
-                show(&campaign.so_far());
+                if tick % 20 == 0 {
+                    show(&campaign.so_far());
+                }
             }
         });
         let mut search = campaign.so_far();

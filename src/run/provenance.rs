@@ -39,19 +39,18 @@ impl Lockstep<'_> {
         for (name, value) in variables.into_iter().flat_map(Variables::iter) {
             value.for_each_handle(&mut |handle| _ = names.entry(handle.id).or_insert(name));
         }
-        let root =
-            |kind, name: Option<&str>| Root { kind, name: name.map(str::to_owned), thread: None };
+        let given = |kind, name: Option<&str>, memory| GivenRoot {
+            root: Root { kind, name: name.map(str::to_owned), thread: None },
+            memory,
+            // Another library's tensor has unused fields.
+            is_last_resort: kind == RootKind::Variable && !self.model.dialect.is_whole,
+        };
         let values = self.pairs.iter().enumerate().filter_map(|(ours, theirs)| {
-            Some((
-                root(RootKind::Variable, names.get(&ours).copied()),
-                self.subject.memory_of((*theirs)?)?,
-            ))
+            let memory = self.subject.memory_of((*theirs)?)?;
+            Some(given(RootKind::Variable, names.get(&ours).copied(), memory))
         });
-        let parts = self
-            .subject
-            .parts()
-            .into_iter()
-            .map(|(name, memory)| (root(RootKind::Subject, Some(name)), memory));
+        let parts = self.subject.parts().into_iter();
+        let parts = parts.map(|(name, memory)| given(RootKind::Subject, Some(name), memory));
         values.chain(parts).collect()
     }
 
@@ -108,10 +107,6 @@ impl Lockstep<'_> {
         let Some(mut explanation) = explanation else { return finding };
         if finding.resource == Resource::Threads {
             explanation.holders.retain(|holder| holder.root.kind != RootKind::Lost);
-        }
-        if !self.model.dialect.is_whole {
-            // A library's tensor has unused fields, whose stale bytes make any variable a suspect.
-            explanation.holders.sort_by_key(|holder| holder.root.kind == RootKind::Variable);
         }
         finding.made_line = finding.made_line.or(explanation.origins[0].allocation.statement);
         if let Some(holder) = explanation.holders.first().filter(|_| !finding.is_programs_own) {

@@ -62,14 +62,15 @@ impl leakgate::Subject for Candle {
             Call::Matmul(a, _) if a.dtype() == candle_core::DType::BF16 && a.device().is_cpu() => {
                 return Err(Error::unsupported("candle has no `matmul` of bf16 on the CPU"));
             }
-            // It takes few layouts, and says so.
-            Call::Matmul(a, b) => a.contiguous()?.matmul(&b.contiguous()?)?,
+            // cuBLAS takes few layouts, and candle says so.
+            Call::Matmul(a, b) if self.gpu.is_some() => a.contiguous()?.matmul(&b.contiguous()?)?,
+            Call::Matmul(a, b) => a.matmul(&b)?,
             Call::Exp(x) => x.exp()?,
             Call::Tanh(x) => x.tanh()?,
             Call::Relu(x) => x.relu()?,
             Call::Sum(x) => x.sum_all()?,
             Call::Mean(x) => x.mean_all()?,
-            Call::Copy(x) => x.force_contiguous()?,
+            Call::Copy(x) => x.copy()?,
             Call::Narrow(x, dim, start, length) => x.narrow(dim.index(), start, length)?,
             Call::Reshape(x, shape) => x.reshape(shape)?,
             Call::Transpose(x, a, b) => x.transpose(a.index(), b.index())?,

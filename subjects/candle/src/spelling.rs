@@ -54,13 +54,16 @@ fn spell_call(call: Call<Name>) -> Option<String> {
         Call::MulNumber(x, number) => format!("(&{x} * {number:?})?"),
         Call::DivNumber(x, number) => format!("(&{x} / {number:?})?"),
         Call::Recip(x) => format!("{x}.recip()?"),
-        Call::Matmul(a, b) => format!("{a}.contiguous()?.matmul(&{b}.contiguous()?)?"),
+        Call::Matmul(a, b) if cfg!(feature = "cuda") => {
+            format!("{a}.contiguous()?.matmul(&{b}.contiguous()?)?")
+        }
+        Call::Matmul(a, b) => format!("{a}.matmul(&{b})?"),
         Call::Exp(x) => format!("{x}.exp()?"),
         Call::Tanh(x) => format!("{x}.tanh()?"),
         Call::Relu(x) => format!("{x}.relu()?"),
         Call::Sum(x) => format!("{x}.sum_all()?"),
         Call::Mean(x) => format!("{x}.mean_all()?"),
-        Call::Copy(x) => format!("{x}.force_contiguous()?"),
+        Call::Copy(x) => format!("{x}.copy()?"),
         Call::Narrow(x, dim, start, length) => {
             format!("{x}.narrow({}, {start}, {length})?", dim.index())
         }
