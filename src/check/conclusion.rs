@@ -36,6 +36,10 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
             target.and_then(|target| explain::explain(&finding.resource, target, &[]));
         name_culprit(finding);
     }
+    let suspect = report.undecided.as_mut().and_then(|undecided| undecided.suspect.as_mut());
+    if let Some((suspect, trails)) = suspect.zip(meter.trails.as_ref()) {
+        suspect.explanation = explain::explain(&suspect.resource, Target::Growth(trails), &[]);
+    }
     if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
         let or_mark =
             if isolation::is_child() { "" } else { "mark the test `#[leakgate::test]`, or " };

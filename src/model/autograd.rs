@@ -272,12 +272,15 @@ impl Model {
                 let (scaled, ratio) =
                     (self.quotient(g, &input(1)), self.quotient(&input(0), &input(1)));
                 let product = self.product(&scaled, &ratio);
+                let product = self.allowing_a_square(product, [g, &input(0), &input(1)]);
                 self.scale(&product, -1.0)
             }
             (Rule::Reciprocal(number), _) => {
                 let once = self.quotient(g, &input(0));
                 let twice = self.quotient(&once, &input(0));
-                self.scale(&twice, -number)
+                let slope = self.scale(&twice, -number);
+                let numbers = Term { edge: None, values: self.filled(g.elements, -number), ..*g };
+                self.allowing_a_square(slope, [g, &numbers, &input(0)])
             }
             (Rule::Exp, _) => self.product(g, &output()),
             (Rule::ExpOnce, _) => self.product(g, &unpack(0, None)),

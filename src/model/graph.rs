@@ -177,12 +177,35 @@ impl Model {
         self.result(Rule::Product, &[a, b], [Some(a), Some(b)], a.zip(b, Precision::mul))
     }
 
+    fn division(&self) -> fn(Precision, Approx, Approx) -> Approx {
+        if self.dialect.is_whole { Precision::div } else { Precision::div_either_way }
+    }
+
+    /// `slope` is `g` times `a`, over `b` twice. Other libraries square `b` first, which overflows
+    /// and underflows sooner.
+    pub(super) fn allowing_a_square(&mut self, slope: Term, [g, a, b]: [&Term; 3]) -> Term {
+        if self.dialect.is_whole {
+            return slope;
+        }
+        let (square, above) = (self.product(b, b), self.product(g, a));
+        let (late, ratio) = (self.quotient(&above, &square), self.quotient(a, &square));
+        [late, self.product(g, &ratio)].iter().fold(slope, |slope, other| Term {
+            values: slope.zip(other, |_, own, other| own.or(other)),
+            ..slope
+        })
+    }
+
     pub(super) fn quotient(&mut self, a: &Term, b: &Term) -> Term {
-        self.result(Rule::Quotient, &[a, b], [b.edge.map(|_| a), Some(b)], a.zip(b, Precision::div))
+        self.result(
+            Rule::Quotient,
+            &[a, b],
+            [b.edge.map(|_| a), Some(b)],
+            a.zip(b, self.division()),
+        )
     }
 
     pub(super) fn reciprocal(&mut self, number: f64, a: &Term) -> Term {
-        let values = a.map(|precision, a| precision.div(precision.number(number), a));
+        let values = a.map(|precision, a| self.division()(precision, precision.number(number), a));
         self.result(Rule::Reciprocal(number), &[a], [Some(a), None], values)
     }
 

@@ -28,6 +28,11 @@ impl Approx {
         self.error == f64::INFINITY || (value - self.value).abs() <= self.error
     }
 
+    /// Wide enough for `other` too, which is the same number by another formula.
+    pub fn or(self, other: Self) -> Self {
+        Self { error: self.error.max(other.error + (other.value - self.value).abs()), ..self }
+    }
+
     /// No longer exact.
     pub fn widened(self) -> Self {
         Self { error: self.error.max(f64::MIN_POSITIVE), ..self }
@@ -80,6 +85,11 @@ impl Precision {
         } else {
             Approx::UNKNOWN
         }
+    }
+
+    /// Directly, or through the reciprocal.
+    pub fn div_either_way(self, a: Approx, b: Approx) -> Approx {
+        self.div(a, b).or(self.mul(a, self.div(Approx::exactly(1.0), b)))
     }
 
     pub fn exp(self, a: Approx) -> Approx {

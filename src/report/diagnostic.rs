@@ -74,6 +74,13 @@ impl Diagnostic<'_> {
             self.style.paint(Ink::Bad, finding.kind),
             self.style.paint(Ink::Strong, message)
         )?;
+        self.write_whereabouts(out, finding)?;
+        finding.notes.iter().chain(also).try_for_each(|note| self.aside(out, "note", note))?;
+        self.aside(out, "fingerprint", &finding.fingerprint)
+    }
+
+    /// The source, the stacks, the origins and the holders.
+    pub fn write_whereabouts(&self, out: &mut String, finding: &Finding) -> fmt::Result {
         self.write_source(out, finding)?;
         finding.stacks.iter().try_for_each(|stack| self.write_stack(out, stack))?;
         if let Some(explanation) = &finding.explanation {
@@ -83,8 +90,7 @@ impl Diagnostic<'_> {
             }
             explanation.help.iter().try_for_each(|help| self.aside(out, "help", help))?;
         }
-        finding.notes.iter().chain(also).try_for_each(|note| self.aside(out, "note", note))?;
-        self.aside(out, "fingerprint", &finding.fingerprint)
+        Ok(())
     }
 
     pub fn aside(&self, out: &mut String, label: &str, text: &str) -> fmt::Result {

@@ -55,13 +55,15 @@ pub(crate) struct Undecided {
     pub reason: String,
     /// What was rising, a sentence each.
     pub rising: Vec<String>,
+    /// What would be reported if the rise went on, where its memory can be traced.
+    pub suspect: Option<Box<Finding>>,
     /// What would settle it.
     pub help: Option<String>,
 }
 
 impl Undecided {
     pub fn because(reason: impl fmt::Display) -> Self {
-        Self { reason: reason.to_string(), rising: Vec::new(), help: None }
+        Self { reason: reason.to_string(), rising: Vec::new(), suspect: None, help: None }
     }
 }
 

@@ -65,13 +65,22 @@ impl Report {
         });
         let is_open = trends.iter().any(|trend| matches!(trend, Trend::Undecided(_)));
         let undecided = (is_open && growing.is_empty()).then(|| {
-            let rising = rises(meter, &trends, |trend| match trend {
+            let mut rising = rises(meter, &trends, |trend| match trend {
                 Trend::Undecided(rate) if rate > 0.0 => Some(rate),
                 _ => None,
             });
             let (reason, help) = explain(meter, stop, options);
-            let rising = rising.iter().map(|rise| rise.sentence("was rising")).collect();
-            Undecided { reason, rising, help: Some(help) }
+            // Over few passes, one new arena of `malloc` outweighs the heap that needed it.
+            if rising.iter().any(|rise| rise.resource == Resource::RustHeap) {
+                rising.retain(|rise| match rise.resource {
+                    Resource::CHeap => rise.bytes >= Some(1.0),
+                    _ => rise.resource != Resource::Mapped,
+                });
+            }
+            let sentences = rising.iter().map(|rise| rise.sentence("was rising")).collect();
+            let suspect = rising.into_iter().find(|rise| rise.resource != Resource::CHeap);
+            let suspect = suspect.map(|rise| rise.into_finding().into());
+            Undecided { reason, rising: sentences, suspect, help: Some(help) }
         });
         Self {
             findings: growing.into_iter().map(Rise::into_finding).collect(),

@@ -52,6 +52,10 @@ fn a_slow_leak_is_undecided_and_names_the_option() {
     assert!(!report.is_clean() && report.findings().is_empty(), "{text}");
     assert!(text.contains("the Rust heap was rising by 8 bytes in 1 block a pass"), "{text}");
     assert!(text.contains("raise `Check::max_time`"), "{text}");
+    assert!(
+        text.contains("log.push(Box::new(pass));") && text.contains("held by: a local"),
+        "{text}"
+    );
 }
 
 #[leakgate::test]

@@ -47,9 +47,9 @@ impl Embedder {
     }
 }
 
-fn timed(body: impl FnMut(usize)) -> Report {
+fn timed(check: Check, body: impl FnMut(usize)) -> Report {
     let started = Instant::now();
-    let report = Check::new().run(body);
+    let report = check.run(body);
     println!("{report}\nafter {} passes and {:.1?}", report.passes(), started.elapsed());
     report
 }
@@ -57,14 +57,19 @@ fn timed(body: impl FnMut(usize)) -> Report {
 #[leakgate::test]
 fn embedding_is_steady() -> Result<()> {
     let embedder = Embedder::load()?;
-    assert!(timed(|pass| drop(embedder.embed(pass).unwrap())).is_clean());
+    assert!(timed(Check::new(), |pass| drop(embedder.embed(pass).unwrap())).is_clean());
     Ok(())
 }
 
 #[leakgate::test]
 fn keeping_each_embedding_is_growth() -> Result<()> {
     let (embedder, mut index) = (Embedder::load()?, Vec::new());
-    let report = timed(|pass| index.push(embedder.embed(pass).unwrap()));
+    // The time limit may come before a verdict, and the line must be named all the same.
+    let report = timed(Check::new(), |pass| index.push(embedder.embed(pass).unwrap()));
+    assert!(!report.is_clean() && report.to_string().contains("self.model.forward("));
+
+    index = Vec::new();
+    let report = timed(Check::new().passes(512), |pass| index.push(embedder.embed(pass).unwrap()));
     let [finding] = report.findings() else { panic!("expected one finding") };
     assert_eq!(finding.kind, Kind::Growth);
     assert!(
