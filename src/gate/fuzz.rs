@@ -83,6 +83,12 @@ impl Fuzz<'_> {
             }
         });
         let mut search = campaign.so_far();
+        let (skipped, judged) = (search.tally.skipped, search.tally.judged());
+        if self.supervisor.library.is_some() && skipped > judged.max(50) {
+            let reason =
+                "the adapter skipped most programs; `self-test` names the calls that it lacks";
+            search.failure.get_or_insert(reason.into());
+        }
         search.unmatched = self.known.unmatched(
             None,
             &Vec::from_iter(search.found.iter().map(|found| &*found.finding().fingerprint)),
@@ -181,7 +187,10 @@ impl Campaign<'_> {
         let (novelty, started) =
             (self.state().covers.of_suspect(suspect, ingredients_of(program)), Instant::now());
         match novelty {
-            Novelty::New => self.follow_up(program, suspect, index, false)?,
+            Novelty::New => {
+                self.follow_up(program, suspect, index, false)?;
+                self.state().search.pursuing += started.elapsed() / self.fuzz.jobs as u32;
+            }
             Novelty::Likely if started >= *audit_at => {
                 self.follow_up(program, suspect, index, true)?;
                 *audit_at = Instant::now() + 9 * started.elapsed();

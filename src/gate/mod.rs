@@ -32,6 +32,7 @@ pub(crate) use supervisor::Supervisor;
 
 use crate::known::Known;
 use crate::report::campaign::{Campaign, Outcome, Purpose, Status, Trial};
+use crate::report::{Report, Undecided};
 use crate::run::{Profiling, Progress, Rigour};
 use crate::steady::Plan;
 
@@ -91,7 +92,14 @@ pub(crate) fn replay<'a>(
             observer.running(case, planted, &page.progress, started.elapsed());
             true
         })?;
-        let mut outcome = ended.outcome();
+        let mut outcome = match ended.outcome() {
+            Outcome::Skipped(reason) if settings.is_self_test => {
+                let reason =
+                    format!("the description has all that this needs, and yet on {reason}");
+                Outcome::Judged(Report::without_verdict(Undecided::because(reason)))
+            }
+            outcome => outcome,
+        };
         if let Outcome::Judged(report) = &mut outcome {
             case.weight.iter().for_each(|weight| weight.check(report));
             let passes = settings.plan.exact_passes().map(|passes| format!(" --passes {passes}"));

@@ -7,7 +7,7 @@ use super::cover::Cover;
 use super::search::{rigours_for, same_fault};
 use super::suite::bug_named;
 use super::supervisor::Supervisor;
-use crate::finding::{Finding, printable};
+use crate::finding::{Finding, Resource, printable};
 use crate::generate::shrink;
 use crate::program::{Catch, Dialect, Position, Program, parse};
 use crate::report::campaign::Outcome;
@@ -176,7 +176,10 @@ fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) ->
         ..program.clone()
     };
     let about = bug.map_or_else(
-        || format!("It gave `{}` on {}.", finding.kind, finding.resource.name()),
+        || match finding.resource {
+            Resource::Subject | Resource::Stack => format!("It gave `{}`.", finding.kind),
+            _ => format!("It gave `{}` on {}.", finding.kind, finding.resource.name()),
+        },
         |bug| format!("The bug: {}.", bug.cause),
     );
     format!("# {}\n{program}", printable(&about))

@@ -2,36 +2,41 @@
 
 use super::suite::{Case, Weight};
 use crate::finding::{Kind, Resource};
+use crate::model::dry_run;
 use crate::program::{DType, Device, Dialect, Op, Source, parse};
 
 /// Past the threshold of the coarse counters.
 const ELEMENTS: u64 = 1 << 17;
 
-/// Each must leave nothing behind. `x` is a new matrix.
-const STEPS: [(&str, &str); 26] = [
-    ("zeros", "zeros([4, 4]PLACE)"),
-    ("ones", "ones([4, 4]PLACE)"),
-    ("randn", "x"),
-    ("add", "add(add(x, x), 2)"),
-    ("sub", "sub(2, sub(x, x))"),
-    ("mul", "mul(mul(x, x), 2)"),
-    ("div", "div(2, div(div(x, 2), x))"),
-    ("matmul", "matmul(x, x)"),
+/// Each must leave nothing behind, and have the right gradient. `x` and `y` are new matrices.
+const FUNCTIONS: [(&str, &str); 15] = [
+    ("add", "add(add(x, y), 2)"),
+    ("sub", "sub(2, sub(x, y))"),
+    ("mul", "mul(mul(x, y), 2)"),
+    ("div", "div(2, div(div(x, 2), y))"),
+    ("matmul", "matmul(x, y)"),
     ("exp", "exp(x)"),
     ("tanh", "tanh(x)"),
     ("relu", "relu(x)"),
     ("sum", "sum(x)"),
     ("mean", "mean(x)"),
-    ("add_", "add_(x, 2)"),
-    ("mul_", "mul_(x, x)"),
-    ("exp_", "exp_(x)"),
-    ("relu_", "relu_(x)"),
     ("narrow", "narrow(x, 1, 1, 2)"),
     ("reshape", "reshape(x, [2, 8])"),
     ("transpose", "transpose(x)"),
-    ("split", "split(x, 3)"),
-    ("cat", "cat([x, x], 1)"),
+    ("cat", "cat([x, y], 1)"),
     ("clone", "clone(x)"),
+];
+
+/// These have no gradient to check.
+const OTHER_STEPS: [(&str, &str); 11] = [
+    ("zeros", "zeros([4, 4]PLACE)"),
+    ("ones", "ones([4, 4]PLACE)"),
+    ("randn", "settle()"),
+    ("add_", "add_(x, 2)"),
+    ("mul_", "mul_(x, y)"),
+    ("exp_", "exp_(x)"),
+    ("relu_", "relu_(x)"),
+    ("split", "split(x, 3)"),
     ("detach", "detach(x)"),
     ("to", "to(x, cpu)"),
     ("backward", "w = randn([]PLACE, requires_grad=true)\n    backward(add(w, w))"),
@@ -56,7 +61,8 @@ pub(crate) fn self_test(dialect: Dialect) -> Vec<Case> {
         let mut add = |name: &str, text: &str, expects: &[Kind], weight| {
             let text = text.replace("PLACE", &format!(", device={device}, dtype={dtype}"));
             let text = text.replace("ELEMENTS", &ELEMENTS.to_string());
-            if dialect.lacks_part_of(&parse(&text).expect("it is our own")).is_none() {
+            let program = parse(&text).expect("it is our own");
+            if dialect.lacks_part_of(&program).is_none() && dry_run(&program, dialect).is_ok() {
                 let source = Source { name: format!("{name} on {device}"), text };
                 cases.push(Case { source, catches: Vec::new(), expects: expects.into(), weight });
             }
@@ -67,9 +73,19 @@ pub(crate) fn self_test(dialect: Dialect) -> Vec<Case> {
         if dialect.has(Op::Backward) {
             add("a canary that keeps a graph", KEPT_GRAPH, &[Kind::Growth], None);
         }
-        for (name, step) in STEPS {
-            let text = format!("loop {{\n    x = randn([4, 4]PLACE)\n    {step}\n}}\n");
-            add(&format!("`{name}`"), &text.replace("\n    x\n", "\n"), &[], None);
+        for (name, step) in FUNCTIONS.iter().chain(&OTHER_STEPS) {
+            let matrices = "x = randn([4, 4]PLACE)\n    y = randn([4, 4]PLACE)";
+            add(
+                &format!("`{name}`"),
+                &format!("loop {{\n    {matrices}\n    {step}\n}}\n"),
+                &[],
+                None,
+            );
+        }
+        for (name, function) in FUNCTIONS {
+            let leaf = "randn([4, 4]PLACE, requires_grad=true)";
+            let text = format!("x = {leaf}\ny = {leaf}\nbackward(sum({function}))\n");
+            add(&format!("the gradient of `{name}`"), &text, &[], None);
         }
     }
     cases

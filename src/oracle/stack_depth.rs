@@ -89,6 +89,11 @@ pub(crate) fn verdict(
             let culprit = if is_backward { "backward" } else { "" };
             let mut finding =
                 Finding::new(Kind::StackDepth, Resource::Stack, culprit, message).at_line(at.line);
+            if !dialect.is_whole {
+                let place =
+                    if is_backward { "in `backward`" } else { "where the graph is dropped" };
+                finding.notes.push(format!("look for recursion {place}"));
+            }
             // The engine walks a plain chain in a loop, and could still recurse where links branch.
             if dialect.is_whole && last_chain_branches(&program.body, at.line) == Some(true) {
                 finding

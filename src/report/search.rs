@@ -94,6 +94,8 @@ pub(crate) struct Search {
     pub failure: Option<String>,
     pub unmatched: Vec<Unmatched>,
     pub took: Duration,
+    /// The part of that which went to new suspects.
+    pub pursuing: Duration,
 }
 
 impl Found {
@@ -144,8 +146,12 @@ impl Search {
     }
 
     pub fn status(&self) -> String {
+        let known = match self.found.iter().filter(|found| found.finding().is_known()).count() {
+            0 => String::new(),
+            count => format!(" ({count} known)"),
+        };
         format!(
-            "{} judged in {:.1} s ({} a second), {}",
+            "{} judged in {:.1} s ({} a second), {}{known}",
             counted(self.tally.judged() as f64, "program"),
             self.took.as_secs_f64(),
             grouped(self.rate()),
@@ -179,6 +185,9 @@ impl Search {
             );
         }
         self.unmatched.iter().for_each(|entry| _ = writeln!(text, "warning: {}", entry.warning()));
+        if self.conclusion().0 == Exit::Clean && 2 * self.pursuing > self.took {
+            text += "warning: most of the time went to shrinking and confirming; raise `--time`\n";
+        }
         format!(
             "{text}{}\nseed {}; median {}; {} of {} operations; {} skipped, {} not judged, {} not confirmed, {} seen again\n{}",
             self.status(),

@@ -94,7 +94,9 @@ impl<'a> Lockstep<'a> {
                 self.stop_at(crash::panicked_in_library(action, &panic, has_empty, line))
             }
             Failure::Unsupported(reason) => {
-                let mistake = site.at.mistake(format!("`{action}`: {reason}"));
+                let mistake = site
+                    .at
+                    .mistake(format!("the adapter does not support this `{action}`: {reason}"));
                 Halt::Mistake(Mistake { is_unsupported: true, ..mistake })
             }
         }

@@ -6,11 +6,12 @@ use super::lockstep::Lockstep;
 use super::{Profiling, Rigour};
 use crate::explain::{self, Target};
 use crate::finding::{Finding, Kind};
-use crate::ledger::{Error, Ledger};
+use crate::ledger::{Error, Ledger, record};
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::{LateRelease, Peak};
 use crate::program::{Halt, Handle, Machine, Op, Site, Step, Value, Variables};
 use crate::report::Report;
+use crate::subject::Block;
 
 pub(super) struct Watched<'a, 'b> {
     pub lockstep: &'a mut Lockstep<'b>,
@@ -36,6 +37,17 @@ impl Watched<'_, '_> {
         {
             let theirs = self.lockstep.subjects_handle(*handle);
             if let Some(block) = self.lockstep.ask(site, |subject| subject.block(theirs))? {
+                // Nothing would ever be freed at such an address, which would look like a leak.
+                if let Block::RustHeap(address) = block
+                    && !self.lockstep.model.dialect.is_whole
+                    && record::is_on()
+                    && !record::is_start_of_block(address as usize)
+                {
+                    let reason =
+                        "the adapter's `address` is not the start of a block of the Rust heap";
+                    self.lockstep.verdict.leave_open(reason);
+                    return Ok(());
+                }
                 oracle.follow(storage, block, op, site.at.line);
             }
         }

@@ -92,7 +92,8 @@ impl Scribe {
     }
 
     pub fn spelled(&self, code: Code) -> Result<String> {
-        self.library.spell(code).ok_or(Error::unsupported("the adapter's `spell` gave nothing"))
+        let reason = format!("the adapter's `spell` gave nothing for {code:?}");
+        self.library.spell(code).ok_or(Error::unsupported(reason))
     }
 
     /// The operands that `code` is the last to hold are dropped after it.

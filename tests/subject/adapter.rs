@@ -41,6 +41,7 @@ impl leakgate::Subject for Toy {
             Call::Mul(a, b) => check_alike(&a, &b).map(|()| a.times(&b))?,
             Call::AddNumber(x, number) => x.plus(&x.filled(number)),
             Call::MulNumber(x, number) => x.times(&x.filled(number)),
+            Call::Exp(_) if has_fault("lazy") => return Err(Error::unsupported("later")),
             Call::Exp(x) if has_fault("forgets") => Box::leak(Box::new(x)).exp(),
             Call::Exp(x) => x.exp(),
             _ => unreachable!(),
@@ -57,7 +58,7 @@ impl leakgate::Subject for Toy {
     }
 
     fn address(&self, tensor: &Tensor) -> Option<usize> {
-        Some(tensor.values().as_ptr().addr())
+        Some(tensor.values().as_ptr().addr() + usize::from(has_fault("askew")))
     }
 
     fn spell(&self, code: Code) -> Option<String> {

@@ -168,6 +168,10 @@ fn the_self_test_fails_an_adapter_that_measures_nothing_or_leaks() {
     assert!(code == 0 && runs == canaries, "{runs:?}");
     let (code, runs, _) = odd_runs("hollow");
     assert!(code != 0 && runs[0] == "missed a canary that keeps tensors on cpu", "{runs:?}");
+    for (faults, words) in [("lazy", "not support this `exp`"), ("askew", "adapter's `address`")] {
+        let (code, _, text) = odd_runs(faults);
+        assert!(code == 3 && text.contains(words), "{text}");
+    }
     let (code, runs, text) = odd_runs("forgets");
     assert!(
         code == 1 && runs[2..] == ["findings `exp` on cpu"] && text.contains("adapter.rs"),

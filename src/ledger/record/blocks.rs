@@ -48,6 +48,11 @@ pub(in crate::ledger) fn heap_block_ends(start: usize) {
     }
 }
 
+#[cfg(feature = "full")]
+pub(crate) fn is_start_of_block(address: usize) -> bool {
+    lock(shard(address)).contains_key(&address)
+}
+
 /// Gives `work` the live blocks, none of which can be freed until it returns. So it must itself
 /// neither make nor free one.
 pub(crate) fn with_blocks_frozen<T>(work: impl FnOnce(Vec<Block>) -> T) -> T {

@@ -11,6 +11,8 @@ mod unwind;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+#[cfg(feature = "full")]
+pub(crate) use blocks::is_start_of_block;
 pub(crate) use blocks::{Block, with_blocks_frozen};
 pub(super) use blocks::{heap_block_ends, heap_block_starts};
 #[cfg(feature = "full")]
