@@ -30,6 +30,8 @@ pub(super) struct Target {
     library: Option<Library>,
     planted: Option<&'static Record>,
     known: Known,
+    /// Whether a confirmed finding gets its holder, which takes a search of the whole heap.
+    pub explains: bool,
     /// The known findings that it has met.
     seen: Vec<String>,
 }
@@ -42,7 +44,7 @@ impl Target {
     pub fn new(library: Option<Library>, planted: Option<&'static Record>, known: Known) -> Self {
         let tested = library.map_or_else(|| simulator_with(planted), Tested::Library);
         let searcher = Searcher::new(tested).expect("the simulator always starts");
-        Self { searcher, library, planted, known, seen: Vec::new() }
+        Self { searcher, library, planted, known, explains: true, seen: Vec::new() }
     }
 
     /// The finding of the program that `choices` make, unless it is a known one.
@@ -55,7 +57,7 @@ impl Target {
         let run = |text: String, rigour, manner| {
             let tested = if manner == Manner::WithoutBug { &simulator_with(None) } else { &tested };
             let program = parse(&text).expect("a printed program parses");
-            bench.explains.set(manner == Manner::Explained);
+            bench.explains.set(manner == Manner::Explained && self.explains);
             io::Result::Ok(run_afresh(bench, tested, &program, rigour, &progress))
         };
         let novelty = self.searcher.covers.of_suspect(&suspect, ingredients_of(&program));

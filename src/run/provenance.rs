@@ -108,6 +108,7 @@ impl Lockstep<'_> {
         if finding.resource == Resource::Threads {
             explanation.holders.retain(|holder| holder.root.kind != RootKind::Lost);
         }
+        let is_internal = finding.kind == Kind::LateRelease && finding.made_line.is_none();
         finding.made_line = finding.made_line.or(explanation.origins[0].allocation.statement);
         if let Some(holder) = explanation.holders.first().filter(|_| !finding.is_programs_own) {
             // A statement that gives no handle should leave nothing behind it.
@@ -117,6 +118,10 @@ impl Lockstep<'_> {
             finding.fingerprint_by(&match finding.resource {
                 Resource::Threads => fingerprint::by_starter(&explanation),
                 _ if !self.model.dialect.is_whole => fingerprint::by_root(holder),
+                // Paths from variables look alike, and no step gave this memory to the program.
+                _ if is_internal && holder.root.kind == RootKind::Variable => {
+                    fingerprint::by_holder(holder) + "/internal"
+                }
                 _ => fingerprint::by_holder(holder),
             });
         }

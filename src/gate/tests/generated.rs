@@ -36,6 +36,7 @@ fn search(
     let searched = Bench::with(|bench| {
         let target = RefCell::new(Target::new(None, planted, Known::default()));
         let found = RefCell::new(None);
+        target.borrow_mut().explains = false;
         bench.explains.set(false);
         let result =
             TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
