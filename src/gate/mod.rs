@@ -84,10 +84,12 @@ pub(crate) fn replay<'a>(
             Supervisor { planted, profiling, records: true, ..settings.supervisor },
             Instant::now(),
         );
-        let task = channel::Task::Run {
-            text: case.source.text.clone(),
-            rigour: Rigour::Rule(settings.plan),
-        };
+        let mut plan = settings.plan;
+        if settings.is_self_test && !case.expects.is_empty() {
+            plan.passes_max = plan.passes_max.min(self_test::CANARY_PASSES);
+        }
+        let task =
+            channel::Task::Run { text: case.source.text.clone(), rigour: Rigour::Rule(plan) };
         let ended = supervisor.launch(task, &mut |page| {
             observer.running(case, planted, &page.progress, started.elapsed());
             true

@@ -5,6 +5,9 @@ use crate::finding::{Kind, Resource};
 use crate::model::dry_run;
 use crate::program::{DType, Device, Dialect, Op, Source, parse};
 
+/// A canary is known to be no cache, and a library may be very slow to free a long graph.
+pub(super) const CANARY_PASSES: usize = 512;
+
 /// Past the threshold of the coarse counters.
 const ELEMENTS: u64 = 1 << 17;
 
