@@ -19,7 +19,6 @@ use serde_json::json;
 use crate::engine::planted::RECORDS;
 use crate::gate::{self, BadInput, Case, DriverName, Settings, worker};
 use crate::known::Known;
-use crate::program::Dialect;
 use crate::report::campaign::Exit;
 use crate::report::{json, listing};
 use crate::steady::Plan;
@@ -86,7 +85,7 @@ pub fn command() -> ExitCode {
             format,
         ),
         Command::SelfTest(options) => {
-            let cases = gate::self_test(library.map_or(Dialect::WHOLE, |library| library.dialect));
+            let cases = gate::self_test(Library::dialect_of(library));
             let settings =
                 Settings { is_self_test: true, ..options.settings(Plan::QUICK, true, known) };
             replay_cases(&cases, &settings, false, report.as_deref(), format)

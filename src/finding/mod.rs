@@ -7,6 +7,8 @@ mod text;
 use std::fmt;
 
 pub(crate) use explanation::*;
+#[cfg(feature = "full")]
+pub(crate) use text::in_package;
 pub(crate) use text::printable;
 
 /// One thing that went wrong.

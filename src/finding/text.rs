@@ -15,6 +15,11 @@ pub(crate) fn printable(text: &str) -> String {
     out
 }
 
+/// The path of a dependency's file, from its package on.
+pub(crate) fn in_package(file: &str) -> Option<&str> {
+    Some(file.split_once("/registry/src/")?.1.split_once('/')?.1)
+}
+
 /// The parts of a path between `::`, without type arguments: `<a::B as C>::f<T>` has `B` and `f`.
 fn segments(path: &str) -> Vec<&str> {
     let (mut segments, mut depth, mut start) = (Vec::new(), 0, 0);
@@ -84,20 +89,18 @@ impl Frame {
 
     /// The package of a dependency's frame, with its version.
     pub fn package(&self) -> Option<&str> {
-        self.file.as_deref()?.split_once("/registry/src/")?.1.split('/').nth(1)
+        in_package(self.file.as_deref()?)?.split('/').next()
     }
 
     /// From the working directory, or from a dependency's package.
     pub fn short_file(&self) -> Option<String> {
         let file = self.file.as_deref()?;
-        let in_package =
-            file.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
         let in_engine = file
             .strip_prefix(concat!(env!("CARGO_MANIFEST_DIR"), "/"))
             .filter(|rest| rest.starts_with("src/"));
         let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
         let below = here.and_then(|here| Path::new(file).strip_prefix(here).ok()?.to_str());
-        Some(in_package.map(|(_, rest)| rest).or(below).or(in_engine).unwrap_or(file).into())
+        Some(in_package(file).or(below).or(in_engine).unwrap_or(file).into())
     }
 
     /// Its file and line, or else its address.

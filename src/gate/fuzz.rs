@@ -18,6 +18,7 @@ use crate::known::Known;
 use crate::program::{Dialect, Program};
 use crate::report::campaign::Outcome;
 use crate::report::search::{Found, Search, Tally};
+use crate::subject::Library;
 
 pub(crate) struct Fuzz<'a> {
     pub supervisor: Supervisor<'a>,
@@ -50,7 +51,7 @@ struct Campaign<'a> {
 
 impl Fuzz<'_> {
     fn dialect(&self) -> Dialect {
-        self.supervisor.library.map_or(Dialect::WHOLE, |library| library.dialect)
+        Library::dialect_of(self.supervisor.library)
     }
 
     /// `show` is called several times a second.

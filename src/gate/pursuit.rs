@@ -74,7 +74,7 @@ impl Supervisor<'_> {
 
 impl Pursuit<'_> {
     fn dialect(&self) -> Dialect {
-        self.library.map_or(Dialect::WHOLE, |library| library.dialect)
+        Library::dialect_of(self.library)
     }
 
     /// Whether `program` gives a finding like `suspect` with a fingerprint that has been seen.

@@ -26,11 +26,10 @@ impl Writer<'_> {
         };
         match self.choices.below(kinds) {
             0 | 1 => self.block("repeat 2", with(|_| {})),
-            2 => self.block("no_grad", with(|context| context.no_grad = true)),
-            3 if !self.model.dialect.is_whole => {
-                self.block("no_grad", with(|context| context.no_grad = true))
+            3 if self.model.dialect.is_whole => {
+                self.block("save_on_cpu", with(|context| context.save_on_cpu = true))
             }
-            3 => self.block("save_on_cpu", with(|context| context.save_on_cpu = true)),
+            2 | 3 => self.block("no_grad", with(|context| context.no_grad = true)),
             // Starting a thread costs as much as a dozen steps.
             4 if self.choices.one_in(3) => {
                 self.block("thread", with(|context| *context = Context::default()))

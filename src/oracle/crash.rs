@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::time::Duration;
 
-use crate::finding::{Finding, Kind, Resource};
+use crate::finding::{Finding, Kind, Resource, in_package};
 use crate::report::words::counted;
 use crate::subject::Panic;
 
@@ -27,12 +27,8 @@ pub(crate) fn panicked_in_library(
     let mut finding = crash(&super::error::gist(&panic.message), message, line);
     let file = if has_empty { "" } else { panic.file.rsplit('/').next().unwrap_or("") };
     finding.fingerprint_by(&format!("{}/{file}", finding.symptom));
-    let file = panic.file.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
-    finding.notes.push(format!(
-        "at {}:{}",
-        file.map_or(&*panic.file, |(_, rest)| rest),
-        panic.line
-    ));
+    let file = in_package(&panic.file).unwrap_or(&panic.file);
+    finding.notes.push(format!("at {file}:{}", panic.line));
     finding
 }
 

@@ -34,6 +34,11 @@ impl Library {
         Ok(Self { subject, dialect: description.dialect()?, name: description.name.leak() })
     }
 
+    /// With no library, the subject is the engine.
+    pub fn dialect_of(library: Option<Self>) -> Dialect {
+        library.map_or(Dialect::WHOLE, |library| library.dialect)
+    }
+
     pub fn spell(self, code: Code) -> Option<String> {
         self.subject.spelling(code)
     }
