@@ -1,10 +1,11 @@
-//! Compiles the kernels for the host, and the libraries that `leakgate exec` carries.
+//! Compiles the kernels for the host, and gathers the libraries and programs that the command carries.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     #[cfg(feature = "full")]
     {
         full::compile_kernels();
+        full::list_regressions();
         if full::target_has_exec() {
             println!("cargo::rustc-cfg=leakgate_exec");
             full::compile_libraries();
@@ -14,6 +15,7 @@ fn main() {
 
 #[cfg(feature = "full")]
 mod full {
+    use std::collections::BTreeSet;
     use std::fmt::Write;
     use std::path::{Path, PathBuf};
     use std::process::Command;
@@ -46,27 +48,49 @@ mod full {
             .compile("leakgate_kernels");
     }
 
+    /// Writes `regressions.rs`: the name and the bytes of each program.
+    pub fn list_regressions() {
+        println!("cargo::rerun-if-changed=regressions");
+        let folder = Path::new(&variable("CARGO_MANIFEST_DIR")).join("regressions");
+        let paths = fs::read_dir(folder).expect("it is in the package").flatten();
+        let mut table = String::new();
+        for path in BTreeSet::from_iter(paths.map(|entry| entry.path())) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if name.ends_with(".leak") && !name.starts_with('.') {
+                let _ = writeln!(table, "({name:?}, include_bytes!({path:?})),");
+            }
+        }
+        let out = Path::new(&variable("OUT_DIR")).join("regressions.rs");
+        fs::write(out, format!("&[{table}]")).expect("OUT_DIR is writable");
+    }
+
     pub fn target_has_exec() -> bool {
         let [system, libc, processor] =
             ["OS", "ENV", "ARCH"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
         system == "linux" && libc == "gnu" && ["x86_64", "aarch64"].contains(&processor.as_str())
     }
 
-    /// Writes `libraries.rs`: the name and the bytes of each, the driver first.
+    /// Writes `libraries.rs`: the name of each, whether it is hollow, and its bytes.
     pub fn compile_libraries() {
         println!("cargo::rerun-if-changed=src/sim");
         println!("cargo::rerun-if-changed=src/probe");
         let out = PathBuf::from(variable("OUT_DIR"));
         compile_driver(&out);
-        let files = fs::read_dir(STAND_INS).expect("the folder is in the package").flatten();
-        let mut names: Vec<_> = files
-            .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".c")?.to_owned()))
-            .collect();
-        names.sort();
-        names.iter().for_each(|name| compile_stand_in(name, &out));
+        let list = fs::read_to_string(format!("{STAND_INS}/libraries.txt"));
+        let list = list.expect("the list is in the package").replace("\r\n", "\n");
+        let mut libraries = vec![(DRIVER.to_owned(), false)];
+        for paragraph in list.split("\n\n").filter(|paragraph| !paragraph.starts_with('#')) {
+            let (names, lacking) = paragraph.split_once(':').expect("a colon follows the names");
+            let lacking: Vec<_> = lacking.split_whitespace().flat_map(multiplied_out).collect();
+            for name in multiplied_out(names) {
+                let is_hollow = compile_stand_in(&name, &lacking, &out);
+                libraries.push((name, is_hollow));
+            }
+        }
         let mut table = String::new();
-        for name in [DRIVER.to_owned()].iter().chain(&names) {
-            let _ = writeln!(table, "({name:?}, include_bytes!({:?})),", out.join(name));
+        for (name, is_hollow) in libraries {
+            let path = out.join(&name);
+            let _ = writeln!(table, "({name:?}, {is_hollow}, include_bytes!({path:?})),");
         }
         fs::write(out.join("libraries.rs"), format!("&[{table}]")).expect("OUT_DIR is writable");
     }
@@ -92,15 +116,36 @@ mod full {
         run(rustc);
     }
 
-    /// As in NVIDIA's libraries, each symbol has the library's name as its version.
-    fn compile_stand_in(name: &str, out: &Path) {
+    /// The words that a shell makes of `a{b,c{d,e}}`, sorted.
+    fn multiplied_out(word: &str) -> BTreeSet<String> {
+        let Some((before, rest)) = word.rsplit_once('{') else { return [word.to_owned()].into() };
+        let (choices, after) = rest.split_once('}').expect("each brace is closed");
+        let words = choices.split(',').map(|choice| format!("{before}{choice}{after}"));
+        words.flat_map(|word| multiplied_out(&word)).collect()
+    }
+
+    /// Says whether it is hollow: with no file of its own, it only lets a program load.
+    fn compile_stand_in(name: &str, lacking: &[String], out: &Path) -> bool {
+        let (stem, major) = name.split_once(".so.").expect("each name has a version");
+        let is_hollow = !Path::new(&format!("{STAND_INS}/{stem}.c")).exists();
+        let mut text = format!("#include \"{}.c\"\n", if is_hollow { "hollow" } else { stem });
+        text.extend(lacking.iter().map(|name| format!("LACKS({name})\n")));
+        // Programs ask for each symbol with the version that NVIDIA's library gives it.
+        let version = if stem == "libnvshmem_host" { "NVSHMEM" } else { name };
+        let [source, script] = ["c", "map"].map(|ending| out.join(format!("{name}.{ending}")));
+        fs::write(&source, text)
+            .and_then(|()| fs::write(&script, format!("{version} {{ global: *; }};")))
+            .expect("OUT_DIR is writable");
+
         let mut cc = Command::new(cc::Build::new().get_compiler().path());
-        cc.args(["-shared", "-fPIC", "-O1", "-s", &format!("{STAND_INS}/{name}.c")])
-            .arg(format!("-Wl,-soname,{name},--default-symver"))
-            .arg(out.join(DRIVER))
+        cc.args(["-shared", "-fPIC", "-O1", "-s", "-I", STAND_INS])
+            .args([format!("-D{stem}"), format!("-DMAJOR={major}"), format!("-Wl,-soname,{name}")])
+            .args(["-Xlinker", "--version-script", "-Xlinker"])
+            .args([script, source, out.join(DRIVER)])
             .arg("-o")
             .arg(out.join(name));
         run(cc);
+        is_hollow
     }
 
     fn run(mut command: Command) {

@@ -7,6 +7,7 @@
 
 #define __global__
 #define __device__
+#define LEAKGATE_ONE_THREAD
 
 struct Dimension {
     unsigned x;
@@ -18,3 +19,8 @@ static constexpr Dimension threadIdx{0}, blockIdx{0}, blockDim{1}, gridDim{1};
 #include "matmul.cu"
 #include "random.cu"
 #include "reduce.cu"
+
+// By reference, as a copy of the launch costs more than the work on a small tensor.
+extern "C" void leakgate_map_at(const Launch& launch) {
+    WITH_FLOAT_TYPE(launch, map_as)
+}

@@ -11,6 +11,28 @@ static __device__ void map_with(const Launch& launch, Apply apply) {
     const Stored* a = (const Stored*)launch.operands[1];
     const Stored* b = (const Stored*)launch.operands[2];
     const typename F::Value number = launch.number;
+#ifdef LEAKGATE_ONE_THREAD
+    // Whole rows, in loops that can be vectorised.
+    const i64 last = launch.plan.rank - 1;
+    if (last >= 0 && launch.plan.strides[0][last] == 1 && launch.plan.strides[1][last] == 1 &&
+        (!b || launch.plan.strides[2][last] == 1)) {
+        const i64 width = launch.plan.shape[last], count = count_of(launch.plan);
+        for (i64 first = 0; first < count; first += width) {
+            const Offsets at = first ? offsets_at(launch.plan, first) : Offsets{};
+            Stored* to = out + at.of[0];
+            const Stored* from = a + at.of[1];
+            if (b) {
+                const Stored* other = b + at.of[2];
+                for (i64 i = 0; i < width; i++) {
+                    to[i] = F::store(apply(F::load(from[i]), F::load(other[i])));
+                }
+            } else {
+                for (i64 i = 0; i < width; i++) to[i] = F::store(apply(F::load(from[i]), number));
+            }
+        }
+        return;
+    }
+#endif
     LoopPlan plan = launch.plan;
     FOR_EACH_INDEX(index, count_of(plan)) {
         Offsets at = offsets_at(plan, index);

@@ -34,10 +34,15 @@ type Mistake = (usize, String);
 impl Known {
     /// From the working directory, or the nearest folder above it that has one. The error is a message.
     pub fn find() -> Result<Self, String> {
+        Self::find_near(&[])
+    }
+
+    /// The same, but it looks from each of `folders` first.
+    pub fn find_near(folders: &[PathBuf]) -> Result<Self, String> {
         let nearest = || {
             let here = env::current_dir().ok()?;
-            let path =
-                here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists())?;
+            let above = folders.iter().chain([&here]).flat_map(|folder| folder.ancestors());
+            let path = above.map(|folder| folder.join(FILE_NAME)).find(|path| path.exists())?;
             Some(path.strip_prefix(&here).map_or(path.clone(), Path::to_owned))
         };
         match env::var_os(VARIABLE).map(PathBuf::from).or_else(nearest) {
@@ -86,8 +91,9 @@ impl Known {
             .entries
             .iter()
             .filter(|entry| entry.test.as_deref() == test && !seen.contains(&&*entry.fingerprint));
+        let file = self.path.display().to_string();
         unmatched
-            .map(|entry| Unmatched { file: self.path.display().to_string(), entry: entry.clone() })
+            .map(|entry| Unmatched { file: file.clone(), entry: entry.clone(), is_sampled: false })
             .collect()
     }
 }
@@ -96,13 +102,16 @@ impl Known {
 pub(crate) struct Unmatched {
     pub file: String,
     pub entry: Entry,
+    /// A search or a few files may simply not have come to it.
+    pub is_sampled: bool,
 }
 
 impl Unmatched {
     pub fn warning(&self) -> String {
         let Entry { fingerprint, excuse, line, .. } = &self.entry;
+        let advice = if self.is_sampled { " in this run" } else { "; remove it if it is fixed" };
         printable(&format!(
-            "{}:{line}: {fingerprint} matched no finding; remove it if it is fixed ({})",
+            "{}:{line}: {fingerprint} matched no finding{advice} ({})",
             self.file, excuse.reason
         ))
     }

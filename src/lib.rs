@@ -39,12 +39,16 @@ mod known;
 
 pub mod probe;
 
-#[cfg(feature = "full")]
+#[cfg(feature = "__python")]
+#[cfg_attr(not(feature = "full"), doc(hidden))]
 pub mod dlpack_abi;
 
 mod steady;
 
 mod ledger;
+
+#[cfg(feature = "full")]
+mod terms;
 
 #[cfg(feature = "full")]
 mod program;
@@ -94,12 +98,16 @@ pub use report::Report;
 #[cfg(feature = "full")]
 pub use subject::Subject;
 
-/// For the code that `#[leakgate::test]` writes, and for the command. Nothing here is a promise.
+/// For the code that `#[leakgate::test]` writes, the command, the benches and the wheel. Nothing here is a promise.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::check::isolation::{Passed, ran_in_child};
+    #[cfg(feature = "__python")]
+    pub use crate::check::{c_blocks, hosted};
     #[cfg(feature = "full")]
     pub use crate::cli::command;
+    #[cfg(feature = "full")]
+    pub use crate::gate::specimens;
     #[cfg(feature = "full")]
     pub use crate::gate::targets::{fuzz_parser, fuzz_programs};
 }

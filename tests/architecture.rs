@@ -5,13 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each imports only from those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "finding",
     "known",
     "probe",
     "dlpack_abi",
     "steady",
     "ledger",
+    "terms",
     "program",
     "sim",
     "engine",

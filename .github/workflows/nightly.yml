@@ -11,19 +11,19 @@ permissions:
 jobs:
   nightly:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
         shard: [1, 2, 3]
     steps:
       - uses: actions/checkout@v4
-      # `ci/outside-cuda` installs nvcc with it.
+      # `ci/outside-cuda` installs nvcc with it, and `ci/torch` PyTorch's releases.
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
-      # `ci/reports` opens heap profiles in its viewer. The image has Chromium and Node.js.
-      - run: sudo apt-get update && sudo apt-get install --yes valgrind
+      # `ci/reports` opens heap profiles in Valgrind's viewer, and heaptrack is a peer. The image has Chromium and Node.js.
+      - run: sudo apt-get update && sudo apt-get install --yes heaptrack valgrind
       # A cache entry never changes, so each run saves a new one and starts from the latest.
       - uses: actions/cache/restore@v4
         with:

@@ -39,14 +39,18 @@ fn expand(mut tokens: Vec<TokenTree>) -> Result<TokenStream, (Span, &'static str
     };
     let name = &tokens[function + 1];
     let should_panic = attributes.iter().any(|name| name == "should_panic");
-    let mut statements = code(&format!(
+    let inside = Vec::from_iter(body.stream());
+    let attributes = inside.chunks_exact(3).take_while(|three| is_inner_attribute(three)).count();
+    let (inner_attributes, rest) = inside.split_at(3 * attributes);
+    let mut statements = TokenStream::from_iter(inner_attributes.to_vec());
+    statements.extend(code(&format!(
         "if ::leakgate::__private::ran_in_child(
             ::core::concat!(::core::module_path!(), \"::{name}\"), {should_panic}
         ) {{
             return ::leakgate::__private::Passed::passed();
         }}"
-    ));
-    statements.extend(body.stream());
+    )));
+    statements.extend(rest.to_vec());
     let mut isolated_body = Group::new(Delimiter::Brace, statements);
     isolated_body.set_span(body.span());
 
@@ -69,6 +73,11 @@ fn attribute_name(token: &TokenTree) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// `#![allow(..)]` must stay first in a body.
+fn is_inner_attribute(tokens: &[TokenTree]) -> bool {
+    matches!(tokens, [TokenTree::Punct(hash), TokenTree::Punct(bang), _] if *hash == '#' && *bang == '!')
 }
 
 fn code(text: &str) -> TokenStream {

@@ -59,8 +59,9 @@ impl<'a> Check<'a> {
         self
     }
 
-    /// Judges exactly this many passes, at least 8, in place of 4,096 to 16,384. A cache must fill
-    /// within the first half of them, and a leak must come round in most sixteenths.
+    /// Judges this many passes, at least 8, in place of 4,096 to 16,384. The two times still
+    /// apply. A cache must fill within the first half of them, and a leak must come round in most
+    /// sixteenths.
     pub fn passes(mut self, passes: usize) -> Self {
         self.plan = self.plan.exactly(passes);
         self
@@ -93,7 +94,7 @@ impl<'a> Check<'a> {
         self
     }
 
-    /// Calls `settle` after each pass and before its reading, to wait for work in flight.
+    /// Calls `settle` before the first pass and after each, ahead of any reading, to wait for work in flight.
     pub fn settle(mut self, settle: impl FnMut() + 'a) -> Self {
         self.settle = Some(Box::new(settle));
         self
@@ -147,7 +148,7 @@ impl<'a> Check<'a> {
     /// Runs `body` for as long as [`Self::run`] would, and returns the readings with no verdict.
     /// They count the whole process, and so any test that runs beside this one.
     pub fn measure(self, mut body: impl FnMut(usize)) -> Result<Readings, Error> {
-        self.run_session(&mut body).map(Session::into_readings)
+        self.run_session(&mut body).map(|session| session.readings())
     }
 
     /// Panics with the report unless it is clean.

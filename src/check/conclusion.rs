@@ -1,16 +1,19 @@
 //! What follows a check's verdict: explanations, known findings and the files of a report.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, thread};
 
 use super::{Check, isolation};
 use crate::explain::{self, Target, fingerprint};
-use crate::finding::{Finding, Kind, Resource, printable};
+use crate::finding::{Finding, Kind, printable};
 use crate::known::Known;
 use crate::ledger::{Meter, record};
+use crate::probe::lock;
+use crate::probe::private::unseen;
 use crate::report::dossier::{Dossier, Exit, Run, Status};
 use crate::report::files::file_stem;
 use crate::report::words::quoted_for_shell;
@@ -19,7 +22,7 @@ use crate::report::{Report, Undecided};
 /// Each check writes its report into a folder of its own in this one.
 const REPORT_VARIABLE: &str = "LEAKGATE_REPORT";
 
-fn test_name() -> Option<String> {
+pub(super) fn test_name() -> Option<String> {
     isolation::own_test()
         .or_else(|| thread::current().name().filter(|name| *name != "main").map(str::to_owned))
 }
@@ -51,10 +54,8 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
 }
 
 fn name_culprit(finding: &mut Finding) {
-    // The heap stands in for other counters, and would not tell two of their leaks apart.
-    let is_memory = !matches!(finding.resource, Resource::Counter(_) | Resource::Descriptors);
     let culprit = match &finding.explanation {
-        Some(explanation) if is_memory => fingerprint::by_origins(explanation),
+        Some(explanation) if finding.resource.is_memory() => fingerprint::by_origins(explanation),
         _ => test_name().unwrap_or_default(),
     };
     finding.holder =
@@ -71,14 +72,14 @@ fn replay_command() -> String {
         .is_ok_and(|path| path.parent().is_some_and(|folder| folder.ends_with("release/deps")));
     let profile = if is_release { " --release" } else { "" };
     format!(
-        "cargo test{profile} -p {} -- --exact {}",
+        "cargo test{profile} -p {} -- --include-ignored --exact {}",
         quoted_for_shell(&package),
         quoted_for_shell(&test)
     )
 }
 
-pub(super) fn mark_known(report: &mut Report) {
-    match Known::find() {
+pub(super) fn mark_known(report: &mut Report, known: Result<Known, String>) {
+    match known {
         Ok(known) => known.mark(&mut report.findings),
         Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
     }
@@ -88,9 +89,8 @@ pub(super) fn mark_known(report: &mut Report) {
     }
 }
 
-pub(super) fn write_files(report: &mut Report, check: &Check, took: Duration) {
-    static CHECKS: AtomicUsize = AtomicUsize::new(1);
-    let name = test_name().unwrap_or("check".into());
+pub(super) fn write_files(report: &mut Report, check: &Check, name: String, took: Duration) {
+    static CHECKS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
     let by_variable = || {
         let root = PathBuf::from(env::var_os(REPORT_VARIABLE).filter(|root| !root.is_empty())?);
         // Test binaries may have tests of one name, and a test may make several checks.
@@ -100,7 +100,9 @@ pub(super) fn write_files(report: &mut Report, check: &Check, took: Duration) {
             "{} {name}",
             binary.rsplit_once('-').map_or(&*binary, |(stem, _)| stem)
         ));
-        Some(root.join(match CHECKS.fetch_add(1, Relaxed) {
+        let number =
+            unseen(|| *lock(&CHECKS).entry(stem.clone()).and_modify(|it| *it += 1).or_insert(1));
+        Some(root.join(match number {
             1 => stem,
             number => format!("{stem}.{number}"),
         }))

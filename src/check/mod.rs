@@ -1,8 +1,12 @@
 //! Checks a closure: ledger, steady-state rule, report.
 
 mod builder;
+#[cfg(feature = "__python")]
+pub mod c_blocks;
 mod company;
 mod conclusion;
+#[cfg(feature = "__python")]
+pub mod hosted;
 pub(crate) mod isolation;
 mod readings;
 mod session;
@@ -27,7 +31,7 @@ pub fn check(mut body: impl FnMut()) -> Report {
     Check::new().run(|_| body())
 }
 
-/// [`check`] for an async body, on any runtime.
+/// [`check`] for an async body, on any runtime. The future is not `Send`: await it, and do not spawn it.
 pub async fn check_async(mut body: impl AsyncFnMut()) -> Report {
     Check::new().run_async(async |_| body().await).await
 }

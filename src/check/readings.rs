@@ -7,7 +7,7 @@ use crate::ledger::{Meter, Unit};
 #[derive(Clone, Debug)]
 pub struct Readings {
     passes: usize,
-    series: Vec<(Resource, Unit, Vec<i64>)>,
+    pub(super) series: Vec<(Resource, Unit, Vec<i64>)>,
 }
 
 impl Readings {

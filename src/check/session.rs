@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::company::Company;
 use super::{Check, Readings, conclusion};
 use crate::finding::{Finding, Kind, Resource};
+use crate::known::Known;
 use crate::ledger::{Error, Ledger, Meter, Unit, attach_to_driver_library, record};
 use crate::probe::notice::Role;
 use crate::probe::private::unseen;
@@ -19,7 +20,7 @@ const OPTIONS: Options = Options {
 };
 
 pub(super) struct Session<'a> {
-    check: Check<'a>,
+    pub check: Check<'a>,
     ledger: Ledger,
     company: Company,
     passes_begun: usize,
@@ -80,7 +81,13 @@ impl<'a> Session<'a> {
         self.meter.as_ref().zip(self.stop).expect("the session has run to its end")
     }
 
-    pub fn into_readings(self) -> Readings {
+    /// Whether the warm-up is over.
+    #[cfg(feature = "__python")]
+    pub fn is_measuring(&self) -> bool {
+        self.meter.is_some()
+    }
+
+    pub fn readings(&self) -> Readings {
         unseen(|| Readings::of(self.outcome().0))
     }
 
@@ -91,29 +98,41 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn report(&self) -> Report {
-        let (meter, stop) = self.outcome();
-        let mut report = Report::of_passes(meter, stop, &OPTIONS);
+    /// With no explanation.
+    pub fn verdict(&self, options: &Options) -> Report {
+        self.verdict_at(self.outcome().1, options)
+    }
+
+    /// As if `stop` had ended the run.
+    pub fn verdict_at(&self, stop: Stop, options: &Options) -> Report {
+        let (meter, _) = self.outcome();
+        let mut report = Report::of_passes(meter, stop, options);
         report.findings.extend(self.broken_limits(meter));
         report.unwatched.extend(self.ledger.unwatched());
+        report
+    }
+
+    fn report(&self) -> Report {
+        let (mut report, (meter, _)) = (self.verdict(&OPTIONS), self.outcome());
         if let Some(mut doubt) = self.company.doubt(&report) {
             doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
             report.undecided = Some(doubt);
         }
         let took = self.started.0.elapsed();
         conclusion::explain_all(&mut report, meter, self.started.1);
-        conclusion::mark_known(&mut report);
-        conclusion::write_files(&mut report, &self.check, took);
+        conclusion::mark_known(&mut report, Known::find());
+        let name = conclusion::test_name().unwrap_or("check".into());
+        conclusion::write_files(&mut report, &self.check, name, took);
         report
     }
 
     fn broken_limits(&self, meter: &Meter) -> Vec<Finding> {
-        use Resource::{CHeap, Device, Pinned, RustHeap};
+        use Resource::{CHeap, Device, Pinned, RustHeap, Storages};
         let mut findings = Vec::new();
         for (index, (counter, start)) in meter.counters.iter().enumerate() {
             let resource = &counter.resource;
             if counter.unit != Unit::Bytes
-                || !matches!(resource, RustHeap | CHeap | Device | Pinned)
+                || !matches!(resource, RustHeap | CHeap | Device | Pinned | Storages)
             {
                 continue;
             }

@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::library::LIBRARY;
 use super::quantities::{duration, shard, size};
+use super::subjects::SubjectOptions;
 use crate::engine::planted::Record;
-use crate::gate::{DriverName, Settings, Shard, Supervisor, bug_named};
+use crate::gate::{DriverName, Settings, Shard, Suite, Supervisor, bug_named};
 use crate::generate::Theme;
 use crate::known::Known;
 use crate::run::Profiling;
 use crate::steady::{PASSES_MIN, Plan};
-use crate::subject::Library;
 
 /// The harness keeps each pass's readings.
 const PASSES_MAX: u64 = 10_000_000;
@@ -38,9 +37,8 @@ pub(super) enum Command {
     /// Replay a folder of programs, then plant each bug that they catch and see them go red
     #[command(after_help = EXIT_CODES)]
     Gate {
-        /// The folder of .leak programs
-        #[arg(default_value = "regressions")]
-        dir: PathBuf,
+        /// The folder of .leak programs [default: regressions, or outside any project the built-in set]
+        dir: Option<PathBuf>,
         /// How many passes a steady loop gets
         #[arg(long, value_enum, default_value = "quick")]
         profile: Profile,
@@ -82,6 +80,12 @@ pub(super) enum Command {
     /// Measure how long the fuzzer takes to find each planted bug, beside LeakSanitizer
     #[command(after_help = EXIT_CODES)]
     Score(ScoreOptions),
+    /// Give a crate a first test, a regressions folder, a leakgate.toml and a nightly workflow
+    Init {
+        /// The folder that has the crate's Cargo.toml
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// List the bugs that can be planted
     Bugs,
     /// Run any program on the simulated GPU, and check its use of device memory
@@ -100,16 +104,27 @@ impl Command {
         }
     }
 
-    /// The driver that the engine is to run on, for the commands that have an engine.
-    pub fn engine_driver(&self) -> Option<DriverName> {
+    /// For the commands that have a subject.
+    pub fn subject(&mut self) -> Option<&mut SubjectOptions> {
         match self {
             Self::Gate { options, .. } | Self::Run { options, .. } | Self::SelfTest(options) => {
-                Some(options.subject.driver)
+                Some(&mut options.subject)
             }
             Self::Fuzz(FuzzOptions { subject, .. })
             | Self::Shrink { subject, .. }
-            | Self::Score(ScoreOptions { subject, .. }) => Some(subject.driver),
-            Self::Bugs | Self::Exec(_) => None,
+            | Self::Score(ScoreOptions { subject, .. }) => Some(subject),
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) => None,
+        }
+    }
+
+    pub fn plants_bugs(&self) -> bool {
+        match self {
+            Self::Gate { options, .. } | Self::Run { options, .. } | Self::SelfTest(options) => {
+                options.plant.is_some()
+            }
+            Self::Fuzz(FuzzOptions { plant, .. }) | Self::Shrink { plant, .. } => plant.is_some(),
+            Self::Score(_) => true,
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) => false,
         }
     }
 }
@@ -174,6 +189,9 @@ pub(super) struct Options {
     /// Write a page, JSON, JUnit and profiles into this folder
     #[arg(long, value_name = "DIR")]
     pub report: Option<PathBuf>,
+    /// The folder for the Python script of each finding
+    #[arg(value_name = "DIR", default_value = "findings", id = "scripts", long = "out")]
+    out: PathBuf,
     #[command(flatten)]
     subject: SubjectOptions,
 }
@@ -235,21 +253,6 @@ pub(super) struct ScoreOptions {
     pub subject: SubjectOptions,
 }
 
-#[derive(Args)]
-pub(super) struct SubjectOptions {
-    /// Call it a hang when one step takes this long, beyond what its size explains
-    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "30s")]
-    step_timeout: Duration,
-    /// The GPU driver
-    #[arg(long, value_enum, default_value = "sim")]
-    driver: DriverName,
-    /// The library under test: `engine` is the embedded one
-    #[arg(long, value_parser = ["engine"], default_value = "engine")]
-    subject: String,
-    #[arg(skip = LIBRARY.get().copied())]
-    library: Option<Library>,
-}
-
 impl Options {
     pub fn settings(&self, plan: Plan, obeys_headers: bool, known: Known) -> Settings {
         let profiling = match self.report {
@@ -265,27 +268,9 @@ impl Options {
             plan: Plan { max_time: self.max_time.unwrap_or(plan.max_time), ..plan },
             supervisor: Supervisor { profiling, ..self.subject.supervisor(self.plant, false) },
             obeys_headers,
-            is_self_test: false,
+            suite: Suite::Files,
             known,
-        }
-    }
-}
-
-impl SubjectOptions {
-    pub fn supervisor(
-        &self,
-        planted: Option<&'static Record>,
-        shields: bool,
-    ) -> Supervisor<'static> {
-        Supervisor {
-            library: self.library,
-            planted: planted.map(|bug| bug.name),
-            driver: self.driver,
-            step_timeout: self.step_timeout,
-            shields,
-            records: false,
-            profiling: Profiling::Never,
-            preload: None,
+            out: self.out.clone(),
         }
     }
 }

@@ -9,8 +9,8 @@ use clap::{CommandFactory, FromArgMatches};
 use super::arguments::Arguments;
 use crate::subject::Library;
 
-const ENGINE_COMMANDS: [&str; 3] = ["bugs", "score", "exec"];
-const ENGINE_OPTIONS: [&str; 4] = ["plant", "driver", "subject", "family"];
+const ENGINE_COMMANDS: [&str; 4] = ["init", "bugs", "score", "exec"];
+const ENGINE_OPTIONS: [&str; 6] = ["plant", "driver", "subject", "python", "scripts", "family"];
 
 /// The one that this process was given.
 pub(super) static LIBRARY: OnceLock<Library> = OnceLock::new();
@@ -35,7 +35,8 @@ pub(super) fn arguments_for(library: Library) -> Arguments {
     let option =
         given.ids().map(|id| id.as_str()).filter(|id| ENGINE_OPTIONS.contains(id)).find(is_typed);
     let misplaced = ENGINE_COMMANDS.contains(&name).then(|| name.to_owned());
-    if let Some(what) = misplaced.or(option.map(|id| format!("--{id}"))) {
+    if let Some(what) = misplaced.or(option.map(|id| format!("--{}", id.replace("scripts", "out"))))
+    {
         let message =
             format!("`{what}` is for the `leakgate` command, and this one tests {}", library.name);
         command.error(ErrorKind::UnknownArgument, message).exit();

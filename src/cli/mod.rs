@@ -3,24 +3,27 @@
 mod arguments;
 mod console;
 mod exec;
+mod init;
 mod library;
 mod quantities;
+mod replaying;
 mod searching;
+mod subjects;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use arguments::{Arguments, Command, Format};
 use clap::Parser;
-use console::{Console, complain, file_report, print};
+use console::{complain, print};
 use library::LIBRARY;
 use serde_json::json;
 
 use crate::engine::planted::RECORDS;
-use crate::gate::{self, BadInput, Case, DriverName, Settings, worker};
+use crate::gate::{self, BadInput, Settings, Suite, nursery, worker};
 use crate::known::Known;
 use crate::report::campaign::Exit;
-use crate::report::{json, listing};
+use crate::report::json;
 use crate::steady::Plan;
 use crate::subject::{Library, Subject};
 
@@ -48,12 +51,24 @@ pub fn command() -> ExitCode {
         worker::work(library).expect("the supervisor gives a worker its job and its output");
         return ExitCode::SUCCESS;
     }
-    let Arguments { command, format } =
-        library.map_or_else(Arguments::parse, library::arguments_for);
-    if let Some(Err(error)) = command.engine_driver().map(DriverName::open) {
-        complain(error);
-        return ExitCode::from(Exit::NotJudged as u8);
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == nursery::ARGUMENT) {
+        let installation = std::env::args().nth(2).unwrap_or_default();
+        nursery::serve(&installation).expect("the supervisor gives a nursery its line");
+        return ExitCode::SUCCESS;
     }
+    let Arguments { mut command, format } =
+        library.map_or_else(Arguments::parse, library::arguments_for);
+    // Before `leakgate.toml` is read, since a mistake there is none of its business.
+    if let Command::Init { dir } = &command {
+        return ExitCode::from(init::init(dir, format) as u8);
+    }
+    let (plants_bugs, shields) =
+        (command.plants_bugs(), matches!(command, Command::Fuzz(_) | Command::Shrink { .. }));
+    if let Some(Err((exit, error))) = command.subject().map(|it| it.open(plants_bugs, shields)) {
+        complain(error);
+        return ExitCode::from(exit as u8);
+    }
+    let library = command.subject().and_then(|subject| subject.library());
     let report = command.report_folder().map(Path::to_owned);
     let checked =
         report.as_deref().map_or(Ok(()), gate::check_writable).map_err(|error| error.to_string());
@@ -64,32 +79,21 @@ pub fn command() -> ExitCode {
             return ExitCode::from(Exit::BadInput as u8);
         }
     };
+    let output = replaying::Output { report: report.as_deref(), format };
     let exit = match command {
-        Command::Gate { dir, profile, shard, options } => match gate::find_programs(&dir) {
-            Ok(files) => {
-                if files.is_empty() {
-                    complain(format_args!("`{}` has no .leak programs", dir.display()));
-                }
-                // Another shard may have what an entry is for.
-                let (settings, is_whole) =
-                    (options.settings(profile.plan(), true, known), shard.count == 1);
-                replay(&shard.of(files), &settings, is_whole, report.as_deref(), format)
-            }
-            Err(error) => refuse(&[error]),
-        },
-        Command::Run { files, options } => replay(
-            &files,
-            &options.settings(Plan::FULL, false, known),
-            true,
-            report.as_deref(),
-            format,
-        ),
+        Command::Gate { dir, profile, shard, options } => {
+            let settings = options.settings(profile.plan(), true, known);
+            output.gate(dir.as_deref(), shard, settings)
+        }
+        Command::Run { files, options } => {
+            output.replay_files(&files, &options.settings(Plan::FULL, false, known), true)
+        }
         Command::SelfTest(options) => {
             let cases = gate::self_test(Library::dialect_of(library));
-            let settings =
-                Settings { is_self_test: true, ..options.settings(Plan::QUICK, true, known) };
-            replay_cases(&cases, &settings, false, report.as_deref(), format)
+            let settings = options.settings(Plan::QUICK, true, known);
+            output.replay(&cases, &Settings { suite: Suite::SelfTest, ..settings }, false)
         }
+        Command::Init { .. } => unreachable!("it was handled above"),
         Command::Fuzz(options) => searching::fuzz(&options, &known, format),
         Command::Shrink { file, plant, out, subject } => {
             searching::shrink(&file, plant, &out, &subject, format)
@@ -104,52 +108,6 @@ pub fn command() -> ExitCode {
 fn refuse(errors: &[BadInput]) -> Exit {
     errors.iter().for_each(complain);
     Exit::BadInput
-}
-
-fn replay(
-    files: &[PathBuf],
-    settings: &Settings,
-    is_whole: bool,
-    report: Option<&Path>,
-    format: Format,
-) -> Exit {
-    let (mut cases, mut errors) = (Vec::new(), Vec::new());
-    for file in files {
-        match gate::load(file) {
-            Ok(case) => cases.push(case),
-            Err(error) => errors.push(error),
-        }
-    }
-    if !errors.is_empty() {
-        return refuse(&errors);
-    }
-    replay_cases(&cases, settings, is_whole, report, format)
-}
-
-fn replay_cases(
-    cases: &[Case],
-    settings: &Settings,
-    is_whole: bool,
-    report: Option<&Path>,
-    format: Format,
-) -> Exit {
-    let in_full = (format == Format::Text).then_some(!settings.obeys_headers);
-    let mut campaign = match gate::replay(cases, settings, &mut Console::new(in_full, cases.len()))
-    {
-        Ok(campaign) => campaign,
-        Err(error) => {
-            complain(format_args!("cannot run a worker process: {error}"));
-            return Exit::NotJudged;
-        }
-    };
-    campaign.unmatched.retain(|_| is_whole);
-    let dossier = campaign.dossier();
-    let exit = file_report(&dossier, report, format);
-    print(&match format {
-        Format::Text => format!("\n{}", listing::summary(&campaign)),
-        Format::Json => format!("{:#}", dossier.json()),
-    });
-    exit
 }
 
 fn list_bugs(format: Format) -> Exit {

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::arguments::{Format, FuzzOptions, ScoreOptions, SubjectOptions};
+use super::arguments::{Format, FuzzOptions, ScoreOptions};
 use super::console::{StatusLine, complain, file_report, print, style};
-use super::library::LIBRARY;
+use super::subjects::SubjectOptions;
 use crate::engine::planted::{RECORDS, Record};
 use crate::finding::Kind;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
@@ -98,7 +98,7 @@ pub(super) fn shrink(
     }
     handle_interrupts();
     let planted = planted.or(case.catches.first().map(|&(bug, _)| bug));
-    let planted = planted.filter(|_| LIBRARY.get().is_none());
+    let planted = planted.filter(|_| subject.library().is_none());
     let (supervisor, started) = (subject.supervisor(planted, true), Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
     let pursued = shrink_case(&case, &supervisor, out, &mut search);

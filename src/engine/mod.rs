@@ -23,6 +23,7 @@ mod autograd;
 mod device;
 mod dlpack;
 mod error;
+mod flat;
 #[cfg(all(test, leakgate_shuttle))]
 mod interleavings;
 mod loader;
@@ -47,6 +48,7 @@ pub use device::{Device, Stream};
 pub(crate) use device::{NoCuda, cards};
 pub use dlpack::{Capsule, Managed};
 pub use error::{Error, Result};
+pub use half::{bf16, f16};
 pub use loader::{Batches, Loader, LoaderOptions};
 pub use parallel::{DataParallel, Nested, Work, all_reduce, broadcast, gather, replicate, scatter};
 pub use runtime::{Engine, EngineOptions};

@@ -185,6 +185,13 @@ impl Engine {
         self.0.driver.limit_memory(spare);
     }
 
+    /// Takes a block of the first GPU and gives it back, as a storage does.
+    pub(crate) fn cycle_block(&self, bytes: usize) -> Result<()> {
+        let gpu = self.gpu(0)?;
+        let address = lock(&gpu.allocator).allocate(bytes, gpu.default_stream)?;
+        lock(&gpu.allocator).free(address)
+    }
+
     /// Counts a storage that is about to be made, and refuses the one that is to fail.
     pub(super) fn admit_storage(&self, device: Device, bytes: usize) -> Result<()> {
         // Counting down from zero wraps round to `NO_FAILURE`, so it fails only once.

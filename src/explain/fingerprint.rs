@@ -38,7 +38,7 @@ pub(crate) fn by_holder(
         |count: usize| joined(hops.iter().take(count).map(|hop| maker_of(&hop.allocation)));
     let name = root.name.as_deref().unwrap_or("");
     let how = match root.kind {
-        Static | ThreadLocal => name.into(),
+        Static | ThreadLocal | Global => name.into(),
         Lost | Stack => makers(1),
         Variable => makers(hops.len()),
         // One cache may be filled by the caller's work, or by the library's own threads.

@@ -51,8 +51,8 @@ impl Index {
         let Some(&lowest) = self.starts.first() else { return };
         let (mut place, mut previous) = (range.start.next_multiple_of(WORD), 0);
         while place + WORD <= range.end {
-            // SAFETY: the caller's promise. It is volatile as the bytes may be padding, or in use.
-            let word = unsafe { (place as *const usize).read_volatile() };
+            // SAFETY: the caller's promise.
+            let word = unsafe { word_at(place) };
             if word >= lowest && word < self.highest && word != previous {
                 let first = last_at_or_below(&self.signposts, word) * NODES_PER_SIGNPOST;
                 let last = self.starts.len().min(first + NODES_PER_SIGNPOST);
@@ -64,6 +64,25 @@ impl Index {
             (place, previous) = (place + WORD, word);
         }
     }
+}
+
+/// The bytes may be padding, in use, or a sanitizer's guard, so the compiler must not see the read.
+///
+/// # Safety
+/// `place` is aligned and mapped.
+#[inline(always)]
+unsafe fn word_at(place: usize) -> usize {
+    let word;
+    // SAFETY: the caller's promise.
+    unsafe {
+        cfg_select! {
+            target_arch = "x86_64" => {
+                std::arch::asm!("mov {}, [{}]", out(reg) word, in(reg) place, options(nostack, readonly));
+            }
+            _ => { word = (place as *const usize).read_volatile(); }
+        }
+    }
+    word
 }
 
 /// `partition_point`, less the calls that make it ten times slower in a debug build.
@@ -89,10 +108,9 @@ impl Graph {
                 blocks.sort_unstable_by_key(|block| block.start);
                 let index = Index::new(&blocks);
                 others.pause_for(own_name, |threads, unseen_threads| {
-                    let (pointers, rooted) = (
-                        pointers_among(&blocks, &index),
-                        roots::scan(&index, &files, threads, given),
-                    );
+                    let pointers = pointers_among(&blocks, &index);
+                    // SAFETY: no other thread runs, and the caller keeps its own roots alive.
+                    let rooted = unsafe { roots::scan(&index, &files, threads, given) };
                     (blocks, pointers, rooted, unseen_threads)
                 })
             });

@@ -155,7 +155,8 @@ impl Search<'_> {
         let slots =
             &self.graph.rooted[self.graph.rooted.partition_point(|&(other, _)| other < node)..];
         let slots = slots.iter().take_while(|&&(other, _)| other == node);
-        slots.filter_map(|(_, slot)| slot.root(self.given, self.allocations)).collect()
+        let site = self.graph.block(node).site;
+        slots.filter_map(|(_, slot)| slot.root(site, self.given, self.allocations)).collect()
     }
 
     /// The system holds a thread's own blocks, where we do not search.

@@ -10,11 +10,13 @@ mod origins;
 mod owners;
 mod paths;
 mod profile;
+#[cfg(feature = "__python")]
+pub(crate) mod python;
 mod roots;
 mod symbols;
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use allocations::Allocations;
 use graph::Graph;
@@ -25,6 +27,7 @@ pub(crate) use symbols::{Symbols, demangled};
 use crate::finding::profile::Profile;
 use crate::finding::{Explanation, Resource, Root};
 use crate::ledger::record::{self, Space};
+use crate::probe::lock;
 use crate::probe::{self, Memory};
 
 /// Memory that owns blocks, and that the search would not find by itself.
@@ -40,9 +43,7 @@ const ORIGINS_MAX: usize = 24;
 /// Reading symbols is slow, so they are kept. The lock also lets one search run at a time.
 fn with_allocations<T>(work: impl FnOnce(&mut Allocations) -> T) -> T {
     static KEPT: Mutex<Option<Allocations>> = Mutex::new(None);
-    probe::private::unseen(|| {
-        work(KEPT.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
-    })
+    probe::private::unseen(|| work(lock(&KEPT).get_or_insert_default()))
 }
 
 fn space_of(resource: &Resource) -> Option<Space> {

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::GivenRoot;
 use super::allocations::Allocations;
 use super::graph::{Index, Node};
-use crate::finding::{Code, Root, RootKind};
+use crate::finding::{Allocation, Code, Frame, Root, RootKind};
+use crate::ledger::record::Site;
 use crate::ledger::{LoadedFile, ThreadView};
 
 /// `malloc` points just before its free chunks, and so into the blocks that lie there. The other
@@ -35,7 +36,9 @@ pub(super) enum Slot {
 /// A thread's name, and an address within each of its calls.
 pub(super) struct Calls(String, Vec<usize>);
 
-pub(super) fn scan(
+/// # Safety
+/// `files` are loaded, `threads` stand still, and the memory of `given` is live.
+pub(super) unsafe fn scan(
     index: &Index,
     files: &[LoadedFile],
     threads: &[&ThreadView],
@@ -43,7 +46,7 @@ pub(super) fn scan(
 ) -> Vec<(Node, Slot)> {
     let mut rooted = Vec::new();
     let mut scan = |range, slot_at: &dyn Fn(usize) -> Slot| {
-        // SAFETY: each range is a loaded segment, or belongs to the caller or to a thread that is still.
+        // SAFETY: each range is a part of `files`, `threads` or `given`.
         unsafe { index.scan(range, &mut |place, node| rooted.push((node, slot_at(place)))) };
     };
     for (number, GivenRoot { memory: range, .. }) in given.iter().enumerate() {
@@ -106,10 +109,23 @@ fn is_one_frame(bottom: usize, top: usize) -> bool {
     top > bottom && top - bottom <= FRAME_BYTES_MAX
 }
 
+/// Inlined functions share a frame, and it goes to the outermost. But that may only have been handed
+/// a closure: then it goes to what the closure called, if the block was made under that call.
+fn likeliest_owner<'a>(inlined: &[&'a Frame], made: &Allocation) -> Option<&'a Frame> {
+    let mut heads = inlined.split(|frame| frame.is_closure()).filter_map(|calls| calls.last());
+    let made_it = |head: &&&Frame| made.frames.iter().any(|frame| frame.path() == head.path());
+    heads.clone().find(made_it).or(heads.next_back()).or(inlined.first()).copied()
+}
+
 impl Slot {
     /// The root, and whether the pointer surely belongs to it. `None` for one that only the harness
-    /// or the runtime has, which is a copy left lying.
-    pub fn root(&self, given: &[GivenRoot], allocations: &mut Allocations) -> Option<(Root, bool)> {
+    /// or the runtime has, which is a copy left lying. `target` made the block that it points to.
+    pub fn root(
+        &self,
+        target: &Site,
+        given: &[GivenRoot],
+        allocations: &mut Allocations,
+    ) -> Option<(Root, bool)> {
         let (kind, name, thread, is_sure) = match self {
             Self::Given(number) => return Some((given[*number].root.clone(), true)),
             Self::Static { file, address } => (
@@ -127,20 +143,12 @@ impl Slot {
             Self::Stack { thread, frame } => {
                 // A function keeps its values in its own frame, or in those of the calls it has made.
                 let outwards = &thread.1[frame.unwrap_or(0)..];
+                let made = allocations.describe(target);
                 let mut first_of = |code| {
                     outwards.iter().enumerate().find_map(|(depth, &address)| {
-                        let mut frames = allocations
-                            .frames_at(address)
-                            .iter()
-                            .filter(|frame| frame.code == code);
-                        Some((
-                            depth,
-                            frames
-                                .clone()
-                                .rfind(|frame| !frame.is_closure())
-                                .or(frames.next())?
-                                .clone(),
-                        ))
+                        let frames = allocations.frames_at(address);
+                        let inlined = Vec::from_iter(frames.iter().filter(|it| it.code == code));
+                        Some((depth, likeliest_owner(&inlined, &made)?.clone()))
                     })
                 };
                 let (depth, owner) = first_of(Code::User).or_else(|| first_of(Code::Library))?;

@@ -23,9 +23,6 @@ struct Binary {
     symbols: Vec<((bool, u64), u64, &'static str)>,
 }
 
-// SAFETY: the context has only cells of its own, and borrows nothing but the mapping.
-unsafe impl Send for Binary {}
-
 impl Binary {
     fn open(path: &Path) -> Option<Self> {
         // SAFETY: a linker replaces a program's file, and does not write in it.

@@ -87,9 +87,12 @@ pub(crate) struct Origin {
 pub(crate) enum RootKind {
     Static,
     ThreadLocal,
-    /// A variable of a `.leak` program.
-    #[cfg(feature = "full")]
+    /// A variable of a `.leak` program, or of a Python function.
+    #[cfg(feature = "__python")]
     Variable,
+    /// A name in a Python module.
+    #[cfg(feature = "__python")]
+    Global,
     /// A part of the library that runs a `.leak` program.
     #[cfg(feature = "full")]
     Subject,

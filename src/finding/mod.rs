@@ -1,12 +1,16 @@
 //! A finding, as data.
 
 mod explanation;
+mod kind;
 pub(crate) mod profile;
+mod resource;
 mod text;
 
 use std::fmt;
 
 pub(crate) use explanation::*;
+pub use kind::Kind;
+pub use resource::Resource;
 #[cfg(feature = "full")]
 pub(crate) use text::in_package;
 pub(crate) use text::printable;
@@ -31,7 +35,7 @@ pub struct Finding {
     /// The variable, the static, or the function with the local, that holds the memory.
     pub holder: Option<String>,
     /// The line of a `.leak` program at which it showed, from 1.
-    pub line: Option<u32>,
+    pub(crate) line: Option<u32>,
     /// Further facts, a sentence each.
     pub notes: Vec<String>,
     /// The culprit's first.
@@ -92,7 +96,7 @@ impl Finding {
     /// Whether it is of a kind that has a holder.
     #[cfg(feature = "full")]
     pub(crate) fn is_about_memory(&self) -> bool {
-        matches!(self.kind, Kind::Growth | Kind::Residue | Kind::LateRelease)
+        self.kind.is_about_memory()
     }
 
     pub(crate) fn fingerprint_by(&mut self, identity: &str) {
@@ -133,144 +137,5 @@ fn hashed(text: &str) -> String {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.kind, self.message)
-    }
-}
-
-/// The kinds of finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "full", serde(rename_all = "kebab-case"))]
-#[non_exhaustive]
-pub enum Kind {
-    /// A counter does not level off.
-    Growth,
-    /// The work is over, and something is still held.
-    Residue,
-    /// Memory outlives its last owner. This covers peaks.
-    LateRelease,
-    /// Something still owned was freed or taken apart.
-    EarlyRelease,
-    /// A DLPack deleter ran other than exactly once, or before the last use.
-    Deleter,
-    /// A block was reused or freed while another stream could still use it.
-    Race,
-    /// Stack use grows with the size of the graph.
-    StackDepth,
-    /// An allocator's books disagree with the driver's.
-    Allocator,
-    /// A value or a gradient differs from the model's.
-    WrongValue,
-    /// A valid step failed, or an invalid one was accepted.
-    Error,
-    /// A panic, a signal or a hang.
-    Crash,
-}
-
-impl Kind {
-    #[cfg(feature = "full")]
-    pub(crate) const ALL: [Self; 11] = [
-        Self::Growth,
-        Self::Residue,
-        Self::LateRelease,
-        Self::EarlyRelease,
-        Self::Deleter,
-        Self::Race,
-        Self::StackDepth,
-        Self::Allocator,
-        Self::WrongValue,
-        Self::Error,
-        Self::Crash,
-    ];
-
-    /// The spelling in programs and reports.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Growth => "growth",
-            Self::Residue => "residue",
-            Self::LateRelease => "late-release",
-            Self::EarlyRelease => "early-release",
-            Self::Deleter => "deleter",
-            Self::Race => "race",
-            Self::StackDepth => "stack-depth",
-            Self::Allocator => "allocator",
-            Self::WrongValue => "wrong-value",
-            Self::Error => "error",
-            Self::Crash => "crash",
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-/// What a finding or a counter is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "full", serde(rename_all = "kebab-case"))]
-#[non_exhaustive]
-pub enum Resource {
-    /// Memory from the global allocator.
-    RustHeap,
-    /// Memory from `malloc`, less the Rust heap.
-    CHeap,
-    /// Address space from `mmap`, less the heaps.
-    Mapped,
-    /// Device memory that a pool has given out.
-    Device,
-    /// Device memory taken from the driver, in use or cached.
-    DeviceReserved,
-    /// Pinned host memory that a pool has given out.
-    Pinned,
-    /// Pinned host memory taken from the driver, in use or cached.
-    PinnedReserved,
-    /// The threads of the process.
-    Threads,
-    /// Open files, sockets and pipes.
-    Descriptors,
-    /// Device streams.
-    Streams,
-    /// Device events.
-    Events,
-    /// The call stack.
-    Stack,
-    /// The code under test as a whole.
-    Subject,
-    /// A counter given to [`Check::counter`](crate::Check::counter), by its name.
-    #[cfg_attr(feature = "full", serde(untagged))]
-    Counter(String),
-}
-
-impl Resource {
-    /// The spelling in JSON reports.
-    pub fn name(&self) -> &str {
-        self.spellings().0
-    }
-
-    fn spellings(&self) -> (&str, &str) {
-        match self {
-            Self::RustHeap => ("rust-heap", "Rust heap"),
-            Self::CHeap => ("c-heap", "C heap"),
-            Self::Mapped => ("mapped", "mapped memory"),
-            Self::Device => ("device", "device memory"),
-            Self::DeviceReserved => ("device-reserved", "reserved device memory"),
-            Self::Pinned => ("pinned", "pinned memory"),
-            Self::PinnedReserved => ("pinned-reserved", "reserved pinned memory"),
-            Self::Threads => ("threads", "thread count"),
-            Self::Descriptors => ("descriptors", "descriptor count"),
-            Self::Streams => ("streams", "stream count"),
-            Self::Events => ("events", "event count"),
-            Self::Stack => ("stack", "stack"),
-            Self::Subject => ("subject", "subject"),
-            Self::Counter(name) => (name, name),
-        }
-    }
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.spellings().1)
     }
 }

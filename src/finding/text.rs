@@ -121,13 +121,15 @@ impl Root {
         let root = match self.kind {
             RootKind::Static => named("the static", "a static"),
             RootKind::ThreadLocal => named("the thread-local", "a thread-local"),
-            #[cfg(feature = "full")]
+            #[cfg(feature = "__python")]
             RootKind::Variable => named("the variable", "a value of the program"),
+            #[cfg(feature = "__python")]
+            RootKind::Global => named("the global", "a module"),
             #[cfg(feature = "full")]
             RootKind::Subject => self.name.clone().unwrap_or_default(),
             RootKind::Stack => named("a local of", "a local"),
             RootKind::Cycle => "a cycle that nothing else reaches".into(),
-            RootKind::Lost => "a block that nothing points to".into(),
+            RootKind::Lost => self.name.clone().unwrap_or("a block that nothing points to".into()),
         };
         // A test's thread has the name of its function.
         let thread = self

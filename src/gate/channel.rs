@@ -28,6 +28,7 @@ pub(super) struct Job {
     pub planted: Option<String>,
     pub driver: DriverName,
     pub profiling: Profiling,
+    pub explains: bool,
     pub task: Task,
 }
 
@@ -41,6 +42,8 @@ pub(super) enum Task {
     RunToExit {
         text: String,
     },
+    /// Says what the library is.
+    Describe,
     /// Examines every `step`-th program from `first` to before `end`, and stops at a suspect.
     Search {
         sequence: Sequence,
@@ -59,6 +62,10 @@ pub(super) enum Message {
     Done(Outcome),
     /// A search has reached its end.
     Exhausted,
+    Described {
+        name: String,
+        gpus: usize,
+    },
 }
 
 impl Message {

@@ -3,19 +3,20 @@
 use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Shard;
 use super::channel::{Message, Page, Task};
-use super::cover::{Covers, Novelty, ingredients_of};
+use super::cover::{Covers, Novelty, next_audit};
 use super::pursuit::{Pursued, Pursuit};
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
 use crate::finding::Finding;
 use crate::known::Known;
-use crate::program::{Dialect, Program};
+use crate::probe::lock;
+use crate::program::{Dialect, Ingredients, Program};
 use crate::report::campaign::Outcome;
 use crate::report::search::{Found, Search, Tally};
 use crate::subject::Library;
@@ -94,6 +95,7 @@ impl Fuzz<'_> {
             None,
             &Vec::from_iter(search.found.iter().map(|found| &*found.finding().fingerprint)),
         );
+        search.unmatched.iter_mut().for_each(|entry| entry.is_sampled = true);
         search
     }
 }
@@ -110,7 +112,7 @@ fn tally_of(page: &Page) -> Tally {
 
 impl Campaign<'_> {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn so_far(&self) -> Search {
@@ -186,7 +188,7 @@ impl Campaign<'_> {
         audit_at: &mut Instant,
     ) -> io::Result<()> {
         let (novelty, started) =
-            (self.state().covers.of_suspect(suspect, ingredients_of(program)), Instant::now());
+            (self.state().covers.of_suspect(suspect, Ingredients::of(program)), Instant::now());
         match novelty {
             Novelty::New => {
                 self.follow_up(program, suspect, index, false)?;
@@ -194,7 +196,7 @@ impl Campaign<'_> {
             }
             Novelty::Likely if started >= *audit_at => {
                 self.follow_up(program, suspect, index, true)?;
-                *audit_at = Instant::now() + 9 * started.elapsed();
+                *audit_at = next_audit(started);
             }
             _ => self.state().search.tally.repeats += 1,
         }

@@ -4,7 +4,7 @@ use std::io;
 
 use super::channel::Task;
 use super::cover::Cover;
-use super::search::{rigours_for, same_fault};
+use super::search::{are_alike, rigours_for, same_fault};
 use super::suite::bug_named;
 use super::supervisor::Supervisor;
 use crate::finding::{Finding, Resource, printable};
@@ -80,7 +80,9 @@ impl Pursuit<'_> {
     /// Whether `program` gives a finding like `suspect` with a fingerprint that has been seen.
     /// `None` if it gives none.
     fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
-        let outcome = (self.run)(program.to_string(), Rigour::BRIEF, Manner::Explained)?;
+        let [quick, _] = rigours_for(suspect, self.dialect());
+        let rigour = if self.dialect().is_interpreted { quick } else { Rigour::BRIEF };
+        let outcome = (self.run)(program.to_string(), rigour, Manner::Explained)?;
         Ok(same_fault(outcome, suspect).map(|finding| self.seen.contains(&finding.fingerprint)))
     }
 
@@ -103,6 +105,8 @@ impl Pursuit<'_> {
         // A holder is the same before shrinking as after.
         let has_holder = suspect.is_about_memory() && !self.seen.is_empty();
         let was_seen = if has_holder { self.is_seen(program, suspect)? } else { None };
+        // In Python, one that is not named gives way to the ingredients, which shrinking changes.
+        let was_seen = was_seen.filter(|&was_seen| was_seen || !self.dialect().is_interpreted);
         if self.is_audit && was_seen == Some(true) {
             return Ok(Pursued::Seen(None));
         }
@@ -112,7 +116,7 @@ impl Pursuit<'_> {
             Ok(same_fault(outcome, suspect).is_some())
         })?;
         if let Some(shrunk) = small.as_ref().filter(|_| !self.seen.is_empty()) {
-            if !(self.goes_on)() && !has_holder {
+            if !(self.goes_on)() && (!has_holder || self.dialect().is_interpreted) {
                 // What is left of it would pass for a part of its fingerprint.
                 return Ok(Pursued::Unconfirmed);
             }
@@ -153,11 +157,12 @@ impl Pursuit<'_> {
         else {
             return Ok(None);
         };
-        report.findings.retain(|other| other.symptom == suspect.symptom);
+        report.findings.retain(|other| are_alike(other, suspect));
         let Some(finding) = report.findings.first() else { return Ok(None) };
         let reproducer = self.library.map(|library| {
             let as_run = parse(&text).expect("a printed program parses");
-            reproducer(library, &as_run, finding).map(|text| Reproducer { text, path: None })
+            reproducer(library, &as_run, finding, report.passes)
+                .map(|text| Reproducer { text, path: None })
         });
         report.undecided = None;
         let (statements, seen_after) = (candidate.statements(), Default::default());
@@ -182,5 +187,5 @@ fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) ->
         },
         |bug| format!("The bug: {}.", bug.cause),
     );
-    format!("# {}\n{program}", printable(&about))
+    format!("# {}\nformat 1\n{program}", printable(&about))
 }

@@ -5,8 +5,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::supervisor::Supervisor;
+use crate::finding::Finding;
+use crate::program::parse;
+use crate::report::Report;
 use crate::report::files::cannot_write;
 use crate::report::search::{Found, Reproducer};
+use crate::run::reproducer;
 
 /// Fails if nothing could be written in `folder`. It makes no folder.
 pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
@@ -18,7 +22,7 @@ pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
 
 impl Supervisor<'_> {
     pub(crate) fn save(&self, found: &mut Found, folder: &Path) -> io::Result<()> {
-        let stem = format!("{}-{}", found.finding().kind, &found.finding().fingerprint[..8]);
+        let stem = stem_of(found.finding());
         let write = |ending, text: &str| {
             write_new_file(folder, &stem, ending, text).map_err(|error| cannot_write(folder, error))
         };
@@ -26,10 +30,31 @@ impl Supervisor<'_> {
         found.report.replay = Some(self.replay_command(&path.display().to_string()));
         found.path = Some(path);
         if let Some(Ok(Reproducer { text, path })) = &mut found.reproducer {
-            *path = Some(write("rs", text)?);
+            *path = Some(write(if self.installation().is_some() { "py" } else { "rs" }, text)?);
         }
         Ok(())
     }
+
+    /// On a Python library, writes a script for each new finding of a replay, and notes where.
+    pub(super) fn save_scripts(&self, text: &str, report: &mut Report, folder: &Path) {
+        let Some(library) = self.library.filter(|_| self.installation().is_some()) else { return };
+        let program = parse(text).expect("it has been loaded");
+        for finding in report.findings.iter_mut().filter(|finding| !finding.is_known()) {
+            let written =
+                reproducer(library, &program, finding, report.passes).and_then(|script| {
+                    write_new_file(folder, &stem_of(finding), "py", &script)
+                        .map_err(|error| cannot_write(folder, error).to_string())
+                });
+            finding.notes.push(match written {
+                Ok(path) => format!("reproducer: {}", path.display()),
+                Err(reason) => format!("no reproducer: {reason}"),
+            });
+        }
+    }
+}
+
+fn stem_of(finding: &Finding) -> String {
+    format!("{}-{}", finding.kind, &finding.fingerprint[..8])
 }
 
 fn write_new_file(folder: &Path, stem: &str, ending: &str, text: &str) -> io::Result<PathBuf> {

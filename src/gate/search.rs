@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::cover::{Covers, Novelty, ingredients_of};
-use crate::finding::{Finding, Kind};
+use super::cover::{Covers, Novelty};
+use crate::finding::{Finding, Kind, Resource};
 use crate::generate::{Theme, generate};
 use crate::probe::private::seen;
-use crate::program::{Dialect, Op, Program};
+use crate::program::{Dialect, Ingredients, Op, Program};
 use crate::report::campaign::Outcome;
 use crate::report::{Report, Undecided};
 use crate::run::{Bench, Progress, Rigour};
@@ -30,7 +30,7 @@ impl Sequence {
         let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
         let mut choices = [0; 512];
         random.fill(&mut choices);
-        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..))), dialect, &choices)
+        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..), dialect)), dialect, &choices)
     }
 }
 
@@ -51,15 +51,23 @@ pub(super) fn rigours_for(suspect: &Finding, dialect: Dialect) -> [Rigour; 2] {
         // Where the model names a holder, it is known to be no cache.
         Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
         Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
-        Kind::StackDepth if !dialect.is_whole => [Rigour::BRIEF; 2],
+        Kind::StackDepth if !dialect.is_engine() => [Rigour::BRIEF; 2],
         _ => [Rigour::Screen, Rigour::BRIEF],
     }
+}
+
+/// A leak of Python objects moves the C heap too, and the length of the run decides which is named.
+pub(super) fn are_alike(one: &Finding, other: &Finding) -> bool {
+    let resources = [&one.resource, &other.resource];
+    let is_one_leak =
+        resources.contains(&&Resource::PythonObjects) && resources.contains(&&Resource::CHeap);
+    one.symptom == other.symptom || one.kind == other.kind && is_one_leak
 }
 
 /// The finding of `outcome` that is the same fault as `finding`.
 pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding> {
     let Outcome::Judged(report) = outcome else { return None };
-    report.findings.into_iter().find(|other| other.symptom == finding.symptom)
+    report.findings.into_iter().find(|other| are_alike(other, finding))
 }
 
 pub(super) struct Searcher {
@@ -83,7 +91,7 @@ pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
 }
 
 fn retire(subject: Kept, has_findings: bool) {
-    if !has_findings || !subject.dialect().is_whole {
+    if !has_findings || !subject.dialect().is_engine() {
         seen(|| drop(ManuallyDrop::into_inner(subject)));
     }
 }
@@ -133,13 +141,18 @@ impl Searcher {
         {
             retire(std::mem::replace(&mut self.subject, new), true);
         }
-        let (ingredients, audits) = (ingredients_of(program), started >= self.audit_at);
+        let (ingredients, audits) = (Ingredients::of(program), started >= self.audit_at);
         let is_covered =
             |novelty| novelty == Novelty::Seen || novelty == Novelty::Likely && !audits;
         let mut suspected =
             report.suspected.iter().map(|&kind| self.covers.of_kind(kind, ingredients));
         let is_repeat = !report.suspected.is_empty() && suspected.all(is_covered);
-        if !is_repeat && let Some(closer) = self.look_closer(bench, program, &report, progress) {
+        // In Python a longer run takes seconds, and would mostly show the same leak as growth.
+        let is_plain = self.tested.dialect().is_interpreted && !report.findings.is_empty();
+        if !is_repeat
+            && !is_plain
+            && let Some(closer) = self.look_closer(bench, program, &report, progress)
+        {
             match closer {
                 Outcome::Judged(mut closer) => {
                     closer.findings.append(&mut report.findings);

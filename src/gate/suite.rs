@@ -6,7 +6,7 @@ use std::{fs, io};
 use crate::engine::planted::{RECORDS, Record};
 use crate::finding::{Kind, Resource};
 use crate::model::dry_run;
-use crate::program::{Dialect, Mistake, Source, Unreadable, parse, suggest};
+use crate::program::{Dialect, Mistake, Source, Unreadable, decode, parse, suggest};
 use crate::report::Report;
 use crate::report::words::counted;
 
@@ -64,6 +64,19 @@ pub(crate) fn bug_named(name: &str) -> Result<&'static Record, String> {
 
 pub(crate) fn load(path: &Path) -> Result<Case, BadInput> {
     let source = Source::read(path).map_err(|cause| BadInput::File { path: path.into(), cause })?;
+    case_of(source)
+}
+
+/// The project's own `regressions/`.
+pub(crate) fn built_in_cases() -> Vec<Case> {
+    const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/regressions.rs"));
+    let case = |(name, bytes): &(_, &[u8])| {
+        case_of(Source { name: format!("built-in/{name}"), text: decode(bytes) })
+    };
+    FILES.iter().map(|file| case(file).expect("the gate has passed on it")).collect()
+}
+
+fn case_of(source: Source) -> Result<Case, BadInput> {
     let shown = |mistake: Mistake| BadInput::Mistake(mistake.render(&source.name, &source.text));
     let program = parse(&source.text).map_err(shown)?;
     let catches = program.catches.iter().map(|catch| match bug_named(&catch.bug) {

@@ -9,15 +9,18 @@ use std::time::Duration;
 use std::{env, thread};
 
 use super::channel::{Job, Message, Page, SharedFile, Task};
+use super::cover::tell_apart;
+use super::nursery::Forked;
 use super::{DriverName, worker};
 use crate::finding::{Kind, printable};
 use crate::ledger::{self, record};
 use crate::oracle::crash;
+use crate::program::{Ingredients, parse};
 use crate::report::campaign::Outcome;
-use crate::report::words::quoted_for_shell;
 use crate::report::{Report, Undecided};
 use crate::run::Profiling;
 use crate::subject::Library;
+use crate::subject::python::Installation;
 
 /// Far more than any element takes, also in a debug build.
 const NANOSECONDS_PER_WORK: u64 = 50;
@@ -52,28 +55,50 @@ pub(super) struct Ended {
     pub messages: Vec<Message>,
     pub shared: SharedFile,
     last_words: Vec<String>,
+    /// Of the program, where findings are told apart by them.
+    ingredients: Option<Ingredients>,
+}
+
+/// A process that is at work.
+pub(super) trait Worker {
+    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>>;
+
+    fn stop(&mut self) -> io::Result<()>;
+}
+
+impl Worker for Child {
+    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.try_wait()
+    }
+
+    fn stop(&mut self) -> io::Result<()> {
+        self.kill()?;
+        self.wait().map(drop)
+    }
 }
 
 impl Supervisor<'_> {
-    pub(crate) fn command_name(&self) -> String {
-        let own = self.library.and_then(|_| env::args_os().next());
-        let name = own.as_deref().map(Path::new).and_then(Path::file_name);
-        name.map_or("leakgate".into(), |name| quoted_for_shell(&name.to_string_lossy()))
+    pub(crate) fn installation(&self) -> Option<&'static Installation> {
+        self.library?.installation()
     }
 
-    /// The command that runs the program at `path` as this does.
-    pub(crate) fn replay_command(&self, path: &str) -> String {
-        let path = quoted_for_shell(&if path.starts_with('-') {
-            format!("./{path}")
-        } else {
-            path.into()
-        });
-        let planted = self.planted.map_or(String::new(), |bug| format!(" --plant {bug}"));
-        format!(
-            "{} run {path}{planted}{}",
-            self.command_name(),
-            if self.driver == DriverName::Cuda { " --driver cuda" } else { "" }
-        )
+    /// The same on a Python library, which is imported to see that it can be.
+    pub(crate) fn on_python(self, installation: Installation) -> io::Result<Self> {
+        let installation = &*Box::leak(Box::new(installation));
+        let on = |name, gpus| Self {
+            library: Some(Library::installed(installation, name, gpus)),
+            ..self
+        };
+        let mut ended = on("", 0).launch(Task::Describe, &mut |_| true)?;
+        match ended.messages.pop() {
+            Some(Message::Described { name, gpus }) => Ok(on(name.leak(), gpus)),
+            _ => {
+                let (name, words) = (installation.package.name(), ended.last_words.join("\n"));
+                Err(io::Error::other(format!(
+                    "{name} was imported, and then did not answer\n{words}"
+                )))
+            }
+        }
     }
 
     /// `goes_on` is asked many times a second.
@@ -82,21 +107,26 @@ impl Supervisor<'_> {
         task: Task,
         goes_on: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ended> {
+        let ingredients = match &task {
+            Task::Run { text, .. } if self.installation().is_some() => {
+                parse(text).ok().as_ref().map(Ingredients::of)
+            }
+            _ => None,
+        };
         let (shared, input) = SharedFile::create(&Job {
             planted: self.planted.map(String::from),
             driver: self.driver,
             profiling: self.profiling,
+            explains: self.records,
             task,
         })?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = Command::new(own_executable()?);
-        command
-            .arg(worker::ARGUMENT)
-            .stdin(input)
-            .stdout(output.try_clone()?)
-            .stderr(errors.try_clone()?);
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
-        command.env(record::VARIABLE, if self.records { "1" } else { "0" });
+        command.env(
+            record::VARIABLE,
+            if self.records && self.installation().is_none() { "1" } else { "0" },
+        );
         // An error that takes a backtrace fills caches, and is slow.
         command.env("RUST_LIB_BACKTRACE", "0");
         #[cfg(unix)]
@@ -104,8 +134,16 @@ impl Supervisor<'_> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
         ledger::prepare_child(&mut command);
+        let mut worker: Box<dyn Worker> = match self.installation() {
+            Some(python) => Box::new(Forked::start(command, python, [&input, &output, &errors])?),
+            None => {
+                command.arg(worker::ARGUMENT).stdin(input);
+                Box::new(command.stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?)
+            }
+        };
         Ok(Ended {
-            ending: self.watch(&mut command.spawn()?, shared.page(), goes_on)?,
+            ending: self.watch(&mut *worker, shared.page(), goes_on)?,
+            ingredients,
             messages: Message::all_in(&tail(&mut output, 256 << 20)?).collect(),
             last_words: last_lines(&tail(&mut errors, 4096)?),
             shared,
@@ -114,13 +152,13 @@ impl Supervisor<'_> {
 
     fn watch(
         &self,
-        child: &mut Child,
+        worker: &mut dyn Worker,
         page: &Page,
         goes_on: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ending> {
         let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
         let ending = loop {
-            if let Some(status) = child.try_wait()? {
+            if let Some(status) = worker.has_ended()? {
                 return Ok(Ending::Exited(status));
             }
             thread::sleep(pause);
@@ -137,9 +175,7 @@ impl Supervisor<'_> {
                 break Ending::Cancelled;
             }
         };
-        child.kill()?;
-        child.wait()?;
-        Ok(ending)
+        worker.stop().map(|()| ending)
     }
 }
 
@@ -152,12 +188,12 @@ fn own_executable() -> io::Result<std::path::PathBuf> {
 impl Ended {
     /// What the worker said, or else how it ended.
     pub fn outcome(self) -> Outcome {
-        let (mut report, mut outcome) = (Report::default(), None);
+        let (mut report, mut outcome) = (Report::empty(), None);
         for message in self.messages {
             match message {
                 Message::Found(finding) => report.findings.push(finding),
                 Message::Done(done) => outcome = Some(done),
-                Message::Exhausted => {}
+                Message::Exhausted | Message::Described { .. } => {}
             }
         }
         let line = self.shared.page().progress.line.load(Relaxed);
@@ -180,24 +216,26 @@ impl Ended {
             }
             Outcome::Judged(report)
         });
-        if let Outcome::Judged(report) = &mut outcome
-            && let Some(crash) =
-                report.findings.iter_mut().find(|finding| finding.kind == Kind::Crash)
-        {
-            crash.notes.extend(self.last_words);
+        if let Outcome::Judged(Report { findings, .. }) = &mut outcome {
+            if let Some(crash) = findings.iter_mut().find(|finding| finding.kind == Kind::Crash) {
+                crash.notes.extend(self.last_words);
+            }
+            if let Some(ingredients) = self.ingredients {
+                findings.iter_mut().for_each(|finding| tell_apart(finding, ingredients));
+            }
         }
         outcome
     }
 }
 
-fn tail(file: &mut File, bytes: u64) -> io::Result<String> {
+pub(super) fn tail(file: &mut File, bytes: u64) -> io::Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
     let mut tail = Vec::new();
     file.read_to_end(&mut tail)?;
     Ok(String::from_utf8_lossy(&tail).into_owned())
 }
 
-fn last_lines(text: &str) -> Vec<String> {
+pub(super) fn last_lines(text: &str) -> Vec<String> {
     const KEPT: usize = 6;
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(KEPT)..];

@@ -2,13 +2,13 @@
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::Instant;
 use std::{env, io, thread};
 
 use clap::ValueEnum;
 
-use super::cover::{Novelty, ingredients_of};
+use super::cover::{Novelty, next_audit};
 use super::pursuit::{Manner, Pursued, Pursuit};
 use super::search::{Examined, Searcher, run_afresh};
 use super::suite::bug_named;
@@ -17,8 +17,9 @@ use crate::engine::planted::Record;
 use crate::generate::{Theme, generate};
 use crate::known::Known;
 use crate::model::dry_run;
+use crate::probe::lock;
 use crate::probe::private::unseen;
-use crate::program::{Dialect, decode, parse};
+use crate::program::{Dialect, Ingredients, decode, parse};
 use crate::report::search::Found;
 use crate::report::style::Style;
 use crate::run::{Bench, Progress};
@@ -60,7 +61,7 @@ impl Target {
             bench.explains.set(manner == Manner::Explained && self.explains);
             io::Result::Ok(run_afresh(bench, tested, &program, rigour, &progress))
         };
-        let novelty = self.searcher.covers.of_suspect(&suspect, ingredients_of(&program));
+        let novelty = self.searcher.covers.of_suspect(&suspect, Ingredients::of(&program));
         let (started, pursuit) = (
             Instant::now(),
             Pursuit {
@@ -74,7 +75,9 @@ impl Target {
         );
         let pursued = pursuit.pursue(&program, &suspect).expect("it starts no process");
         bench.explains.set(false);
-        self.searcher.audit_at = Instant::now() + 9 * started.elapsed();
+        if pursuit.is_audit {
+            self.searcher.audit_at = next_audit(started);
+        }
         let cover = match pursued {
             Pursued::New(mut found, cover) => {
                 self.known.mark(&mut found.report.findings);
@@ -125,7 +128,7 @@ fn ask_bench(
     static BENCHES: Mutex<BTreeMap<Option<(TypeId, usize)>, Channels>> =
         Mutex::new(BTreeMap::new());
     let answer = unseen(|| {
-        let mut benches = BENCHES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut benches = lock(&BENCHES);
         let (ask, answers) = benches.entry(key).or_insert_with(|| start_bench(target));
         // A bench that could not start has left its reason.
         let _ = ask.send((input.0, input.1.to_vec()));

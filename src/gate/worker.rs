@@ -44,6 +44,7 @@ fn do_job(
     let tested = match library {
         Some(library) => {
             attach_to_driver_library(Role::Worker);
+            library.settle_on_this_thread();
             Tested::Library(library)
         }
         None => {
@@ -51,7 +52,12 @@ fn do_job(
         }
     };
     bench.profiling.set(job.profiling);
+    bench.explains.set(job.explains);
     match &job.task {
+        Task::Describe => {
+            let name = library.map_or("engine", |library| library.name).into();
+            Message::Described { name, gpus: tested.dialect().gpus }.send()?
+        }
         Task::Run { text, rigour } => {
             run(bench, text, *rigour, &mut **new_subject(&tested)?, page)?
         }

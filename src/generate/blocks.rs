@@ -7,13 +7,16 @@ use crate::program::{Class, Context, Device, Handle, Op, Type, Value};
 
 /// Longer than anything that a backward pass may hold at once.
 const SHORT_CHAIN: usize = 40;
+/// Python is slow, and there the peak of a backward pass is not judged.
+const SHORT_CHAIN_IN_PYTHON: usize = 3;
 /// Long enough to be measured for stack depth.
 const LONG_CHAIN: usize = 256;
 
 impl Writer<'_> {
     pub(super) fn inner_block(&mut self) {
+        let dialect = self.model.dialect;
         let kinds = match self.theme {
-            _ if !self.model.dialect.is_whole => 5,
+            _ if !dialect.is_engine() => 5 + 3 * usize::from(dialect.has(Op::Stream)),
             Theme::Graph | Theme::Capsule => 8,
             Theme::Loader | Theme::Mixed => 12,
             Theme::Allocator => 32,
@@ -26,7 +29,7 @@ impl Writer<'_> {
         };
         match self.choices.below(kinds) {
             0 | 1 => self.block("repeat 2", with(|_| {})),
-            3 if self.model.dialect.is_whole => {
+            3 if dialect.follows_torch() => {
                 self.block("save_on_cpu", with(|context| context.save_on_cpu = true))
             }
             2 | 3 => self.block("no_grad", with(|context| context.no_grad = true)),
@@ -34,7 +37,8 @@ impl Writer<'_> {
             4 if self.choices.one_in(3) => {
                 self.block("thread", with(|context| *context = Context::default()))
             }
-            4 if !self.model.dialect.is_whole => self.statements(3),
+            4 if !dialect.is_engine() => self.statements(3),
+            _ if !dialect.is_engine() => self.on_stream(),
             4..=7 => {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
@@ -59,7 +63,7 @@ impl Writer<'_> {
             || self.call(Op::Stream, &[Term::device(gpu)]).ok().map(|made| self.bind_new(made));
         let Some(stream) = at_hand.or_else(made) else { return };
         let name = &stream.text;
-        if self.choices.one_in(2) {
+        if self.choices.one_in(2) && self.model.dialect.has(Op::Stall) {
             self.line(format!("stall({name})"));
         }
         self.line(format!("fork({name})"));
@@ -119,7 +123,7 @@ impl Writer<'_> {
         terms
     }
 
-    /// One or two steps that feed themselves, many times, and then something that uses the result.
+    /// One or two steps that feed themselves, many times, and then mostly something that uses the result.
     pub(super) fn chain(&mut self) {
         // Most of what a chain can show needs a graph, and peaks are watched on a GPU.
         let dialect = self.model.dialect;
@@ -130,15 +134,26 @@ impl Writer<'_> {
         } else {
             self.call(Op::Randn, &leaf).ok()
         };
-        let Some(start) = start else { return };
+        let Some(mut start) = start else { return };
+        // Far fewer programs are tried in Python, so results and views are not left to chance.
+        let lead_ins: [&[Op]; 2] =
+            [&[Op::Tanh, Op::Clone], &[Op::Narrow, Op::Reshape, Op::Transpose]];
+        for ops in lead_ins.into_iter().filter(|_| dialect.is_interpreted) {
+            if !self.choices.one_in(3) {
+                start = self.step_on(start.clone(), ops).unwrap_or(start);
+            }
+        }
         let link = self.bind_new(start);
         let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
-        let length =
-            if self.depth == 0 && self.choices.one_in(4) { LONG_CHAIN } else { SHORT_CHAIN };
+        let short = if dialect.is_interpreted { SHORT_CHAIN_IN_PYTHON } else { SHORT_CHAIN };
+        let length = if self.depth == 0 && self.choices.one_in(4) { LONG_CHAIN } else { short };
         let mut end = None;
         self.block(&format!("repeat {length}"), |writer| {
             end = Some(writer.assign(link.text, next))
         });
+        if dialect.is_interpreted && self.choices.one_in(2) {
+            return;
+        }
         let op = if self.choices.one_in(3) { self.choices.pick(&self.ops) } else { Op::Backward };
         self.operation(op, end);
     }

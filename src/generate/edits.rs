@@ -104,6 +104,11 @@ impl Editor {
             *expression = expression.parts_mut().swap_remove(part).clone();
             return true;
         }
+        let mut stand_ins = stand_ins(expression);
+        if let Some(stand_in) = self.pick(stand_ins.len()) {
+            expression.form = stand_ins.swap_remove(stand_in);
+            return true;
+        }
         self.simplify_top(&mut expression.form)
             || expression.parts_mut().into_iter().any(|part| self.simplify_expression(part))
     }
@@ -137,6 +142,47 @@ impl Editor {
             }
             _ => false,
         }
+    }
+}
+
+/// The built-in operation that computes the same.
+fn built_in(op: Op) -> Option<Op> {
+    match op {
+        Op::CustomExp | Op::CustomView => Some(Op::Exp),
+        Op::CustomMul => Some(Op::Mul),
+        _ => None,
+    }
+}
+
+fn items(list: &Expression) -> &[Expression] {
+    if let Form::List(items) = &list.form { items } else { std::slice::from_ref(list) }
+}
+
+/// Plainer expressions that no smaller edit leads to, as the steps between are invalid.
+fn stand_ins(expression: &Expression) -> Vec<Form> {
+    let forms = |list| items(list).iter().map(|item| item.form.clone());
+    match &expression.form {
+        Form::Literal(Value::Function(op)) => {
+            Vec::from_iter(built_in(*op).map(|op| Form::Literal(Value::Function(op))))
+        }
+        Form::Call(op, arguments) => {
+            Vec::from_iter(built_in(*op).map(|op| Form::Call(op, arguments.clone())))
+        }
+        Form::Item(whole, _) => match &whole.form {
+            Form::Call(op, arguments) => match (op, &arguments[..]) {
+                (Op::Checkpoint, [Some(inputs), Some(stages)]) => {
+                    let operands = || items(inputs).iter().cloned().map(Some).cycle();
+                    let calls = forms(stages).filter_map(|stage| {
+                        let Form::Literal(Value::Function(op)) = stage else { return None };
+                        Some(Form::Call(op, operands().take(op.parameters().len()).collect()))
+                    });
+                    forms(inputs).chain(calls).collect()
+                }
+                _ => arguments.iter().flatten().take(1).flat_map(forms).collect(),
+            },
+            _ => forms(whole).collect(),
+        },
+        _ => Vec::new(),
     }
 }
 

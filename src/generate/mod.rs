@@ -35,14 +35,26 @@ impl Theme {
     pub const ALL: [Self; 5] =
         [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
 
-    /// Programs that start threads take several times as long, so they are drawn less often.
-    pub fn drawn(number: u64) -> Self {
-        match number % 16 {
+    /// Programs that start threads take several times as long, so they are drawn less often. Python's
+    /// loaders start processes, which take a thousand times as long.
+    pub fn drawn(number: u64, dialect: Dialect) -> Self {
+        let skips_loaders = dialect.is_interpreted && !(number / 16).is_multiple_of(4096);
+        match number % if skips_loaders { 8 + 6 * u64::from(dialect.has(Op::Stream)) } else { 16 } {
             0..=4 => Self::Graph,
             5..=7 => Self::Capsule,
             8..=13 => Self::Allocator,
             14 => Self::Loader,
             _ => Self::Mixed,
+        }
+    }
+
+    /// Whether the subject has what it is about.
+    fn suits(self, dialect: Dialect) -> bool {
+        match self {
+            Self::Graph => true,
+            Self::Capsule | Self::Mixed => dialect.has(Op::ToDlpack),
+            Self::Loader => dialect.has(Op::Loader),
+            Self::Allocator => dialect.has(Op::Stream),
         }
     }
 
@@ -70,8 +82,7 @@ impl Theme {
 
 /// A program that the model calls valid, steady and free of races. Any bytes give one.
 pub(crate) fn generate(theme: Theme, dialect: Dialect, bytes: &[u8]) -> Program {
-    // The other themes are about what only the whole language has.
-    let theme = if dialect.is_whole { theme } else { Theme::Graph };
+    let theme = if theme.suits(dialect) { theme } else { Theme::Graph };
     let mut choices = Choices::new(bytes);
     // Leaving operations out lets the rest meet each other more often.
     let kept_in_four = 3 - choices.below(3);

@@ -1,5 +1,7 @@
 //! Makes a program smaller for as long as a predicate holds.
 
+use std::collections::HashSet;
+
 use super::edits::edited;
 use crate::model::{Flaw, dry_run};
 use crate::program::{Dialect, Program, parse};
@@ -56,7 +58,7 @@ pub(crate) fn shrink(
     let own_flaw = dry_run(&program, dialect).ok().flatten().as_ref().map(std::mem::discriminant);
     let allows = |flaw: &Flaw| Some(std::mem::discriminant(flaw)) == own_flaw;
     let Some(mut best) = Candidate::new(&program, dialect, |_| true) else { return program };
-    let (mut index, mut has_improved) = (0, false);
+    let (mut index, mut has_improved, mut tried) = (0, false, HashSet::new());
     loop {
         let Some(edit) = edited(&best.program, index) else {
             if !std::mem::take(&mut has_improved) {
@@ -65,8 +67,9 @@ pub(crate) fn shrink(
             index = 0;
             continue;
         };
-        let smaller = Candidate::new(&edit, dialect, allows)
-            .filter(|candidate| candidate.size() < best.size());
+        let smaller = Candidate::new(&edit, dialect, allows).filter(|candidate| {
+            candidate.size() < best.size() && tried.insert(candidate.text.clone())
+        });
         match smaller.map(|candidate| (still_fails(&candidate.program), candidate)) {
             Some((Some(true), candidate)) => (best, has_improved) = (candidate, true),
             Some((None, _)) => return best.program,

@@ -55,6 +55,16 @@ fn shrinking_leaves_only_what_the_predicate_needs() {
 }
 
 #[test]
+fn shrinking_takes_an_operation_out_of_a_checkpoint_and_prefers_a_built_in_one() {
+    let text = "a = ones([2]); add_(a, checkpoint([split(a, 2)[0]], [tanh, custom_mul])[1])";
+    let small = shrink(&parse(text).unwrap(), Dialect::WHOLE, &mut |candidate| {
+        Some(candidate.to_string().contains("mul"))
+    });
+    let small = small.to_string();
+    assert!(small.starts_with("mul(") && !small.contains("split"), "{small}");
+}
+
+#[test]
 fn shrinking_brings_in_no_race() {
     let text = "s = stream(); x = ones([4], cuda:0); exp(x); fork(s); on s { tanh(x) }; join(s)";
     let small = shrink(&parse(text).unwrap(), Dialect::WHOLE, &mut |candidate| {

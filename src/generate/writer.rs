@@ -61,7 +61,7 @@ impl<'a> Writer<'a> {
     pub fn write(mut self) -> Vec<String> {
         // Some programs are under a fault from start to end.
         let fault = match self.choices.below(if self.theme == Theme::Allocator { 8 } else { 32 }) {
-            _ if !self.model.dialect.is_whole => None,
+            _ if !self.model.dialect.is_engine() => None,
             1 | 2 => Some("memory_limit 0 {".to_owned()),
             3 => Some(format!("fail_allocation {} {{", 1 + self.choices.below(3))),
             _ => None,

@@ -7,9 +7,9 @@ use super::heap::Extra;
 use super::os::{self, MallocBytes};
 use super::tally::{self, Field};
 
-const TUNABLES: &str = "GLIBC_TUNABLES";
+pub(super) const TUNABLES: &str = "GLIBC_TUNABLES";
 /// glibc counts the chunks in a thread's cache as in use, so only this makes the count exact.
-const NO_THREAD_CACHE: &str = "glibc.malloc.tcache_count=0";
+pub(super) const NO_THREAD_CACHE: &str = "glibc.malloc.tcache_count=0";
 
 /// Sets up a child process so that its C heap can be counted exactly, and it ends with its parent.
 pub(crate) fn prepare_child(command: &mut Command) {
@@ -32,6 +32,7 @@ enum RustShare {
     Apart,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct CHeap {
     rust_share: RustShare,
     /// Stands for the chunks from before they were counted. It shifts the level, never a rise.

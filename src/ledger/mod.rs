@@ -4,7 +4,10 @@ mod c_heap;
 mod driver_library;
 mod heap;
 mod meter;
+#[cfg(feature = "__python")]
+pub(crate) mod native;
 mod os;
+mod pace;
 pub(crate) mod record;
 mod tally;
 #[cfg(feature = "full")]
@@ -28,7 +31,7 @@ pub(crate) use tie::Tie;
 
 use crate::finding::Resource;
 use crate::probe::notice::HEARS_LIBRARY;
-use crate::probe::{self, Books, private};
+use crate::probe::{self, Books, interpreter, private};
 
 /// Why nothing could be counted.
 #[derive(Debug)]
@@ -73,6 +76,9 @@ pub(crate) struct Counter {
 /// More than glibc's caches can hide in a thread, and than start-up maps a little at a time.
 const COARSE_RESOLUTION: i64 = 256 << 10;
 
+/// A child's heap grows and shrinks by whole arenas, which take 1 MiB in Python.
+const CHILD_RESOLUTION: i64 = 4 << 20;
+
 pub(crate) const BESIDE_DRIVER: &str = "the C heap and mapped memory, which the driver uses too";
 
 pub(crate) struct Ledger {
@@ -100,11 +106,13 @@ impl Ledger {
         Self { c_heap: None, is_beside_driver: true, ..self }
     }
 
-    /// Only the counters that are exact and need no system call. [`Self::open`] has succeeded.
+    /// Only the counters that are exact and need no system call. The C heap is slow to read, and is
+    /// among them only for an interpreter, whose tensors lie there.
     #[cfg(feature = "full")]
-    pub fn exact() -> Self {
+    pub fn for_screening(&self) -> Self {
         let process = Err(io::Error::other("this is a screening"));
-        Self { c_heap: None, process, is_beside_driver: false }
+        let c_heap = interpreter::counts().and(self.c_heap);
+        Self { c_heap, process, is_beside_driver: false }
     }
 
     #[cfg(feature = "full")]
@@ -116,25 +124,50 @@ impl Ledger {
 
     /// Gives each counter's reading to `take`, always in the same order.
     fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
+        Self::read_books(&mut take);
+        self.read_system(take)
+    }
+
+    /// The counters that are kept as memory comes and goes, which cost next to nothing to read.
+    fn read_books(mut take: impl FnMut(Resource, Unit, i64)) {
         let mut memory = |resource: Resource, (bytes, blocks): (i64, i64)| {
             take(resource.clone(), Unit::Bytes, bytes);
             take(resource, Unit::Count, blocks);
         };
+        let counts = interpreter::counts();
+        let (device_pool, pinned_pool) = counts.map_or((None, None), |it| (it.device, it.pinned));
         let (streams, events) = probe::with_books(|books| {
             let Books { device, pinned, streams, events } = books;
-            for (resource, ranges) in [
-                (Resource::Device, device.used()),
-                (Resource::DeviceReserved, &device.reserved),
-                (Resource::Pinned, pinned.used()),
-                (Resource::PinnedReserved, &pinned.reserved),
+            for (resource, ranges, told) in [
+                (Resource::Device, device.used(), device_pool.map(|pool| pool.used)),
+                (Resource::DeviceReserved, &device.reserved, device_pool.map(|pool| pool.reserved)),
+                (Resource::Pinned, pinned.used(), pinned_pool.map(|pool| pool.used)),
+                (Resource::PinnedReserved, &pinned.reserved, pinned_pool.map(|pool| pool.reserved)),
             ] {
-                memory(resource, (ranges.bytes as i64, ranges.count() as i64));
+                // The driver has the last word on what was taken from it.
+                let is_reserve =
+                    matches!(resource, Resource::DeviceReserved | Resource::PinnedReserved);
+                let told = told.filter(|_| !(is_reserve && HEARS_LIBRARY.load(Relaxed)));
+                memory(resource, told.unwrap_or((ranges.bytes as i64, ranges.count() as i64)));
             }
             (*streams, *events)
         });
-        memory(Resource::RustHeap, tally::live());
+        match counts {
+            None => memory(Resource::RustHeap, tally::live()),
+            Some(counts) => {
+                counts
+                    .storages
+                    .into_iter()
+                    .for_each(|storages| memory(Resource::Storages, storages));
+                take(Resource::PythonObjects, Unit::Count, counts.objects);
+            }
+        }
         take(Resource::Streams, Unit::Count, streams);
         take(Resource::Events, Unit::Count, events);
+    }
+
+    /// The counters that `malloc` and the kernel work out when they are asked.
+    fn read_system(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
         let mut mapped_by_malloc = 0;
         if let Some((bytes, malloc)) = self.c_heap.as_ref().and_then(CHeap::read) {
             take(Resource::CHeap, Unit::Bytes, bytes);
@@ -148,6 +181,11 @@ impl Ledger {
             }
             take(Resource::Threads, Unit::Count, usage.threads);
             take(Resource::Descriptors, Unit::Count, usage.descriptors);
+            if let Some((processes, bytes)) = interpreter::counts().and_then(|_| os::descendants())
+            {
+                take(Resource::Processes, Unit::Count, processes);
+                take(Resource::ChildMemory, Unit::Bytes, bytes);
+            }
         }
         Ok(())
     }
@@ -156,12 +194,12 @@ impl Ledger {
     pub fn snapshot(&self) -> Result<Vec<(Counter, i64)>, Error> {
         let mut counters = Vec::new();
         self.read(|resource, unit, reading| {
-            let coarse = match resource {
-                Resource::CHeap => !self.c_heap.as_ref().is_some_and(CHeap::is_exact),
-                Resource::Mapped => true,
-                _ => false,
+            let resolution = match resource {
+                Resource::CHeap if self.c_heap.as_ref().is_some_and(CHeap::is_exact) => 0,
+                Resource::CHeap | Resource::Mapped => COARSE_RESOLUTION,
+                Resource::ChildMemory => CHILD_RESOLUTION,
+                _ => 0,
             };
-            let resolution = if coarse { COARSE_RESOLUTION } else { 0 };
             counters.push((Counter { resource, unit, resolution }, reading));
         })?;
         Ok(counters)
@@ -169,17 +207,19 @@ impl Ledger {
 
     /// What this ledger does not see, in words.
     pub fn unwatched(&self) -> Vec<String> {
-        let mut unwatched = Vec::new();
+        let (mut unwatched, counts) = (Vec::new(), interpreter::counts());
         match &self.c_heap {
             _ if self.is_beside_driver => unwatched.push(BESIDE_DRIVER.into()),
             None => {
                 unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
             }
-            Some(c_heap) if !c_heap.is_exact() => unwatched.push(
-                "C heap growth under 256 KiB (it is exact under `#[leakgate::test]` with \
-                 `Heap::new()`)"
-                    .into(),
-            ),
+            Some(c_heap) if !c_heap.is_exact() => {
+                let way = match counts {
+                    Some(_) => format!("with {}={} set", c_heap::TUNABLES, c_heap::NO_THREAD_CACHE),
+                    None => "under `#[leakgate::test]` with `Heap::new()`".into(),
+                };
+                unwatched.push(format!("C heap growth under 256 KiB (it is exact {way})"));
+            }
             Some(_) => {}
         }
         if driver_bytes().is_none() && !self.is_beside_driver {
@@ -188,9 +228,13 @@ impl Ledger {
         if let Err(cause) = &self.process {
             unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));
         }
+        if counts.is_some() && self.process.is_ok() && os::descendants().is_none() {
+            unwatched.push("child processes, which this kernel does not list".into());
+        }
         for library in os::loaded_gpu_libraries() {
             let advice = match library {
                 "libcuda" if self.is_beside_driver || HEARS_LIBRARY.load(Relaxed) => continue,
+                "libcuda" if counts.is_some_and(|counts| counts.device.is_some()) => continue,
                 "libcuda" => " (it is under `leakgate exec --driver cuda`)",
                 _ => "",
             };
@@ -204,6 +248,10 @@ impl Ledger {
     /// Starts following the highest level of each kind of memory.
     pub fn reset_peaks(&self) {
         heap::reset_peak();
+        #[cfg(feature = "__python")]
+        if interpreter::counts().is_some() {
+            native::follow_peak();
+        }
         probe::with_books(|books| {
             books.device.peak = books.device.used().bytes;
             books.pinned.peak = books.pinned.used().bytes;
@@ -212,8 +260,13 @@ impl Ledger {
 
     /// How far `resource` has been above `start`, its level at [`Self::reset_peaks`].
     pub fn peak_rise(&self, resource: &Resource, start: i64) -> Option<i64> {
+        let counts = interpreter::counts().unwrap_or_default();
         match resource {
             Resource::RustHeap => Some(heap::peak_rise()),
+            #[cfg(feature = "__python")]
+            Resource::CHeap => native::peak_rise(),
+            Resource::Device if let Some(pool) = counts.device => Some(pool.peak - start),
+            Resource::Pinned if let Some(pool) = counts.pinned => Some(pool.peak - start),
             Resource::Device => Some(probe::with_books(|books| books.device.peak as i64) - start),
             Resource::Pinned => Some(probe::with_books(|books| books.pinned.peak as i64) - start),
             _ => None,

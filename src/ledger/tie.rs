@@ -1,10 +1,11 @@
 //! Follows single blocks, so that the runner can tell when each one is given back.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use super::heap::Extra;
+use crate::probe::lock;
 use crate::probe::{self, Memory, private};
 
 /// The heap blocks being followed, each with a serial number, since addresses are reused.
@@ -19,7 +20,7 @@ fn filter(address: u64) -> &'static AtomicU32 {
 
 /// The map's own nodes are private, so freeing one never comes back to this lock.
 fn with_heap_blocks<T>(work: impl FnOnce(&mut BTreeMap<u64, u64>) -> T) -> T {
-    private::unseen(|| work(&mut HEAP_BLOCKS.lock().unwrap_or_else(PoisonError::into_inner)))
+    private::unseen(|| work(&mut lock(&HEAP_BLOCKS)))
 }
 
 pub(super) fn heap_block_ends(address: u64) {

@@ -8,7 +8,7 @@ use super::graph::{Keeping, Rule, Term};
 use super::store::{Data, Edge, History, NodeId, Object, Saved, StorageId, TensorId};
 use super::values::Map;
 use super::{Model, Result, refuse};
-use crate::program::{Dims, Handle, Promise, Value};
+use crate::program::{Conventions, Dims, Handle, Promise, Value};
 
 /// The blocks that one node's formulas, hooks and copies may have in use at once.
 const BLOCKS_AT_WORK: u64 = 10;
@@ -114,14 +114,7 @@ impl Model {
             if self.store.nodes[id].waiting == 0 {
                 let total = self.total(edge, &arrived.remove(&edge).expect("one has just arrived"));
                 self.pass_through(id, &total, create, &mut sent);
-                let saved = &mut self.store.nodes[id].saved;
-                let is_spent = match self.dialect.is_whole {
-                    true => !retain && matches!(saved, Saved::Held(_)),
-                    false => !self.dialect.promises(Promise::RetainsGraph),
-                };
-                if is_spent {
-                    *saved = Saved::Released;
-                }
+                self.spend(id, retain, create);
             }
         }
         // All hooks come first, as one may have captured a gradient that is about to change.
@@ -134,22 +127,45 @@ impl Model {
         let totals: FxHashMap<_, _> = totals.collect();
         totals.iter().try_for_each(|(&leaf, total)| self.deposit(leaf, total, create))?;
         self.average_gradients(&totals);
+        if self.dialect.conventions == Conventions::Torch {
+            totals.keys().for_each(|&leaf| self.allow_for_gradient(leaf, create.then_some(edge)));
+        }
         Ok(())
+    }
+
+    /// A backward pass has gone through the node.
+    fn spend(&mut self, id: NodeId, retain: bool, create: bool) {
+        let saved = &mut self.store.nodes[id].saved;
+        let is_spent = match self.dialect.conventions {
+            Conventions::Engine => !retain && matches!(saved, Saved::Held(_)),
+            Conventions::Torch => !retain,
+            Conventions::Common => !self.dialect.promises(Promise::RetainsGraph),
+        };
+        if is_spent {
+            *saved = Saved::Released;
+        }
+        if self.dialect.conventions == Conventions::Torch
+            && let Some(pins) = self.store.pins.get_mut(&id)
+        {
+            pins.outlast_backward |= create;
+            if is_spent && !pins.outlast_backward {
+                self.store.pins.remove(&id);
+            }
+        }
     }
 
     /// A dead leaf's gradient must not change, so the model must know which leaves are dead.
     fn sweep_if_in_doubt(&mut self) {
         if self.statements_since_sweep > 0 {
-            let names = |leaf| {
-                self.store
-                    .objects
-                    .iter()
-                    .any(|(_, object)| matches!(object, Object::Tensor(id) if *id == leaf))
-            };
-            let mut tensors = self.store.tensors.iter();
-            if tensors
-                .any(|(id, tensor)| matches!(tensor.history, History::Leaf(Some(_))) && !names(id))
-            {
+            let tensors = self.store.tensors.iter();
+            let leaves = tensors.filter(|(_, it)| matches!(it.history, History::Leaf(Some(_))));
+            let mut unnamed = rustc_hash::FxHashSet::from_iter(leaves.map(|(id, _)| id));
+            for (_, object) in &self.store.objects {
+                if let Object::Tensor(id) = object {
+                    unnamed.remove(id);
+                }
+            }
+            if !unnamed.is_empty() {
                 self.store.sweep(false);
             }
         }
@@ -187,8 +203,8 @@ impl Model {
                     survey.most_stages = survey.most_stages.max(saving.stages as u64);
                 }
             }
-            let mut needed =
-                node.kept().iter().chain(self.store.pins.get(&id).into_iter().flatten());
+            let pins = self.store.pins.get(&id).into_iter().flat_map(|pins| &pins.storages);
+            let mut needed = node.kept().iter().chain(pins);
             let has_changed = |&(id, version): &(StorageId, u64)| {
                 self.store.storages.get(id).is_some_and(|storage| storage.version != version)
             };
@@ -301,8 +317,12 @@ impl Model {
         let parts: SmallVec<[_; 2]> =
             before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
         let total = self.linear(&parts, self.data(leaf).layout.elements());
-        let adds_in_place = self.dialect.is_whole && !create;
-        if let Some(old) = old.filter(|&old| adds_in_place && !self.requires_grad(old)) {
+        let adds_in_place = |&old: &TensorId| match self.dialect.conventions {
+            Conventions::Engine => !create && !self.requires_grad(old),
+            Conventions::Torch => !create,
+            Conventions::Common => false,
+        };
+        if let Some(old) = old.filter(adds_in_place) {
             let data = self.data(old).clone();
             self.touch(data.storage, true);
             self.overwrite(&data, &total.values);

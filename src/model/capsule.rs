@@ -2,7 +2,7 @@
 
 use super::store::{History, Object, TensorId};
 use super::values::Approx;
-use super::{Invalid, Model, Result, refuse};
+use super::{Invalid, Model, Result, misfit, refuse};
 use crate::program::{Device, Handle, Value, limits};
 
 /// Whether the element at `index` of a foreign tensor is one. The others are zero.
@@ -12,7 +12,8 @@ pub(crate) fn foreign_element_is_one(index: usize) -> bool {
 
 impl Model {
     pub(super) fn export(&mut self, tensor: TensorId, versioned: bool) -> Result<Value> {
-        let data = self.data(tensor).clone();
+        let mut data = self.data(tensor).clone();
+        data.loans += u64::from(!self.dialect.is_engine());
         if self.store.storages[data.storage].is_read_only && !versioned {
             return refuse("a read-only tensor needs the versioned struct");
         }
@@ -47,7 +48,7 @@ impl Model {
                 let data = held.take().expect("it was just matched");
                 Ok(self.store.new_tensor(data, History::Constant))
             }
-            _ => refuse("the capsule has already been consumed"),
+            _ => misfit("the capsule has already been consumed".into()),
         }
     }
 }

@@ -178,13 +178,13 @@ impl Model {
     }
 
     fn division(&self) -> fn(Precision, Approx, Approx) -> Approx {
-        if self.dialect.is_whole { Precision::div } else { Precision::div_either_way }
+        if self.dialect.is_engine() { Precision::div } else { Precision::div_either_way }
     }
 
     /// `slope` is `g` times `a`, over `b` twice. Other libraries square `b` first, which overflows
     /// and underflows sooner.
     pub(super) fn allowing_a_square(&mut self, slope: Term, [g, a, b]: [&Term; 3]) -> Term {
-        if self.dialect.is_whole {
+        if self.dialect.is_engine() {
             return slope;
         }
         let (square, above) = (self.product(b, b), self.product(g, a));
@@ -220,7 +220,7 @@ impl Model {
             Rule::Exp | Rule::ExpOnce => a.map(Precision::exp),
             Rule::Tanh => a.map(Precision::tanh),
             // The input has the same signs, and is surer of those that are negative.
-            _ if self.dialect.is_whole => return self.gate(a, &output(a.values.clone())),
+            _ if self.dialect.follows_torch() => return self.gate(a, &output(a.values.clone())),
             // Libraries differ on the slope at zero.
             _ => return self.gate(a, &output(a.map(|_, a| a.widened()))),
         };

@@ -71,7 +71,7 @@ impl Model {
         if self.store.computes_values && layout.elements() <= VALUES_MAX {
             self.store.storages[storage].values = vec![Approx::UNKNOWN; layout.elements()];
         }
-        Ok(Data { storage, layout, dtype })
+        Ok(Data { storage, layout, dtype, loans: 0 })
     }
 
     /// Room for the result of work on `input`.

@@ -1,7 +1,7 @@
 //! What must be alive and what must be dead after each step, and which steps must be refused.
 //!
-//! The model shares no code with any subject. It keeps no counts of owners either: a storage is
-//! alive exactly when a variable can reach it.
+//! The model shares only the table of operations with the subjects. It keeps no counts of owners: a
+//! storage is alive exactly when a variable can reach it.
 
 mod autograd;
 mod capsule;
@@ -27,12 +27,13 @@ pub(crate) use capsule::foreign_element_is_one;
 pub(crate) use census::{Census, Holder};
 pub(crate) use dry_run::{Flaw, dry_run};
 use graph::Keeping;
-use store::{History, Object, Store, TensorId};
+use store::{History, Object, Storage, Store, TensorId};
 pub(crate) use store::{StorageId, Weight};
 pub(crate) use values::Approx;
 
 use crate::program::{
-    Class, DType, Device, Dialect, Halt, Handle, Mistake, Op, Promise, Site, Step, Value, limits,
+    Class, Conventions, DType, Device, Dialect, Halt, Handle, Mistake, Op, Promise, Site, Step,
+    Value, limits,
 };
 
 /// Why a step cannot be taken.
@@ -40,7 +41,7 @@ use crate::program::{
 pub(crate) enum Invalid {
     /// A subject must refuse it too.
     Refusal(String),
-    /// A refusal that no library differs on, since the sizes do not fit.
+    /// A refusal that no library differs on, as when the sizes do not fit.
     Misfit(String),
     /// It is outside the subject's dialect.
     Unsupported(String),
@@ -76,7 +77,7 @@ fn misfit<T>(reason: String) -> Result<T> {
 #[derive(Default)]
 pub(crate) struct Model {
     pub dialect: Dialect,
-    /// Kept only outside PyTorch's conventions.
+    /// Not kept for the engine.
     pub has_made_empty: bool,
     store: Store,
     /// These three are for the step in hand: whether it records a graph, how that keeps tensors,
@@ -87,6 +88,7 @@ pub(crate) struct Model {
     peak_allowed: Option<u64>,
     hooks_made: u64,
     statements_since_sweep: usize,
+    size_after_sweep: usize,
     /// About how many elements have been computed.
     work: u64,
 }
@@ -97,12 +99,15 @@ pub(crate) struct StorageFacts {
     pub id: StorageId,
     pub device: Device,
     pub bytes: u64,
+    /// The subject may keep it in one block with others that the program never sees.
+    pub may_be_part: bool,
 }
 
 impl Model {
     pub fn new(dialect: Dialect) -> Self {
         let mut model = Self { dialect, ..Self::default() };
         model.store.pins_keep = !dialect.promises(Promise::SavesOnlyWhatIsNeeded);
+        model.store.graphs_keep_leaves = dialect.conventions == Conventions::Torch;
         model
     }
 
@@ -119,7 +124,7 @@ impl Model {
         self.keeping = if step.context.save_on_cpu { Keeping::OnCpu } else { Keeping::InPlace };
         self.streams.clone_from(&step.context.streams);
         self.peak_allowed = None;
-        let result = match self.dialect.is_whole {
+        let result = match self.dialect.is_engine() {
             true => self.dispatch(step.op, &step.arguments)?,
             false => self.apply_leniently(step)?,
         };
@@ -179,7 +184,9 @@ impl Model {
 
     /// Forgets what no handle can reach, and weighs the rest.
     pub fn sweep(&mut self) -> Weight {
-        self.store.sweep(std::mem::take(&mut self.statements_since_sweep) <= 1)
+        let weight = self.store.sweep(std::mem::take(&mut self.statements_since_sweep) <= 1);
+        self.size_after_sweep = self.store.len();
+        weight
     }
 
     /// Sweeps after each statement of a small program, and ever more rarely as it grows, so that
@@ -189,7 +196,9 @@ impl Model {
         let small = if site.in_repeat && !self.store.order.has_streams() { 12 } else { 256 };
         let size = self.store.len();
         self.statements_since_sweep += 1;
-        let is_due = self.statements_since_sweep >= (size / small).saturating_pow(2).min(size / 2);
+        let is_due = self.statements_since_sweep >= (size / small).saturating_pow(2).min(size / 2)
+            // Dead objects count in `size`, and could put the sweep off for ever.
+            || size >= 2 * self.size_after_sweep + 64;
         if is_due {
             self.sweep();
         }
@@ -203,7 +212,8 @@ impl Model {
             _ => return None,
         };
         let storage = &self.store.storages[id];
-        Some(StorageFacts { id, device: storage.device, bytes: storage.bytes })
+        let Storage { device, bytes, may_be_part, .. } = *storage;
+        Some(StorageFacts { id, device, bytes, may_be_part })
     }
 
     /// A dead storage looks alive until the next sweep, and so does its weight.
@@ -218,12 +228,12 @@ impl Model {
     /// The most bytes that a subject may have in use on the devices that `counts` picks. `None`
     /// while a gradient's graph holds values whose sizes are up to the subject.
     pub fn bytes_allowed(&self, counts: impl Fn(Device) -> bool) -> Option<u64> {
-        self.store.bytes_allowed(counts).filter(|_| self.dialect.is_whole)
+        self.store.bytes_allowed(counts).filter(|_| self.dialect.is_engine())
     }
 
     /// How far the last step may have raised the bytes in use on the GPUs, if that is bounded.
     pub fn peak_allowed(&self) -> Option<u64> {
-        self.peak_allowed.filter(|_| self.dialect.is_whole)
+        self.peak_allowed.filter(|_| self.dialect.is_engine())
     }
 
     /// Whether the program has used memory on two streams with nothing to order them.

@@ -11,7 +11,7 @@ impl Model {
     pub(super) fn view(&mut self, tensor: TensorId, layout: Layout) -> TensorId {
         let history = if !self.recording {
             History::Constant
-        } else if self.dialect.is_whole {
+        } else if self.dialect.follows_torch() {
             History::ViewOf(self.base(tensor))
         } else {
             // Elsewhere a view is a node like any other.
@@ -20,8 +20,7 @@ impl Model {
             let edge = self.linear(&[(&whole, window)], layout.elements()).edge;
             edge.map_or(History::Constant, History::Computed)
         };
-        let Data { storage, dtype, .. } = *self.data(tensor);
-        self.store.new_tensor(Data { storage, layout, dtype }, history)
+        self.store.new_tensor(Data { layout, ..*self.data(tensor) }, history)
     }
 
     pub(super) fn narrow(

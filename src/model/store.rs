@@ -35,6 +35,9 @@ pub(super) struct Storage {
     pub may_be_shared: bool,
     /// The library may have made it a view of these.
     pub may_keep: Box<[StorageId]>,
+    /// It comes from gradients whose graphs may keep all of these.
+    pub may_keep_graphs: Box<[Edge]>,
+    pub may_be_part: bool,
     /// Empty unless they are computed.
     pub values: Vec<Approx>,
     pub uses: Uses,
@@ -46,6 +49,8 @@ pub(super) struct Data {
     pub storage: StorageId,
     pub layout: Layout,
     pub dtype: DType,
+    /// The exports that it has been through. Outside the engine, each keeps the one before.
+    pub loans: u64,
 }
 
 pub(super) struct Tensor {
@@ -67,7 +72,7 @@ pub(super) enum History {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Edge {
     Node(NodeId),
-    /// It does not keep the leaf alive.
+    /// It keeps the leaf alive only where graphs keep their leaves.
     Leaf(TensorId),
 }
 
@@ -103,6 +108,16 @@ pub(super) struct Entry {
     /// `None` if backward gets a new copy.
     pub storage: Option<StorageId>,
     pub values: Values,
+}
+
+/// What a library's node may keep, beyond what its gradients need.
+#[derive(Default)]
+pub(super) struct Pins {
+    /// What it was made from and gave, with the versions then.
+    pub storages: SmallVec<[(StorageId, u64); 3]>,
+    /// With whatever history and gradient they come to have.
+    pub tensors: SmallVec<[TensorId; 2]>,
+    pub outlast_backward: bool,
 }
 
 /// What a handle stands for.
@@ -154,9 +169,12 @@ pub(super) struct Store {
     pub nodes: DenseSlotMap<NodeId, Node>,
     /// They live as long as their leaf or their node.
     pub hooks: FxHashMap<Edge, Vec<Hook>>,
-    /// Outside PyTorch's conventions: what each node was made from and gave, with the versions then.
-    pub pins: FxHashMap<NodeId, SmallVec<[(StorageId, u64); 3]>>,
+    /// The engine has none.
+    pub pins: FxHashMap<NodeId, Pins>,
     pub pins_keep: bool,
+    pub graphs_keep_leaves: bool,
+    /// Where each view has a node of its own: the view that it was taken of.
+    pub outer_views: FxHashMap<TensorId, TensorId>,
     /// By the numbers of their handles. These are the roots.
     pub objects: Slab<Object>,
     pub order: Order,
@@ -172,6 +190,15 @@ enum Reached {
     Node(NodeId),
 }
 
+impl From<Edge> for Reached {
+    fn from(edge: Edge) -> Self {
+        match edge {
+            Edge::Node(id) => Self::Node(id),
+            Edge::Leaf(id) => Self::Tensor(id),
+        }
+    }
+}
+
 impl Store {
     pub fn new_storage(&mut self, device: Device, bytes: u64, home: Lane) -> StorageId {
         self.bytes += bytes;
@@ -183,6 +210,8 @@ impl Store {
             is_scratch: false,
             may_be_shared: false,
             may_keep: Box::default(),
+            may_keep_graphs: Box::default(),
+            may_be_part: false,
             values: Vec::new(),
             uses: Uses::new(home),
             mark: self.search,
@@ -237,6 +266,7 @@ impl Store {
         self.tensors.retain(|_, tensor| tensor.mark == search);
         self.nodes.retain(|_, node| node.mark == search);
         self.pins.retain(|node, _| self.nodes.contains_key(*node));
+        self.outer_views.retain(|view, _| self.tensors.contains_key(*view));
         self.hooks.retain(|edge, _| match *edge {
             Edge::Node(node) => self.nodes.contains_key(node),
             Edge::Leaf(leaf) => self.tensors.contains_key(leaf),
@@ -253,7 +283,10 @@ impl Store {
         for &handle in handles {
             match &self.objects[handle] {
                 Object::Tensor(id) => pending.push(Reached::Tensor(*id)),
-                Object::Capsule(Some(data)) => pending.push(Reached::Storage(data.storage)),
+                Object::Capsule(Some(data)) => {
+                    weight.nodes += data.loans;
+                    pending.push(Reached::Storage(data.storage));
+                }
                 Object::Iterator(epoch) => weight.bytes += epoch.prefetched_bytes(),
                 Object::Work(work) => {
                     pending.extend(work.held.iter().copied().map(Reached::Storage))
@@ -271,29 +304,40 @@ impl Store {
         while let Some(reached) = pending.pop() {
             let owner = match reached {
                 Reached::Storage(id) if is_new(&mut self.storages[id].mark) => {
+                    let storage = &self.storages[id];
                     weight.storages += 1;
-                    weight.bytes += self.storages[id].bytes;
-                    pending
-                        .extend(self.storages[id].may_keep.iter().copied().map(Reached::Storage));
+                    weight.bytes += storage.bytes;
+                    pending.extend(storage.may_keep.iter().copied().map(Reached::Storage));
+                    pending.extend(storage.may_keep_graphs.iter().copied().map(Reached::from));
                     continue;
                 }
                 Reached::Tensor(id) if is_new(&mut self.tensors[id].mark) => {
                     let tensor = &self.tensors[id];
+                    weight.nodes += tensor.data.loans;
                     pending.push(Reached::Storage(tensor.data.storage));
                     pending.extend(match tensor.history {
                         History::Leaf(Some(id)) | History::ViewOf(id) => Some(Reached::Tensor(id)),
                         History::Computed(Edge::Node(id)) => Some(Reached::Node(id)),
                         _ => None,
                     });
+                    if let Some(&outer) = self.outer_views.get(&id) {
+                        weight.nodes += 1;
+                        pending.push(Reached::Tensor(outer));
+                    }
                     Edge::Leaf(id)
                 }
                 Reached::Node(id) if is_new(&mut self.nodes[id].mark) => {
                     let node = &self.nodes[id];
                     weight.nodes += 1;
-                    pending.extend(node.earlier_nodes().map(Reached::Node));
+                    if self.graphs_keep_leaves {
+                        pending.extend(node.inputs.iter().flatten().copied().map(Reached::from));
+                    } else {
+                        pending.extend(node.earlier_nodes().map(Reached::Node));
+                    }
                     pending.extend(node.kept().iter().map(|&(id, _)| Reached::Storage(id)));
                     if let Some(pins) = self.pins.get(&id).filter(|_| self.pins_keep) {
-                        pending.extend(pins.iter().map(|&(id, _)| Reached::Storage(id)));
+                        pending.extend(pins.storages.iter().map(|&(id, _)| Reached::Storage(id)));
+                        pending.extend(pins.tensors.iter().copied().map(Reached::Tensor));
                     }
                     Edge::Node(id)
                 }

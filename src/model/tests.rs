@@ -6,6 +6,8 @@ use crate::program::{Machine, Variables, parse, walk};
 struct Scales {
     model: Model,
     bytes: Vec<u64>,
+    /// With this, it also sweeps as a run does, and notes the most objects that it held.
+    size_max: Option<usize>,
 }
 
 impl Machine for Scales {
@@ -22,7 +24,11 @@ impl Machine for Scales {
         Ok(())
     }
 
-    fn end_statement(&mut self, _: Site, _: Variables) -> std::result::Result<(), Halt> {
+    fn end_statement(&mut self, site: Site, _: Variables) -> std::result::Result<(), Halt> {
+        if let Some(size_max) = &mut self.size_max {
+            *size_max = self.model.store.len().max(*size_max);
+            self.model.sweep_if_due(site);
+        }
         Ok(())
     }
 
@@ -39,6 +45,15 @@ fn live_bytes(body: &str) -> Vec<u64> {
     scales.model.sweep();
     assert_eq!(scales.model.weight(), Weight::default(), "{body}");
     scales.bytes
+}
+
+#[test]
+fn the_dead_do_not_put_off_the_sweep() {
+    let live = String::from_iter((0..40).map(|number| format!("x{number} = ones([]); ")));
+    let program = parse(&format!("{live} repeat 5000 {{ y = exp(x0) }}")).unwrap();
+    let mut scales = Scales { size_max: Some(0), ..Scales::default() };
+    walk(&program, &mut scales).unwrap();
+    assert!(scales.size_max < Some(1000), "{:?}", scales.size_max);
 }
 
 #[test]

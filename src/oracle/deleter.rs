@@ -48,6 +48,8 @@ struct Lent {
     line: u32,
     /// The step in which its deleter ran.
     deleted_in: Option<&'static str>,
+    /// The model has not seen it die, so a call of its deleter may have been too early.
+    is_in_doubt: bool,
 }
 
 // SAFETY: it is plain memory and an atomic.
@@ -65,11 +67,17 @@ impl Lent {
     }
 }
 
+const OVERDUE: &str = "has not run, and its last owner is gone";
+
+pub(crate) fn is_overdue(finding: &Finding) -> bool {
+    finding.kind == Kind::Deleter && finding.symptom.ends_with(OVERDUE)
+}
+
 impl Drop for Lent {
     fn drop(&mut self) {
         // Otherwise the subject may still have it.
-        if self.is_deleted() {
-            // SAFETY: `produce` boxed it, and the subject has given it back.
+        if self.is_deleted() && !self.is_in_doubt {
+            // SAFETY: `produce` boxed it, and the subject gave it back after its last use.
             drop(unsafe { Box::from_raw(self.produced.as_ptr()) });
         }
     }
@@ -143,7 +151,7 @@ impl Producer {
             dims,
             data,
         })));
-        self.lent.push(Lent { produced, storage, line, deleted_in: None });
+        self.lent.push(Lent { produced, storage, line, deleted_in: None, is_in_doubt: true });
         produced.as_ptr().expose_provenance()
     }
 
@@ -164,13 +172,14 @@ impl Producer {
     /// Holds each tensor to the model's last sweep.
     pub fn check(&mut self, model: &Model) -> Option<Finding> {
         let mut finding = None;
-        for lent in self.lent.extract_if(.., |lent| !model.is_alive(lent.storage)) {
+        for mut lent in self.lent.extract_if(.., |lent| !model.is_alive(lent.storage)) {
             if lent.is_deleted() {
                 // SAFETY: the subject has given it back, and a second deleter reads only `calls`.
                 unsafe { (*lent.produced.as_ptr()).data = Vec::new() };
+                lent.is_in_doubt = false;
                 self.deleted.push_back(lent);
             } else {
-                finding = Some(lent.finding("has not run, and its last owner is gone"));
+                finding = Some(lent.finding(OVERDUE));
             }
         }
         self.deleted.drain(..self.deleted.len().saturating_sub(DELETED_MAX));

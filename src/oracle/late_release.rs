@@ -22,8 +22,36 @@ pub(crate) struct LateRelease {
     before: [u64; 2],
 }
 
+enum Link {
+    Tied(Tie),
+    Watched(u64, Box<dyn Fn() -> bool + Send>),
+}
+
+impl Link {
+    fn address(&self) -> u64 {
+        match self {
+            Self::Tied(tie) => tie.address,
+            Self::Watched(identity, _) => *identity,
+        }
+    }
+
+    fn is_held(&self) -> bool {
+        match self {
+            Self::Tied(tie) => tie.is_held(),
+            Self::Watched(_, is_held) => is_held(),
+        }
+    }
+
+    fn is_to_block_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Tied(own), Self::Tied(others)) => own == others,
+            _ => self.address() == other.address(),
+        }
+    }
+}
+
 struct Followed {
-    tie: Tie,
+    link: Link,
     storage: StorageFacts,
     made_by: Op,
     line: u32,
@@ -52,41 +80,46 @@ impl LateRelease {
 
     /// `block` holds `storage`, which a call of `made_by` on `line` has just given.
     pub fn follow(&mut self, storage: StorageFacts, block: Block, made_by: Op, line: u32) {
-        let tie = match block {
-            Block::RustHeap(address) => Some(Tie::to_heap_block(address)),
-            Block::Pool(memory, address) => Tie::to_pool_block(memory, address),
+        let link = match block {
+            Block::RustHeap(address) => Some(Link::Tied(Tie::to_heap_block(address))),
+            Block::Pool(memory, address) => Tie::to_pool_block(memory, address).map(Link::Tied),
+            Block::Watched(identity, is_held) => Some(Link::Watched(identity, is_held)),
         };
-        self.followed.extend(tie.map(|tie| (storage.id, Followed { tie, storage, made_by, line })));
+        self.followed
+            .extend(link.map(|link| (storage.id, Followed { link, storage, made_by, line })));
     }
 
     /// A variable names `storage` at this moment, so its block must be held.
     pub fn freed_already(&self, storage: StorageId) -> Option<Finding> {
         let Followed { storage, made_by, line, .. } =
-            self.followed.get(&storage).filter(|it| !it.tie.is_held())?;
+            self.followed.get(&storage).filter(|it| !it.link.is_held())?;
         Some(super::early_release::block_is_gone(resource_of(storage.device), *made_by, *line))
     }
 
     /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
     pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
-        self.followed.retain(|&id, followed| model.is_alive(id) || followed.tie.is_held());
+        self.followed.retain(|&id, followed| model.is_alive(id) || followed.link.is_held());
+        // A library may give the same block where it need not copy. The live storage then stands for it.
+        let is_shared = |dead: &Followed| {
+            let mut alive = self.followed.values().filter(|it| model.is_alive(it.storage.id));
+            alive.any(|alive| alive.link.is_to_block_of(&dead.link))
+        };
+        let dead = self.followed.values().filter(|it| !model.is_alive(it.storage.id));
+        let shared = Vec::from_iter(dead.filter(|it| is_shared(it)).map(|it| it.storage.id));
+        shared.iter().for_each(|id| _ = self.followed.remove(id));
         let finding = self.dead(model).map(|dead| dead.finding(model.dialect));
         finding.or_else(|| self.over_bound(model))
     }
 
     fn dead(&self, model: &Model) -> Option<&Followed> {
-        let is_alive = |followed: &&Followed| model.is_alive(followed.storage.id);
-        // A library may give the same block where it need not copy.
-        let is_shared = |dead: &Followed| {
-            self.followed.values().filter(is_alive).any(|alive| alive.tie == dead.tie)
-        };
-        self.followed.values().find(|followed| !is_alive(followed) && !is_shared(followed))
+        self.followed.values().find(|followed| !model.is_alive(followed.storage.id))
     }
 
     /// The block that [`Self::overdue`] is about, or else those that are rightly held.
     pub fn blocks_at_issue(&self, model: &Model) -> Result<u64, Vec<u64>> {
         self.dead(model)
-            .map(|dead| dead.tie.address)
-            .ok_or_else(|| self.followed.values().map(|alive| alive.tie.address).collect())
+            .map(|dead| dead.link.address())
+            .ok_or_else(|| self.followed.values().map(|alive| alive.link.address()).collect())
     }
 
     fn over_bound(&self, model: &Model) -> Option<Finding> {
@@ -116,10 +149,14 @@ impl Followed {
             counted(bytes as f64, "byte"),
         );
         // What a library's graph keeps is whatever the program happened to put into it.
-        let culprit = if dialect.is_whole { made_by } else { "" };
+        let culprit = if dialect.is_engine() { made_by } else { "" };
+        let resource = match resource_of(device) {
+            Resource::RustHeap if dialect.is_interpreted => Resource::Storages,
+            resource => resource,
+        };
         Finding {
             made_line: Some(line),
-            ..Finding::new(Kind::LateRelease, resource_of(device), culprit, message)
+            ..Finding::new(Kind::LateRelease, resource, culprit, message)
         }
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod crash;
 pub(crate) mod deleter;
 pub(crate) mod early_release;
 pub(crate) mod error;
+pub(crate) mod gauge;
 pub(crate) mod growth;
 pub(crate) mod late_release;
 pub(crate) mod race;

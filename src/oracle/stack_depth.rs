@@ -4,7 +4,6 @@
 //! that has been painted. So nothing needs to overflow.
 
 use std::collections::BTreeMap;
-use std::hint::black_box;
 
 use crate::finding::{Finding, Kind, Resource};
 use crate::program::{
@@ -28,9 +27,19 @@ pub(crate) struct Depths {
 /// `program` with each long `repeat` at so many quarters of its small count, and the highest count
 /// that gives. `None` if it has no long `repeat`. With `stretches`, the count may exceed the program's.
 pub(crate) fn scaled(program: &Program, quarters: u64, stretches: bool) -> Option<(Program, u64)> {
+    if !has_repeat(&program.body) {
+        return None;
+    }
     let mut program = program.clone();
     let repeats = scale(&mut program.body, quarters, stretches)?;
     Some((program, repeats))
+}
+
+fn has_repeat(block: &Block) -> bool {
+    block.statements.iter().any(|statement| match &statement.action {
+        Action::Block(opener, inner) => matches!(opener, Opener::Repeat(_)) || has_repeat(inner),
+        _ => false,
+    })
 }
 
 fn scale(block: &mut Block, quarters: u64, stretches: bool) -> Option<u64> {
@@ -85,17 +94,17 @@ pub(crate) fn verdict(
                 counted(high as f64, ""),
                 counted(whole.repeats as f64, ""),
             );
-            let is_backward = !dialect.is_whole && calls_backward(program, *at);
+            let is_backward = !dialect.is_engine() && calls_backward(program, *at);
             let culprit = if is_backward { "backward" } else { "" };
             let mut finding =
                 Finding::new(Kind::StackDepth, Resource::Stack, culprit, message).at_line(at.line);
-            if !dialect.is_whole {
+            if !dialect.is_engine() {
                 let place =
                     if is_backward { "in `backward`" } else { "where the graph is dropped" };
                 finding.notes.push(format!("look for recursion {place}"));
             }
             // The engine walks a plain chain in a loop, and could still recurse where links branch.
-            if dialect.is_whole && last_chain_branches(&program.body, at.line) == Some(true) {
+            if dialect.is_engine() && last_chain_branches(&program.body, at.line) == Some(true) {
                 finding
                     .notes
                     .push("each link of the chain uses the one before it more than once".into());
@@ -148,63 +157,5 @@ fn reads(expression: &Expression, variable: usize) -> usize {
         Form::Call(_, arguments) => {
             arguments.iter().flatten().map(|argument| reads(argument, variable)).sum()
         }
-    }
-}
-
-const PAINT: usize = 0x5ca1_ab1e;
-const WORD: usize = size_of::<usize>();
-/// Room for the frames of the gauge itself.
-const MARGIN: usize = 4096;
-
-/// Measures how far down this thread's stack has been written.
-pub(crate) struct Gauge {
-    top: usize,
-    bottom: usize,
-}
-
-#[inline(always)]
-fn stack_pointer() -> usize {
-    let local = 0_usize;
-    black_box(&raw const local).expose_provenance()
-}
-
-impl Gauge {
-    /// # Safety
-    /// This thread has more than `bytes` of stack left, and the gauge is used on no other.
-    pub unsafe fn paint(bytes: usize) -> Self {
-        let top = stack_pointer();
-        let gauge = Self { top, bottom: top - bytes / WORD * WORD };
-        gauge.paint_down_to(gauge.bottom);
-        gauge
-    }
-
-    #[inline(never)]
-    fn paint_down_to(&self, lowest: usize) {
-        // Downwards, since some systems commit a stack one page at a time.
-        let mut address = stack_pointer() - MARGIN;
-        while address >= lowest {
-            // SAFETY: it is on this thread's stack, and below every live frame.
-            unsafe {
-                std::ptr::with_exposed_provenance_mut::<usize>(address).write_volatile(PAINT)
-            };
-            address -= WORD;
-        }
-    }
-
-    /// The greatest depth since the last reading. `None` if it came near the end of the paint.
-    #[inline(never)]
-    pub fn read(&self) -> Option<usize> {
-        let (mut address, unpainted) = (self.bottom, stack_pointer() - MARGIN);
-        while address < unpainted {
-            // SAFETY: it is on this thread's stack, and has been written.
-            if unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
-                != PAINT
-            {
-                break;
-            }
-            address += WORD;
-        }
-        self.paint_down_to(address);
-        (address - self.bottom > 4 * MARGIN).then_some(self.top - address)
     }
 }

@@ -4,15 +4,16 @@
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use super::lock;
 use super::{Fault, Memory, private};
 
 static BOOKS: Mutex<Books> =
     Mutex::new(Books { device: Account::new(), pinned: Account::new(), streams: 0, events: 0 });
 
 pub(crate) fn with_books<T>(work: impl FnOnce(&mut Books) -> T) -> T {
-    private::unseen(|| work(&mut BOOKS.lock().unwrap_or_else(PoisonError::into_inner)))
+    private::unseen(|| work(&mut lock(&BOOKS)))
 }
 
 pub(crate) struct Books {
@@ -76,7 +77,8 @@ impl Account {
     }
 
     pub(super) fn give_out(&mut self, address: u64, bytes: u64) {
-        if !self.reserved.covers(address, bytes) {
+        // With no driver to announce its segments, there is nothing to hold a pool to.
+        if self.reserved.inserted > 0 && !self.reserved.covers(address, bytes) {
             self.object("a pool gave out memory that the driver never gave it");
         }
         if self.in_use.overlaps(address, bytes) {
@@ -175,6 +177,13 @@ mod tests {
             account.unreserve(1000);
         });
         assert_eq!(discrepancy, "");
+    }
+
+    #[test]
+    fn a_pool_on_an_unseen_driver_passes() {
+        let mut account = Account::new();
+        account.give_out(1000, 100);
+        assert_eq!(account.discrepancy, None);
     }
 
     #[test]

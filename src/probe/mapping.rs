@@ -2,6 +2,7 @@
 //!
 //! The system calls are declared here, as `libcuda.so` is built from `std` alone.
 
+// Most of it is for the simulator.
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
 pub(crate) use platform::*;
@@ -84,6 +85,8 @@ mod platform {
         (address != 0).then_some(address)
     }
 
+    /// # Safety
+    /// The range is one from [`map`], which nobody uses again.
     pub(crate) unsafe fn unmap(address: u64, bytes: usize) {
         // SAFETY: `map` made the block with this layout.
         unsafe {
@@ -92,10 +95,15 @@ mod platform {
     }
 
     /// Fills the start with bits that are not a number in any float type.
+    ///
+    /// # Safety
+    /// As for [`unmap`].
     pub(crate) unsafe fn poison(address: u64, bytes: usize) {
         // SAFETY: this is our own block.
         unsafe { (address as *mut u8).write_bytes(0xff, bytes.min(1 << 20)) };
     }
 
+    /// # Safety
+    /// None here.
     pub(crate) unsafe fn discard(_address: u64, _bytes: usize) {}
 }

@@ -15,10 +15,13 @@
 pub(crate) mod arena;
 mod books;
 mod fault;
+pub(crate) mod interpreter;
 pub(crate) mod mapping;
 pub(crate) mod notice;
 mod observer;
 pub(crate) mod private;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use books::{Books, with_books};
 pub(crate) use fault::Fault;
@@ -44,4 +47,9 @@ pub fn gave_out(memory: Memory, address: u64, bytes: usize) {
 pub fn took_back(memory: Memory, address: u64) {
     with_books(|books| books.of(memory).take_back(address));
     observer::tell(Change::TakenBack, memory == Memory::Pinned, None, address, 0);
+}
+
+/// A panic elsewhere must not stop the counting.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,5 +1,6 @@
 //! What a driver tells the books.
 
+// Most of it is for the simulator.
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
 use std::sync::atomic::AtomicBool;

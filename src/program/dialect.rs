@@ -18,10 +18,22 @@ pub enum Promise {
     NeverPanics,
 }
 
+/// What a step means where libraries differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conventions {
+    /// The language's own. They settle every step, and what each keeps.
+    Engine,
+    /// The same views, changes in place and gradients. Graphs keep more, and fewer steps are refused.
+    Torch,
+    /// Only what any sane library owes.
+    Common,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dialect {
-    /// It has the whole language with PyTorch's conventions, and the other sets are full.
-    pub is_whole: bool,
+    pub conventions: Conventions,
+    /// It runs in Python, whose memory the recorder does not see.
+    pub is_interpreted: bool,
     /// These three are sets, with a bit for each variant.
     pub ops: u64,
     pub dtypes: u8,
@@ -40,7 +52,8 @@ impl Default for Dialect {
 
 impl Dialect {
     pub const WHOLE: Self = Self {
-        is_whole: true,
+        conventions: Conventions::Engine,
+        is_interpreted: false,
         ops: (1 << Op::ALL.len()) - 1,
         dtypes: u8::MAX,
         promises: u8::MAX,
@@ -49,6 +62,15 @@ impl Dialect {
         has_values: true,
     };
 
+    pub fn is_engine(self) -> bool {
+        self.conventions == Conventions::Engine
+    }
+
+    /// Whether views, changes in place and gradients mean what they do in PyTorch.
+    pub fn follows_torch(self) -> bool {
+        self.conventions != Conventions::Common
+    }
+
     pub fn has(self, op: Op) -> bool {
         self.ops & op.bit() != 0
     }
@@ -56,7 +78,8 @@ impl Dialect {
     /// Whether it is of any use to give that argument.
     pub fn has_parameter(self, name: &str) -> bool {
         match name {
-            "create_graph" | "retain_graph" | "non_blocking" => self.is_whole,
+            "create_graph" | "retain_graph" | "non_blocking" => self.follows_torch(),
+            "pin_memory" => self.gpus > 0,
             "requires_grad" => self.has(Op::Backward),
             _ => true,
         }
@@ -73,7 +96,8 @@ impl Dialect {
     /// `device` if the subject has it, and else one that it has.
     pub fn nearest_device(self, device: Device) -> Device {
         match device {
-            _ if self.is_whole => device,
+            _ if self.is_engine() => device,
+            Device::Pinned if self.follows_torch() && self.gpus > 0 => device,
             Device::Cuda(gpu) if self.gpus > 0 => Device::Cuda(gpu % self.gpus),
             _ => Device::Cpu,
         }
@@ -94,20 +118,21 @@ impl Dialect {
             Value::List(ref sizes) if sizes.len() > self.rank && sizes[0].number().is_some() => {
                 Some(format!("tensors of {} dimensions", sizes.len()))
             }
+            Value::List(ref items) => items.iter().find_map(|item| self.lacks_value(item)),
             _ => None,
         }
     }
 
     /// The first operation or block of `program` that the subject lacks.
     pub fn lacks_part_of(self, program: &Program) -> Option<&'static str> {
-        if self.is_whole {
+        if self.is_engine() {
             return None;
         }
         let missing = Op::ALL.iter().find(|op| program.ops & !self.ops & op.bit() != 0);
         let mut missing = missing.map(|op| op.name());
         program.body.for_each_statement(&mut |statement| {
             missing = missing.or(match statement.action {
-                Action::Block(Opener::SaveOnCpu, _) => Some("save_on_cpu"),
+                Action::Block(Opener::SaveOnCpu, _) if !self.follows_torch() => Some("save_on_cpu"),
                 Action::Block(Opener::FailAllocation(_), _) => Some("fail_allocation"),
                 Action::Block(Opener::MemoryLimit(_), _) => Some("memory_limit"),
                 _ => None,

@@ -1,6 +1,7 @@
 //! The `.leak` language: its syntax tree, parser, table of operations and order of execution.
 
 mod dialect;
+mod ingredients;
 pub(crate) mod limits;
 mod mistake;
 mod ops;
@@ -12,8 +13,9 @@ mod syntax;
 mod value;
 mod walk;
 
-pub(crate) use dialect::Dialect;
 pub use dialect::Promise;
+pub(crate) use dialect::{Conventions, Dialect};
+pub(crate) use ingredients::Ingredients;
 pub(crate) use mistake::{Mistake, Position, suggest};
 pub(crate) use ops::{Family, Op, Type};
 pub(crate) use parse::parse;
@@ -21,5 +23,6 @@ pub(crate) use source::{Source, Unreadable, decode};
 pub(crate) use step::{Context, Faults, Halt, Machine, Site, Step, Variables};
 pub(crate) use syntax::{Action, Block, Catch, Expression, Form, Opener, Program, Statement};
 pub(crate) use value::{Class, Dims, Handle, Value};
-pub use value::{DType, Device};
+
+pub use crate::terms::{DType, Device};
 pub(crate) use walk::walk;

@@ -1,96 +1,10 @@
 //! What a variable can hold.
 
-use std::fmt;
-
 use smallvec::SmallVec;
 
-use super::Op;
+use super::{DType, Device, Op};
 
 pub(crate) type Dims = SmallVec<[usize; 4]>;
-
-/// Where a tensor lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Device {
-    /// The host.
-    Cpu,
-    /// Host memory that a GPU can copy from at any time.
-    Pinned,
-    /// The GPU with this number.
-    Cuda(usize),
-}
-
-impl Device {
-    pub(super) fn named(name: &str) -> Option<Self> {
-        match name {
-            "cpu" => Some(Self::Cpu),
-            "pinned" => Some(Self::Pinned),
-            "cuda" => Some(Self::Cuda(0)),
-            _ => name.strip_prefix("cuda:")?.parse::<u16>().ok().map(|gpu| Self::Cuda(gpu.into())),
-        }
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cpu => f.write_str("cpu"),
-            Self::Pinned => f.write_str("pinned"),
-            Self::Cuda(gpu) => write!(f, "cuda:{gpu}"),
-        }
-    }
-}
-
-/// The type of a tensor's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each is named after its type")]
-pub enum DType {
-    F32,
-    F64,
-    F16,
-    BF16,
-    I64,
-    U8,
-    Bool,
-}
-
-impl DType {
-    /// Each with its own name and then PyTorch's.
-    pub(crate) const NAMES: [(Self, &[&str]); 7] = [
-        (Self::F32, &["f32", "float32", "float"]),
-        (Self::F64, &["f64", "float64", "double"]),
-        (Self::F16, &["f16", "float16", "half"]),
-        (Self::BF16, &["bf16", "bfloat16"]),
-        (Self::I64, &["i64", "int64", "long"]),
-        (Self::U8, &["u8", "uint8"]),
-        (Self::Bool, &["bool"]),
-    ];
-
-    pub(super) fn named(name: &str) -> Option<Self> {
-        let name = name.strip_prefix("torch.").unwrap_or(name);
-        Self::NAMES.iter().find(|(_, names)| names.contains(&name)).map(|&(dtype, _)| dtype)
-    }
-
-    pub(crate) fn bytes(self) -> u64 {
-        match self {
-            Self::F64 | Self::I64 => 8,
-            Self::F32 => 4,
-            Self::F16 | Self::BF16 => 2,
-            Self::U8 | Self::Bool => 1,
-        }
-    }
-
-    pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
-    }
-}
-
-impl fmt::Display for DType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::NAMES[*self as usize].1[0])
-    }
-}
 
 /// What a handle stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,7 +84,9 @@ impl Diagnostic<'_> {
         self.write_source(out, finding)?;
         finding.stacks.iter().try_for_each(|stack| self.write_stack(out, stack))?;
         if let Some(explanation) = &finding.explanation {
-            self.write_origins(out, explanation)?;
+            if !explanation.origins.is_empty() {
+                self.write_origins(out, explanation)?;
+            }
             for (place, holder) in explanation.holders.iter().enumerate() {
                 self.write_holder(out, holder, if place == 0 { HOPS_SHOWN } else { 2 })?;
             }

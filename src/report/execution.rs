@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::campaign::Exit;
 use super::diagnostic::Diagnostic;
 use super::style::Style;
-use super::words::{counted, grouped};
+use super::words::counted;
 use crate::finding::{Finding, printable};
 
 const FINDINGS_SHOWN: usize = 10;
@@ -159,7 +159,14 @@ impl Execution {
             unwatched.push(
                 "NVIDIA's own CUDA runtime cannot run on the simulator; ours stands in if the program \
                  links it as a shared library (`nvcc -cudart shared`), and no RPATH or change to \
-                 LD_LIBRARY_PATH finds NVIDIA's first"
+                 LD_LIBRARY_PATH finds NVIDIA's first; for PyTorch, Python must heed PYTHONPATH"
+                    .into(),
+            );
+        }
+        if self.lacking.contains("cudnnCreate") {
+            unwatched.push(
+                "cuDNN does not run on the simulator; in PyTorch, set \
+                 `torch.backends.cudnn.enabled = False`"
                     .into(),
             );
         }
@@ -172,9 +179,7 @@ impl Execution {
     }
 
     fn summary(&self) -> String {
-        let processes = |count: usize| {
-            format!("{} process{}", grouped(count as u64), if count == 1 { "" } else { "es" })
-        };
+        let processes = |count: usize| counted(count as f64, "process");
         let driver = if self.is_forwarded { "the real driver" } else { "the simulated GPU" };
         let mut parts = vec![format!(
             "{} in {} on {driver}",

@@ -71,7 +71,7 @@ pub(super) fn unmatched(entries: &[Unmatched]) -> Value {
     )
 }
 
-pub(super) fn finding(finding: &Finding) -> Value {
+pub(crate) fn finding(finding: &Finding) -> Value {
     let explanation = finding.explanation.clone().unwrap_or_default();
     let origin = |Origin { allocation: made, bytes, blocks }: &Origin| {
         with(
@@ -105,8 +105,10 @@ fn holder(Holder { root, hops, guess }: &Holder) -> Value {
     let kind = match root.kind {
         RootKind::Static => "static",
         RootKind::ThreadLocal => "thread-local",
-        #[cfg(feature = "full")]
+        #[cfg(feature = "__python")]
         RootKind::Variable => "variable",
+        #[cfg(feature = "__python")]
+        RootKind::Global => "static",
         #[cfg(feature = "full")]
         RootKind::Subject => "subject",
         RootKind::Stack => "stack",
@@ -149,7 +151,7 @@ fn frame(frame: &Frame) -> Value {
 }
 
 fn run(run: &Run) -> Value {
-    let none = Report::default();
+    let none = Report::empty();
     let report = run.report.unwrap_or(&none);
     json!({
         "path": run.path,

@@ -29,7 +29,9 @@ use crate::finding::profile::Profile;
 use crate::finding::{Finding, Resource};
 
 /// What a check saw. `Display` gives it as text, and so does `Debug`.
-#[derive(Clone, Default)]
+///
+/// Its serde form is for the command's own processes. To store one, use [`Check::report`](crate::Check::report).
+#[derive(Clone)]
 #[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
 #[must_use = "a report does not fail the test: use `assert_steady`, or assert `is_clean()`"]
 pub struct Report {
@@ -84,8 +86,25 @@ pub(crate) struct Amount {
 }
 
 impl Report {
+    /// Not `Default`, with which a user could take an error for a pass.
+    pub(crate) fn empty() -> Self {
+        Self {
+            findings: Vec::new(),
+            undecided: None,
+            #[cfg(feature = "full")]
+            suspected: Vec::new(),
+            passes: 0,
+            levels: Vec::new(),
+            unwatched: Vec::new(),
+            charts: Vec::new(),
+            segments: Vec::new(),
+            profile: None,
+            replay: None,
+        }
+    }
+
     pub(crate) fn without_verdict(undecided: Undecided) -> Self {
-        Self { undecided: Some(undecided), ..Self::default() }
+        Self { undecided: Some(undecided), ..Self::empty() }
     }
 
     /// True when the check reached a verdict and found nothing that `leakgate.toml` does not list.

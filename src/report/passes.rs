@@ -4,6 +4,7 @@ use super::words::{counted, quantity, subject};
 use super::{Amount, Level, Report, Undecided, charts};
 use crate::finding::{Finding, Kind, Resource};
 use crate::ledger::{Meter, Unit};
+use crate::probe::interpreter;
 use crate::steady::{PASSES_MIN, SLOW_PASSES_MIN, Stop, Trend};
 
 /// About 80 bytes for each 64 MiB, in heaps that may be a third full.
@@ -26,7 +27,7 @@ struct Rise {
 impl Rise {
     fn sentence(&self, verb: &str) -> String {
         let amount = match self.resource {
-            Resource::Threads | Resource::Descriptors | Resource::Streams | Resource::Events => {
+            _ if self.resource.to_string().ends_with(" count") => {
                 counted(self.count.unwrap_or(0.0), "")
             }
             _ => quantity(&self.resource, self.bytes, self.count),
@@ -39,7 +40,9 @@ impl Rise {
         use Resource::*;
         match (&self.resource, &other.resource) {
             (DeviceReserved, Device) | (PinnedReserved, Pinned) => true,
-            (Mapped | CHeap, Threads) => true,
+            (Mapped | CHeap, Threads) | (Mapped, PythonObjects) | (ChildMemory, Processes) => true,
+            // Following a storage takes objects of our own.
+            (PythonObjects, Storages) => true,
             (Mapped, RustHeap | CHeap) => other.bytes.map(|bytes| 2.0 * bytes) >= self.bytes,
             // glibc counts the header of each heap that it adds as in use.
             (CHeap, RustHeap) => other.bytes.map(|bytes| bytes * HEAP_HEADER_SHARE) >= self.bytes,
@@ -78,7 +81,10 @@ impl Report {
                 });
             }
             let sentences = rising.iter().map(|rise| rise.sentence("was rising")).collect();
-            let suspect = rising.into_iter().find(|rise| rise.resource != Resource::CHeap);
+            // The recorder does not see the C heap, and an interpreter's explanation does.
+            let is_traced =
+                |rise: &Rise| rise.resource != Resource::CHeap || interpreter::counts().is_some();
+            let suspect = rising.into_iter().find(is_traced);
             let suspect = suspect.map(|rise| rise.into_finding().into());
             Undecided { reason, rising: sentences, suspect, help: Some(help) }
         });
@@ -95,7 +101,7 @@ impl Report {
                     options.more_time
                 )
             })),
-            ..Self::default()
+            ..Self::empty()
         }
     }
 }
@@ -111,7 +117,11 @@ fn rises(meter: &Meter, trends: &[Trend], rate_of: impl Fn(Trend) -> Option<f64>
     let mut shadows = shadows.into_iter();
     rises.retain(|_| shadows.next() == Some(false));
     // Whatever else leaks, the handles to it leak on the heap too.
-    rises.sort_by_key(|rise| matches!(rise.resource, Resource::RustHeap | Resource::CHeap));
+    rises.sort_by_key(|rise| match rise.resource {
+        Resource::RustHeap | Resource::CHeap => 1,
+        Resource::PythonObjects => 2,
+        _ => 0,
+    });
     rises
 }
 
@@ -173,6 +183,7 @@ fn explain(meter: &Meter, stop: Stop, options: &Options) -> (String, String) {
             let (counter, _) = &meter.counters[counter];
             let limit = match counter.unit {
                 Unit::Bytes => "grew by more than 1 GiB",
+                _ if counter.resource == Resource::Processes => "grew by more than 64",
                 Unit::Count => "reached half of the system's limit",
             };
             let resource = subject(&counter.resource);

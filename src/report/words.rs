@@ -1,4 +1,4 @@
-//! Numbers as people read them.
+//! How numbers, resources and the words of a command are spelt in a report.
 
 use crate::finding::Resource;
 
@@ -28,7 +28,7 @@ pub(crate) fn counted(amount: f64, noun: &str) -> String {
     match noun {
         "" => number,
         _ if number == "1" => format!("1 {noun}"),
-        "pass" => format!("{number} passes"),
+        "pass" | "process" => format!("{number} {noun}es"),
         _ => format!("{number} {noun}s"),
     }
 }
@@ -40,6 +40,9 @@ pub(crate) fn quantity(resource: &Resource, bytes: Option<f64>, count: Option<f6
         Resource::Descriptors => "descriptor",
         Resource::Streams => "stream",
         Resource::Events => "event",
+        Resource::PythonObjects => "object",
+        Resource::Storages => "storage",
+        Resource::Processes => "process",
         Resource::Counter(_) => "",
         _ => "block",
     };

@@ -35,8 +35,8 @@ impl Bench {
         let body = || {
             let ledger = adapt(seen(Ledger::open).map_err(|error| error.to_string())?);
             Ok(work(&Self {
+                exact_ledger: ledger.for_screening(),
                 ledger,
-                exact_ledger: Ledger::exact(),
                 profiling: Cell::default(),
                 explains: Cell::new(true),
                 _stays: PhantomData,

@@ -6,13 +6,15 @@ use super::Progress;
 use super::provenance::Provenance;
 use super::verdict::Verdict;
 use crate::finding::Finding;
-use crate::ledger::{self, record};
+use crate::ledger::{self, native, record};
 use crate::model::{Invalid, Model};
-use crate::oracle::deleter::Producer;
+use crate::oracle::deleter::{self, Producer};
 use crate::oracle::{crash, error, race, wrong_value};
 use crate::probe::private::seen;
 use crate::program::{Halt, Handle, Mistake, Op, Promise, Site, Step, Value};
 use crate::subject::{Adapter, Failure};
+
+const REFUSALS_SHOWN: usize = 8;
 
 /// After `Halt::Stopped`, either the verdict has the reason or `ran_out` is set.
 pub(super) struct Lockstep<'a> {
@@ -67,6 +69,7 @@ impl<'a> Lockstep<'a> {
     ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
         record::set_statement(site.at.line);
+        native::set_site(site.at.line);
         catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject))))
             .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
     }
@@ -85,7 +88,7 @@ impl<'a> Lockstep<'a> {
         let line = site.at.line;
         match failure {
             Failure::OutOfMemory => self.run_out(),
-            Failure::Error(reason) if self.model.dialect.is_whole => {
+            Failure::Error(reason) if self.model.dialect.is_engine() => {
                 self.stop_at(error::failed(action, &reason, line))
             }
             Failure::Error(reason) => self.stop_at(error::failed_in_library(action, &reason, line)),
@@ -160,9 +163,11 @@ impl<'a> Lockstep<'a> {
                     }
                     Err(_) => {
                         // A slip of the pen under `try` would otherwise pass in silence.
-                        self.verdict.leave_out(format!(
-                            "a `try` from its `{action}` on line {line} on: {reason}"
-                        ));
+                        if self.verdict.report.unwatched.len() < REFUSALS_SHOWN {
+                            self.verdict.leave_out(format!(
+                                "a `try` from its `{action}` on line {line} on: {reason}"
+                            ));
+                        }
                         return Err(Halt::Refused);
                     }
                 }
@@ -227,8 +232,13 @@ impl<'a> Lockstep<'a> {
     }
 
     fn check_deleters(&mut self, site: Site) {
-        let finding = self.producer.check(&self.model);
-        self.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
+        let Some(mut finding) = self.producer.check(&self.model) else { return };
+        finding = finding.at_line(site.at.line);
+        // A cycle may keep it, and is then the fault to name.
+        if self.model.dialect.is_interpreted && deleter::is_overdue(&finding) {
+            finding = self.explained(finding, None, None);
+        }
+        self.verdict.add(finding);
     }
 
     /// Releases what a program that was cut short has left, drains the subject, and starts afresh.

@@ -10,6 +10,7 @@ mod provenance;
 mod rehearsal;
 mod reproducer;
 mod reruns;
+mod script;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -25,11 +26,11 @@ use watched::Watched;
 
 use crate::explain::Target;
 use crate::finding::{Finding, Kind};
-use crate::ledger::{Error, Ledger, record};
-use crate::oracle::allocator;
+use crate::ledger::{Error, Ledger, native, record};
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
+use crate::oracle::{allocator, deleter};
 use crate::program::{Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::{NO_LOOP, Outcome};
 use crate::report::words::counted;
@@ -71,8 +72,10 @@ impl Bench {
         let dialect = subject.dialect();
         if program.gpus > dialect.gpus {
             let (needed, present) = (program.gpus - 1, counted(dialect.gpus as f64, "GPU"));
+            let is_bare = dialect.is_interpreted && dialect.gpus == 0;
+            let hint = if is_bare { "; `leakgate exec` gives a CUDA build some" } else { "" };
             return Outcome::Skipped(format!(
-                "it needs cuda:{needed}, and the subject has {present}"
+                "it needs cuda:{needed}, and the subject has {present}{hint}"
             ));
         }
         if let Some(part) = dialect.lacks_part_of(program) {
@@ -80,7 +83,10 @@ impl Bench {
         }
         let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
         let mut lockstep = Lockstep::new(subject, progress, Verdict::new(announce));
-        lockstep.explains = record::is_on() && self.explains.get();
+        lockstep.explains = self.explains.get() && (record::is_on() || dialect.is_interpreted);
+        if lockstep.explains && dialect.is_interpreted {
+            native::follow_blocks();
+        }
         Run { program, lockstep, ledger, rigour, profiling: self.profiling.get() }.judge()
     }
 }
@@ -110,11 +116,13 @@ impl From<Error> for End {
 impl Run<'_> {
     fn judge(mut self) -> Outcome {
         let ended = self.all_checks();
-        if let Err(End::Mistake(_)) = ended {
-            // The subject may serve another program. The mistake is what matters here.
+        let has_findings = !self.lockstep.verdict.report.findings.is_empty();
+        if matches!(ended, Err(End::Mistake(_))) || ended.is_err() && !has_findings {
+            // The subject may serve another program.
             let _ = self.finish();
         }
-        let mut verdict = self.lockstep.verdict;
+        // Taken on every way out, or the next program would get it.
+        let (mut verdict, discrepancy) = (self.lockstep.verdict, allocator::audit());
         match ended {
             Err(End::Mistake(Mistake { at, message, is_unsupported: true, .. })) => {
                 if verdict.report.findings.is_empty() {
@@ -126,7 +134,11 @@ impl Run<'_> {
             Err(End::Ledger(error)) => verdict.leave_open(error),
             Ok(()) | Err(End::Concluded) => {}
         }
-        verdict.add_any(allocator::audit());
+        verdict.add_any(discrepancy);
+        if self.lockstep.model.dialect.is_interpreted && verdict.has(Kind::LateRelease) {
+            // A graph that has leaked keeps its foreign operands too, through no fault of DLPack's.
+            verdict.report.findings.retain(|finding| !deleter::is_overdue(finding));
+        }
         if let Rigour::Rule(_) = self.rigour {
             if !self.program.has_loop {
                 verdict.leave_out(NO_LOOP.into());
@@ -148,14 +160,14 @@ impl Run<'_> {
         self.run_as_written()?;
         self.finish()?;
         let after = Drained::read(self.ledger)?;
-        if !self.lockstep.model.dialect.is_whole {
+        if !self.lockstep.model.dialect.is_engine() {
             // A library may start a pool of threads or open a device at any time. And what grows
             // may be let go by `empty_cache`, so residue says something that growth does not.
             return self.check_values_and_reruns(after.rose_since(&before).then_some(&after));
         }
-        let left = after
-            .left_since(&before)
-            .map(|left| self.lockstep.explained(left, Target::MadeSince(started_at, &[]), None));
+        let left = after.left_since(&before).map(|left| {
+            self.lockstep.explained(left, Some(Target::MadeSince(started_at, &[])), None)
+        });
         self.lockstep.verdict.add_any(left);
         let findings = &self.lockstep.verdict.report.findings;
         let is_explained = findings.iter().any(|finding| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, channel};
 
 use super::lockstep::Lockstep;
-use crate::explain::{self, GivenRoot, Target, fingerprint};
+use crate::explain::{self, GivenRoot, Target, fingerprint, python};
 use crate::finding::{Explanation, Finding, Kind, Resource, Root, RootKind};
 use crate::ledger::record;
 use crate::program::{Handle, Value, Variables};
@@ -43,7 +43,7 @@ impl Lockstep<'_> {
             root: Root { kind, name: name.map(str::to_owned), thread: None },
             memory,
             // Another library's tensor has unused fields.
-            is_last_resort: kind == RootKind::Variable && !self.model.dialect.is_whole,
+            is_last_resort: kind == RootKind::Variable && !self.model.dialect.is_engine(),
         };
         let values = self.pairs.iter().enumerate().filter_map(|(ours, theirs)| {
             let memory = self.subject.memory_of((*theirs)?)?;
@@ -54,11 +54,11 @@ impl Lockstep<'_> {
         values.chain(parts).collect()
     }
 
-    /// A finding that the verdict will drop is left as it is.
+    /// A finding that the verdict will drop is left as it is. A process that records has a `target`.
     pub fn explained(
         &mut self,
         finding: Finding,
-        target: Target,
+        target: Option<Target>,
         variables: Option<Variables>,
     ) -> Finding {
         if !self.explains || self.verdict.has(finding.kind) {
@@ -66,8 +66,27 @@ impl Lockstep<'_> {
         }
         // The search may take longer than a step may.
         self.progress.beat(finding.line.unwrap_or(0), u64::MAX);
-        let explanation = explain::explain(&finding.resource, target, &self.roots(variables));
+        if self.model.dialect.is_interpreted {
+            return self.explained_in_python(finding);
+        }
+        let explain = |target| explain::explain(&finding.resource, target, &self.roots(variables));
+        let explanation = target.and_then(explain);
         self.with_explanation(finding, explanation)
+    }
+
+    fn explained_in_python(&self, mut finding: Finding) -> Finding {
+        let mut explanation = Explanation { is_rate: true, ..Explanation::default() };
+        if !matches!(finding.kind, Kind::LateRelease | Kind::Deleter) {
+            explanation.origins = python::native_origins();
+            finding.made_line = explanation.origins.first().and_then(|it| it.allocation.statement);
+        }
+        let holders = self.subject.holders().filter(|_| !finding.is_programs_own);
+        let holders = holders.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        if let Some((holder, identity)) = python::holders(&holders).pop() {
+            finding.fingerprint_by(&format!("{:?}/{identity}", holder.root.kind));
+            explanation.holders.push(holder);
+        }
+        Finding { explanation: Some(explanation), ..finding }
     }
 
     /// The memory that a `backward` should not have taken is gone when it returns.
@@ -117,7 +136,7 @@ impl Lockstep<'_> {
             finding.holder = holder.root.name.clone();
             finding.fingerprint_by(&match finding.resource {
                 Resource::Threads => fingerprint::by_starter(&explanation),
-                _ if !self.model.dialect.is_whole => fingerprint::by_root(holder),
+                _ if !self.model.dialect.is_engine() => fingerprint::by_root(holder),
                 // Paths from variables look alike, and no step gave this memory to the program.
                 _ if is_internal && holder.root.kind == RootKind::Variable => {
                     fingerprint::by_holder(holder) + "/internal"

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::lockstep::Lockstep;
 use crate::finding::Kind;
-use crate::oracle::stack_depth::Gauge;
+use crate::oracle::gauge::Gauge;
 use crate::oracle::wrong_value;
 use crate::program::{
     Action, Block, Context, DType, Faults, Halt, Handle, Machine, Op, Opener, Position, Program,
@@ -60,10 +60,10 @@ impl Rehearsal<'_, '_> {
         }
         let Some(expected) = lockstep.model.values_of(handle) else { return Ok(()) };
         let theirs = lockstep.subjects_handle(handle);
-        let reading = if lockstep.model.dialect.is_whole { "to" } else { "values" };
+        let reading = if lockstep.model.dialect.is_engine() { "to" } else { "values" };
         let given = lockstep.require(reading, site, |subject| subject.read(theirs))?;
         match wrong_value::compare(what, action, &expected, &given, site.at.line) {
-            Some(finding) if lockstep.model.dialect.is_whole => lockstep.verdict.add(finding),
+            Some(finding) if lockstep.model.dialect.is_engine() => lockstep.verdict.add(finding),
             Some(finding) => lockstep.verdict.add(match lockstep.model.dtype_of(handle) {
                 DType::F64 if wrong_value::would_do_for_f32(&expected, &given) => {
                     wrong_value::as_loss_of_precision(finding)

@@ -7,8 +7,9 @@ use crate::explain::Target;
 use crate::finding::Kind;
 use crate::ledger::Meter;
 use crate::model::Model;
+use crate::oracle::gauge::Gauge;
 use crate::oracle::residue::{self, Drained};
-use crate::oracle::stack_depth::{self, Depths, Gauge};
+use crate::oracle::stack_depth::{self, Depths};
 use crate::program::{Halt, Mistake, Program, walk};
 
 /// How much stack is painted. The next is tried when one is too little.
@@ -32,7 +33,7 @@ impl Run<'_> {
     fn depths(&mut self, quarters: u64) -> Result<Option<Depths>, End> {
         // In a library, large frames that do not recur may hide a short recursion.
         let stretches =
-            !self.lockstep.model.dialect.is_whole && !matches!(self.rigour, Rigour::Screen);
+            !self.lockstep.model.dialect.is_engine() && !matches!(self.rigour, Rigour::Screen);
         let Some((program, repeats)) = stack_depth::scaled(self.program, quarters, stretches)
         else {
             return Ok(None);
@@ -78,15 +79,9 @@ impl Run<'_> {
         while self.rerun(&program)? {
             if let Some(stop) = meter.end_pass(self.ledger, &[])? {
                 let mut report = residue::left_by_each_run(&meter, stop);
-                if let Some(trails) = &meter.trails
-                    && let Some(finding) = report.findings.pop()
-                {
-                    report.findings.push(self.lockstep.explained(
-                        finding,
-                        Target::Growth(trails),
-                        None,
-                    ));
-                }
+                let (target, finding) =
+                    (meter.trails.as_ref().map(Target::Growth), report.findings.pop());
+                report.findings.extend(finding.map(|it| self.lockstep.explained(it, target, None)));
                 self.lockstep.verdict.add_all(report);
                 break;
             }

@@ -13,7 +13,7 @@ pub(super) struct Verdict<'a> {
 
 impl<'a> Verdict<'a> {
     pub fn new(announce: &'a (dyn Fn(&Finding) + Sync)) -> Self {
-        Self { report: Report::default(), announce }
+        Self { report: Report::empty(), announce }
     }
 
     pub fn has(&self, kind: Kind) -> bool {
@@ -50,9 +50,9 @@ impl<'a> Verdict<'a> {
         self.report.undecided = self.report.undecided.take().or(report.undecided);
     }
 
-    /// Says once, and for the first few only, that something was not checked.
+    /// Says once that something was not checked.
     pub fn leave_out(&mut self, what: String) {
-        if self.report.unwatched.len() < 8 && !self.report.unwatched.contains(&what) {
+        if !self.report.unwatched.contains(&what) {
             self.report.unwatched.push(what);
         }
     }

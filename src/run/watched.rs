@@ -33,13 +33,15 @@ impl Watched<'_, '_> {
             return result.children().try_for_each(|child| self.follow(child, op, site));
         };
         if let Some(storage) = self.lockstep.model.storage_of(*handle)
+            && !storage.may_be_part
+            && storage.bytes > 0
             && !oracle.is_following(storage.id)
         {
             let theirs = self.lockstep.subjects_handle(*handle);
             if let Some(block) = self.lockstep.ask(site, |subject| subject.block(theirs))? {
                 // Nothing would ever be freed at such an address, which would look like a leak.
                 if let Block::RustHeap(address) = block
-                    && !self.lockstep.model.dialect.is_whole
+                    && !self.lockstep.model.dialect.is_engine()
                     && record::is_on()
                     && !record::is_start_of_block(address as usize)
                 {
@@ -71,7 +73,7 @@ impl Watched<'_, '_> {
                 };
                 let finding =
                     Finding { due_line: Some(site.at.line), ..finding.at_line(site.at.line) };
-                let finding = self.lockstep.explained(finding, target, variables);
+                let finding = self.lockstep.explained(finding, Some(target), variables);
                 self.lockstep.verdict.add(finding);
                 self.late_release = None;
                 self.take_profile();
@@ -92,12 +94,9 @@ impl Watched<'_, '_> {
 
     /// Adds the verdict on a loop.
     pub fn end_loop(&mut self, growth: &Growth, mut report: Report, variables: Option<Variables>) {
-        if let Some(target) = growth.trails().map(Target::Growth) {
-            let findings = report.findings.into_iter();
-            report.findings = findings
-                .map(|finding| self.lockstep.explained(finding, target, variables))
-                .collect();
-        }
+        let (target, findings) = (growth.trails().map(Target::Growth), report.findings.into_iter());
+        report.findings =
+            findings.map(|finding| self.lockstep.explained(finding, target, variables)).collect();
         self.lockstep.verdict.add_loop(report);
         self.take_profile();
     }
@@ -111,6 +110,12 @@ impl Watched<'_, '_> {
     ) -> Result<bool, Error> {
         let Lockstep { model, verdict, .. } = &mut *self.lockstep;
         match (self.rigour, &mut self.growth) {
+            // More passes would take long, and show the same leak.
+            (Rigour::Screen, _)
+                if done > 0 && model.dialect.is_interpreted && verdict.has(Kind::LateRelease) =>
+            {
+                Ok(false)
+            }
             (Rigour::Screen, _) => {
                 let is_level = self.screen.end_pass(self.ledger, done)?;
                 if is_level == Some(false) {
@@ -155,7 +160,7 @@ impl Machine for Watched<'_, '_> {
         // Another library may copy where the model has a view, and give the first block back.
         if let (Some(oracle), Some(storage)) =
             (&self.late_release, self.lockstep.model.storage_of(handle))
-            && self.lockstep.model.dialect.is_whole
+            && self.lockstep.model.dialect.is_engine()
         {
             let finding = oracle.freed_already(storage.id);
             self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));

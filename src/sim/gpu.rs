@@ -188,7 +188,7 @@ impl Gpu {
     }
 
     /// # Safety
-    /// The launch is one that [`Launch::accesses`] describes.
+    /// The launch [suits](Launch::suits) the kernel.
     pub unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()> {
         let [writes, reads @ ..] = launch.accesses();
         self.with(|state| {

@@ -57,6 +57,34 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
+    /// Whether `kernel` touches no more than [`Self::accesses`] says.
+    #[allow(dead_code, reason = "only `libcuda.so` gets launches from outside")]
+    pub fn suits(&self, kernel: Kernel) -> bool {
+        let Plan { rank, shape, strides } = &self.plan;
+        let numbers = shape.iter().chain(strides.as_flattened());
+        if !(0..=RANK_MAX as i64).contains(rank) || numbers.into_iter().any(|&number| number < 0) {
+            return false;
+        }
+        let (shape, [output, first, second]) = (&shape[..*rank as usize], self.operands);
+        let is_empty = shape.contains(&0);
+        // These two kernels write row by row, whatever the strides say.
+        let is_dense = |rank: usize| {
+            let mut steps = shape[..rank].iter().zip(strides[0]).rev();
+            let next = |step: i64, (&size, stride): (&i64, i64)| {
+                (size == 1 || stride == step).then(|| step.saturating_mul(size))
+            };
+            shape[..rank].contains(&0) || steps.try_fold(1, next).is_some()
+        };
+        match kernel {
+            Kernel::Copy => is_empty || output != 0,
+            Kernel::Random => is_empty || output != 0 && is_dense(shape.len()),
+            Kernel::Map | Kernel::Reduce => is_empty || output != 0 && first != 0,
+            Kernel::Matmul => {
+                *rank == 3 && is_dense(2) && output != 0 && (is_empty || first != 0 && second != 0)
+            }
+        }
+    }
+
     /// For the output and then each input, the addresses from its first element to the end of its
     /// last. No stride may be negative.
     pub fn accesses(&self) -> [Range<u64>; 3] {
@@ -91,7 +119,7 @@ pub(crate) const ENTRIES: [(&CStr, Kernel); 7] = [
 ];
 
 unsafe extern "C" {
-    fn leakgate_map(launch: Launch);
+    fn leakgate_map_at(launch: &Launch);
     fn leakgate_copy(launch: Launch);
     fn leakgate_reduce(launch: Launch);
     fn leakgate_matmul(launch: Launch);
@@ -103,14 +131,15 @@ impl Kernel {
     /// Every element that the plan reaches from an operand is live, and no other thread uses the
     /// output meanwhile.
     pub unsafe fn run_on_host(self, launch: &Launch) {
-        let kernel = match self {
-            Self::Map => leakgate_map,
-            Self::Copy => leakgate_copy,
-            Self::Reduce => leakgate_reduce,
-            Self::Matmul => leakgate_matmul,
-            Self::Random => leakgate_random,
-        };
         // SAFETY: the caller's promise.
-        unsafe { kernel(*launch) }
+        unsafe {
+            match self {
+                Self::Map => leakgate_map_at(launch),
+                Self::Copy => leakgate_copy(*launch),
+                Self::Reduce => leakgate_reduce(*launch),
+                Self::Matmul => leakgate_matmul(*launch),
+                Self::Random => leakgate_random(*launch),
+            }
+        }
     }
 }

@@ -17,7 +17,7 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use gpu::Gpu;
-#[allow(unused_imports, reason = "only `libcuda.so` holds streams")]
+#[allow(unused_imports, reason = "only `libcuda.so` calls `Gpu::hold`")]
 pub(crate) use streams::Moment;
 pub(crate) use streams::StreamId;
 

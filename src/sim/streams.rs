@@ -1,6 +1,6 @@
 //! Streams as queues that run as late as they may, with vector clocks for what orders them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 use std::{ptr, slice};
 
@@ -86,6 +86,8 @@ impl Stream {
 pub(super) struct Streams {
     /// A destroyed stream stays until the host has seen all its work finish.
     streams: BTreeMap<StreamId, Stream>,
+    /// Those with work that the host has not seen finish, so that idle streams cost nothing.
+    busy: BTreeSet<StreamId>,
     created: u64,
     random: u64,
     /// The latest time that the host has waited for.
@@ -95,7 +97,14 @@ pub(super) struct Streams {
 
 impl Streams {
     pub fn new(seed: u64) -> Self {
-        Self { streams: BTreeMap::new(), created: 0, random: seed, host_time: 0, staged_bytes: 0 }
+        Self {
+            streams: BTreeMap::new(),
+            busy: BTreeSet::new(),
+            created: 0,
+            random: seed,
+            host_time: 0,
+            staged_bytes: 0,
+        }
     }
 
     pub fn create(&mut self) -> StreamId {
@@ -132,6 +141,9 @@ impl Streams {
         stream.queue.push_back(work);
         let now = Moment { stream: id, tick: stream.ticks_queued() };
         let is_full = stream.queue.len() > QUEUED_MAX;
+        if stream.ticks_seen + 1 == now.tick {
+            self.busy.insert(id);
+        }
         self.staged_bytes += staged;
         if is_full {
             let half = Moment { tick: now.tick - QUEUED_MAX as u64 / 2, ..now };
@@ -234,11 +246,11 @@ impl Streams {
 
     pub fn synchronize_all(&mut self) -> Result<(), DriverError> {
         self.run_all(Stalls::End);
-        if self.streams.values().any(|stream| !stream.queue.is_empty()) {
+        if self.busy.iter().any(|id| !self.streams[id].queue.is_empty()) {
             return Err(DriverError::NOT_READY);
         }
         self.host_time =
-            self.streams.values().fold(self.host_time, |time, stream| time.max(stream.time));
+            self.busy.iter().fold(self.host_time, |time, id| time.max(self.streams[id].time));
         self.ends().into_iter().for_each(|moment| self.let_host_see(moment));
         Ok(())
     }
@@ -248,15 +260,18 @@ impl Streams {
     }
 
     fn ends(&self) -> Vec<Moment> {
-        let end = |(&id, stream): (_, &Stream)| Moment { stream: id, tick: stream.ticks_queued() };
-        self.streams.iter().map(end).collect()
+        let end = |&stream| Moment { stream, tick: self.streams[&stream].ticks_queued() };
+        self.busy.iter().map(end).collect()
     }
 
     fn let_host_see(&mut self, moment: Moment) {
         let Some(stream) = self.streams.get_mut(&moment.stream) else { return };
         stream.ticks_seen = stream.ticks_seen.max(moment.tick);
-        if stream.destroyed && stream.ticks_seen == stream.ticks_queued() {
-            self.streams.remove(&moment.stream);
+        if stream.ticks_seen == stream.ticks_queued() {
+            self.busy.remove(&moment.stream);
+            if stream.destroyed {
+                self.streams.remove(&moment.stream);
+            }
         }
     }
 

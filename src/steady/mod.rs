@@ -117,6 +117,15 @@ impl Rule {
         self.tracks[counter].scale.budget = budget;
     }
 
+    /// Puts the last `passes` readings, which repeat an older one, on a line up to `next`. A
+    /// counter that is read only now and then so keeps its true rate.
+    pub fn spread_rise(&mut self, counter: usize, passes: usize, next: i64) {
+        let unread = self.tracks[counter].readings.iter_mut().rev().take(passes);
+        for (reading, to_go) in unread.zip(1..) {
+            *reading = next - (next - *reading) * to_go / (passes as i64 + 1);
+        }
+    }
+
     /// Takes one reading of each counter, made `elapsed` after the first pass began.
     pub fn record(&mut self, readings: &[i64], elapsed: Duration) -> Option<Stop> {
         self.passes += 1;

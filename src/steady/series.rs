@@ -77,7 +77,18 @@ impl<'a> Series<'a> {
     /// The same question for a short run, whose floors are less sure.
     pub fn is_level_within_noise(&self) -> bool {
         let early = self.sixteenths(4, 8);
-        early.rise_to(self.sixteenths(12, PARTS)) <= early.noise.max(self.resolution / 4)
+        let noise = early.noise.max(self.late_fall());
+        early.rise_to(self.sixteenths(12, PARTS)) <= noise.max(self.resolution / 4)
+    }
+
+    /// How far the floors of the last eight sixteenths wander down. A leak never lowers one.
+    fn late_fall(&self) -> i128 {
+        let floors = (8..PARTS).map(|part| self.sixteenths(part, part + 1).floor);
+        let falls = floors.scan(i128::MIN, |highest, floor| {
+            *highest = floor.max(*highest);
+            Some(*highest - floor)
+        });
+        falls.max().unwrap_or(0)
     }
 
     pub fn grows(&self) -> bool {

@@ -169,6 +169,24 @@ fn a_slow_body_is_steady_only_with_16_level_passes() {
 }
 
 #[test]
+fn two_cycles_that_beat_are_steady_at_the_time_limit() {
+    // As a loader has them: a table that is purged when full, and a dip as each epoch starts.
+    let beating = |pass: i64| 9 * (pass % 128) + if pass % 500 < 4 { 0 } else { 1200 };
+    for passes in (8000..16_000).step_by(37) {
+        let plan = Plan { max_time: Duration::from_millis(passes), ..Plan::FULL.exactly(16_384) };
+        assert_eq!(judge_with(plan, EXACT, beating).0, Trend::Steady, "{passes}");
+        let leaking = judge_with(plan, EXACT, |pass| beating(pass) + pass).0;
+        assert!(matches!(leaking, Trend::Undecided(_)), "{passes}");
+    }
+}
+
+#[test]
+fn an_early_fall_is_no_noise_at_the_time_limit() {
+    let trend = judge_slow(160, |pass| pass + if pass < 65 { 1 << 20 } else { 0 });
+    assert!(matches!(trend, Trend::Undecided(_)), "{trend:?}");
+}
+
+#[test]
 fn a_coarse_counter_must_rise_past_its_resolution() {
     let coarse = Scale { resolution: 1 << 18, ..EXACT };
     assert_eq!(judge_with(Plan::FULL, coarse, |pass| pass).0, Trend::Steady);
@@ -188,4 +206,20 @@ fn extreme_readings_do_not_overflow() {
     let unlimited = Scale { budget: i64::MAX, ..EXACT };
     let extremes = |pass| if pass % 2 == 0 { i64::MIN } else { i64::MAX };
     assert_eq!(judge_with(Plan::FULL, unlimited, extremes).0, Trend::Steady);
+}
+
+#[test]
+fn a_counter_that_is_read_only_now_and_then_keeps_its_rate() {
+    let trend = |spreads: bool| {
+        let mut rule = Rule::new(Plan::FULL.exactly(1024), [EXACT]);
+        for pass in 0..1024 {
+            if spreads && pass > 0 && pass % 11 == 0 {
+                rule.spread_rise(0, 10, 3 * pass);
+            }
+            rule.record(&[3 * (pass - pass % 11)], Duration::ZERO);
+        }
+        rule.trend(0, Stop::Finished)
+    };
+    assert_eq!(trend(true), Trend::Growing(3.0));
+    assert_ne!(trend(false), Trend::Growing(3.0));
 }

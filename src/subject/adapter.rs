@@ -29,6 +29,11 @@ pub(crate) trait Adapter: Send {
         Vec::new()
     }
 
+    /// From an interpreter: what holds the tensors that no handle reaches, as JSON.
+    fn holders(&self) -> Option<String> {
+        None
+    }
+
     /// A tensor's elements in row-major order, once all queued work is done.
     fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure>;
 
@@ -51,11 +56,12 @@ pub(crate) trait Adapter: Send {
 }
 
 /// Where a block starts.
-#[derive(Clone, Copy)]
 pub(crate) enum Block {
     RustHeap(u64),
     /// A pool has announced it through `probe`.
     Pool(Memory, u64),
+    /// A weak reference: what tells the block from others, and whether it is still held.
+    Watched(u64, Box<dyn Fn() -> bool + Send>),
 }
 
 /// Why a subject did not take a step.

@@ -63,6 +63,7 @@ pub enum Call<'a, T> {
     /// The operations in place, with [`Promise::ViewsShareMemory`](super::Promise): writes `value`
     /// over the elements of `target`, and gives `target`. Without that promise an operation in place
     /// is the plain one, on the only handle to its first operand.
+    #[non_exhaustive]
     Assign {
         /// It has no history.
         target: T,

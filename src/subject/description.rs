@@ -1,6 +1,6 @@
 //! What a subject says of itself.
 
-use crate::program::{DType, Dialect, Family, Op, Promise, Value, limits, suggest};
+use crate::program::{Conventions, DType, Dialect, Family, Op, Promise, Value, limits, suggest};
 
 /// The operations, dtypes and devices that a library has, and the promises that it makes.
 #[derive(Clone, Debug)]
@@ -73,7 +73,8 @@ impl Description {
             return Err("the subject's description must list one dtype or more, all floats".into());
         }
         Ok(Dialect {
-            is_whole: false,
+            conventions: Conventions::Common,
+            is_interpreted: false,
             ops: ops.iter().fold(0, |set, op| set | op.bit()),
             dtypes: self.dtypes.iter().fold(0, |set, &dtype| set | 1 << dtype as u8),
             promises: self.promises.iter().fold(0, |set, &promise| set | 1 << promise as u8),

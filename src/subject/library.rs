@@ -1,5 +1,6 @@
 //! What is under test, whatever its type.
 
+use super::python::{Installation, Interpreted, Interpreter};
 use super::{Adapter, Code, Embedded, Outside, Subject};
 use crate::engine::EngineOptions;
 use crate::program::Dialect;
@@ -20,18 +21,51 @@ impl<S: Subject> AnySubject for S {
     }
 }
 
-/// Somebody's [`Subject`].
+#[derive(Clone, Copy)]
+enum Home {
+    Rust(&'static dyn AnySubject),
+    /// As the supervisor has it.
+    Installed(&'static Installation),
+    /// As a worker has it.
+    Imported(&'static Interpreter),
+}
+
+/// Somebody's [`Subject`], or a Python library.
 #[derive(Clone, Copy)]
 pub(crate) struct Library {
-    subject: &'static dyn AnySubject,
+    home: Home,
     pub name: &'static str,
     pub dialect: Dialect,
 }
 
 impl Library {
     pub fn new(subject: &'static impl Subject) -> Result<Self, String> {
-        let description = subject.describe();
-        Ok(Self { subject, dialect: description.dialect()?, name: description.name.leak() })
+        let (home, description) = (Home::Rust(subject), subject.describe());
+        Ok(Self { home, dialect: description.dialect()?, name: description.name.leak() })
+    }
+
+    pub fn installed(installation: &'static Installation, name: &'static str, gpus: usize) -> Self {
+        Self {
+            home: Home::Installed(installation),
+            name,
+            dialect: installation.package.dialect(gpus),
+        }
+    }
+
+    pub fn in_interpreter(interpreter: &'static Interpreter) -> Self {
+        let (name, dialect) = (interpreter.title().leak(), interpreter.dialect());
+        Self { home: Home::Imported(interpreter), name, dialect }
+    }
+
+    pub fn installation(self) -> Option<&'static Installation> {
+        if let Home::Installed(installation) = self.home { Some(installation) } else { None }
+    }
+
+    /// Call it on the thread that runs programs.
+    pub fn settle_on_this_thread(self) {
+        if let Home::Imported(interpreter) = self.home {
+            interpreter.settle_on_this_thread();
+        }
     }
 
     /// With no library, the subject is the engine.
@@ -40,7 +74,7 @@ impl Library {
     }
 
     pub fn spell(self, code: Code) -> Option<String> {
-        self.subject.spelling(code)
+        if let Home::Rust(subject) = self.home { subject.spelling(code) } else { None }
     }
 }
 
@@ -60,7 +94,11 @@ impl Tested {
             Self::Engine(options) => {
                 Ok(Box::new(Embedded::new(options).map_err(|error| error.to_string())?))
             }
-            Self::Library(library) => Ok(library.subject.adapter(library.dialect)),
+            Self::Library(library) => Ok(match library.home {
+                Home::Rust(subject) => subject.adapter(library.dialect),
+                Home::Imported(interpreter) => Box::new(Interpreted::new(interpreter)),
+                Home::Installed(_) => unreachable!("a supervisor runs no program itself"),
+            }),
         }
     }
 }

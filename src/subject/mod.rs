@@ -12,6 +12,7 @@ mod error;
 mod library;
 mod outside;
 mod panics;
+pub(crate) mod python;
 mod scribe;
 
 use adapter::bytes_of;

@@ -3,10 +3,11 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
 
 use super::Failure;
 use super::error::on_one_line;
+use crate::probe::lock;
 use crate::probe::private::unseen;
 
 thread_local! {
@@ -33,8 +34,7 @@ fn install_hook() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |info| match info.location().filter(|_| IS_CATCHING.get()) {
         Some(place) => {
-            *LATEST_PLACE.lock().unwrap_or_else(PoisonError::into_inner) =
-                (unseen(|| place.file().into()), place.line());
+            *lock(&LATEST_PLACE) = (unseen(|| place.file().into()), place.line());
         }
         None => usual(info),
     }));
@@ -49,7 +49,7 @@ pub(super) fn catching<T>(work: impl FnOnce() -> super::Result<T>) -> Result<T, 
     unseen(|| match result {
         Ok(result) => Ok(result?),
         Err(payload) => {
-            let mut place = LATEST_PLACE.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut place = lock(&LATEST_PLACE);
             let (file, line) = std::mem::take(&mut *place);
             let message = on_one_line(Panic::words_of(&*payload));
             Err(Failure::Panic(Panic { message, file, line }))

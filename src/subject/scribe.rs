@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::{Call, Code, Description, Error, Library, Result, Subject};
+use crate::probe::lock;
 
 /// The lines of a function's body.
 #[derive(Default)]
@@ -21,10 +22,6 @@ impl Script {
     fn placed(&self, expression: String) -> String {
         if self.is_on_thread { format!("on_thread(|| Ok({expression}))?") } else { expression }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A tensor's variable in a reproducer. `Display` gives its name.

@@ -26,6 +26,7 @@ async fn tasks_that_never_end_are_growth() {
 
 #[leakgate::test]
 fn a_test_may_return_a_result() -> Result<(), std::env::VarError> {
+    #![deny(unused_must_use)]
     assert_eq!(std::env::var("LEAKGATE_TEST")?, "harness::a_test_may_return_a_result");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! When the gate passes, fails, and says that it cannot judge.
 
-use crate::{Ran, leakgate_among};
+use crate::{Ran, command, folder, leakgate_among};
 
 const STEADY: &str = "loop { x = ones([4]) }\n";
 const EXPORTS: &str = "loop { c = to_dlpack(ones([4])) }\n";
@@ -60,8 +60,33 @@ fn nothing_run_is_never_a_pass() {
     );
     assert_ends(gate(&[("a.leak", THREE_GPUS), ("b.leak", STEADY)], &[]), 0, "1 skipped\npassed");
     assert_eq!(gate(&[], &["--format=json"]).json()["programs"], 0);
-    let missing = leakgate_among(&[], &["gate"]);
-    assert!(missing.code == 2 && missing.errors.contains("folder `regressions`"), "{missing:?}");
+}
+
+#[test]
+fn the_built_in_set_runs_only_outside_a_project() {
+    let one_of_them = ["gate", "--shard=1/1000", "--passes=64"];
+    let outside = leakgate_among(&[], &one_of_them);
+    assert!(outside.out.contains("built-in programs") && outside.out.contains("built-in/"));
+    assert_ends(outside, 0, "1 program: 1 clean\npassed");
+    let own = leakgate_among(&[("regressions/a.leak", GROWS)], &one_of_them);
+    assert!(own.code == 1 && !own.out.contains("built-in"), "{own:?}");
+
+    let assert_missing = |ran: Ran| {
+        assert!(ran.code == 2 && ran.errors.contains("folder `regressions`"), "{ran:?}");
+    };
+    assert_missing(leakgate_among(&[], &["gate", "regressions"]));
+    for mark in ["Cargo.toml", ".git/HEAD", "pyproject.toml", "leakgate.toml"] {
+        let project = folder(&[(mark, ""), ("src/inner/a.rs", "")]);
+        let mut gate = command(&one_of_them);
+        assert_missing(gate.current_dir(project.path().join("src/inner")).output().unwrap().into());
+    }
+}
+
+#[test]
+fn a_canary_proves_no_bug_with_its_own_finding() {
+    let canary = |body| format!("expect growth\ncatches unconsumed-capsule growth\n{body}");
+    assert_eq!(gate(&[("a.leak", &canary(GROWS))], &[]).code, 3);
+    assert_eq!(gate(&[("a.leak", &format!("expect growth\n{GROWS}"))], &[]).code, 0);
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! The `leakgate` command, as a user runs it.
 
 mod bad_input;
+mod formats;
 mod founding;
 mod fuzz;
 mod gate;
 #[cfg(target_os = "linux")]
 mod holders;
+mod init;
+mod readme;
 #[cfg(target_os = "linux")]
 mod reports;
 #[cfg(target_os = "linux")]

@@ -201,6 +201,7 @@ fn a_malformed_header_is_refused() {
     producer.assert_refused(|it| it.dl_tensor.device.device_type = 8, "device_type: 8");
     let on_gpu = |device_id| DLDevice { device_type: abi::DEVICE_CUDA, device_id };
     producer.assert_refused(|it| it.dl_tensor.device = on_gpu(2), "there is no device cuda:2");
+    producer.assert_refused(|it| it.dl_tensor.device = on_gpu(0), "GPU memory from another");
     producer.assert_refused(|it| it.dl_tensor.device = on_gpu(-1), "device_id: -1");
     producer.assert_refused(|it| it.dl_tensor.dtype.code = 5, "code: 5");
     producer.assert_refused(|it| it.dl_tensor.dtype.bits = 24, "bits: 24");

@@ -11,3 +11,4 @@ mod growth;
 mod inside;
 mod program;
 mod ran;
+mod stand_ins;

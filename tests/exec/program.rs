@@ -21,6 +21,12 @@ impl Program {
         Self::compiled(name, &["-lcuda"])
     }
 
+    /// Also links the stand-ins with these file names.
+    pub fn linked_with(name: &str, libraries: &[&str]) -> Self {
+        let flags: Vec<_> = libraries.iter().map(|library| format!("-l:{library}")).collect();
+        Self::compiled(name, &Vec::from_iter(flags.iter().map(String::as_str).chain(["-lcuda"])))
+    }
+
     /// Gets its functions from `library` at run time.
     pub fn looking_up(name: &str, library: &str) -> Self {
         Self::compiled(name, &[&format!("-DLIBRARY=\"{library}\""), "-ldl"])

@@ -40,6 +40,9 @@ impl Deferred {
 
     /// Records an event on each stream that used `block`, and says whether there was any.
     pub fn defer(&mut self, driver: &dyn Driver, block: u64) -> Result<bool> {
+        if self.streams_by_block.is_empty() && self.events_left.is_empty() {
+            return Ok(false);
+        }
         let uses = (block, StreamId(0))..=(block, StreamId(u64::MAX));
         for (_, stream) in self.streams_by_block.extract_if(uses, |_| true) {
             self.blocks_by_stream.remove(&(stream, block));
@@ -54,6 +57,17 @@ impl Deferred {
 
     pub fn is_waiting(&self) -> bool {
         !self.events.is_empty()
+    }
+
+    /// Waits for the events, and not for later work or for other streams.
+    pub fn wait(&self, driver: &dyn Driver, device: usize) -> Result<()> {
+        // The host can wait only for a stream.
+        let waiter = driver.create_stream(device).map_err(Error::driver)?;
+        let mut events = self.events.values().flatten();
+        let waited = events
+            .try_for_each(|&(event, _)| driver.wait_for_event(waiter, event))
+            .and_then(|()| driver.synchronize_stream(waiter));
+        waited.and(driver.destroy_stream(waiter)).map_err(Error::driver)
     }
 
     /// The blocks whose last event has finished since the last call.

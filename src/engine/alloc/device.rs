@@ -26,8 +26,9 @@ pub(in crate::engine) struct DeviceAllocator {
     planted: Option<Bug>,
     /// Every block by its address. Those of a segment tile it.
     blocks: BTreeMap<u64, Block>,
-    /// In this order, the first one that is large enough is the best fit.
-    free: BTreeSet<(Pool, usize, u64)>,
+    /// By pool, size, the segment's number and address, so the first that is large enough is the
+    /// best fit. Ties go to the oldest segment, wherever the driver has put it.
+    free: BTreeSet<(Pool, usize, u64, u64)>,
     /// How many segments each stream has, and whether the stream is gone.
     owners: BTreeMap<StreamId, Owner>,
     deferred: Deferred,
@@ -53,6 +54,8 @@ struct Block {
     size: usize,
     segment: u64,
     segment_size: usize,
+    /// How many segments were reserved before this block's.
+    segment_number: u64,
     /// What was asked for, while the block is in use or waits for a stream.
     requested: Option<usize>,
 }
@@ -60,6 +63,10 @@ struct Block {
 impl Block {
     fn is_whole_segment(&self) -> bool {
         self.size == self.segment_size
+    }
+
+    fn key(&self, address: u64) -> (Pool, usize, u64, u64) {
+        (self.pool, self.size, self.segment_number, address)
     }
 }
 
@@ -83,7 +90,9 @@ impl DeviceAllocator {
 
     /// `bytes` is not zero, and at most `isize::MAX`.
     pub fn allocate(&mut self, bytes: usize, stream: StreamId) -> Result<u64> {
-        self.poll()?;
+        if self.deferred.is_waiting() {
+            self.poll()?;
+        }
         let size = bytes.next_multiple_of(BLOCK_STEP);
         let pool = Pool { stream, small: size <= SMALL_MAX };
         let address = match self.best_fit(pool, size) {
@@ -109,8 +118,8 @@ impl DeviceAllocator {
     }
 
     fn best_fit(&self, pool: Pool, size: usize) -> Option<u64> {
-        let mut fits = self.free.range((pool, size, 0)..=(pool, usize::MAX, u64::MAX));
-        fits.next().map(|&(_, _, address)| address)
+        let mut fits = self.free.range((pool, size, 0, 0)..=(pool, usize::MAX, u64::MAX, u64::MAX));
+        fits.next().map(|&(.., address)| address)
     }
 
     /// A free block of at least `size`, when the cache has none.
@@ -126,8 +135,12 @@ impl DeviceAllocator {
             }
             _ => self.empty_cache()?,
         }
-        // A free that has just completed may have left room in a segment that is still in use.
-        let room = self.best_fit(pool, size).map_or_else(|| self.reserve(pool, size), Ok);
+        let room = self.reserve(pool, size).or_else(|error| match error {
+            // A free that has just completed may have left room in a segment that is still in use.
+            // PyTorch does not look.
+            DriverError::OUT_OF_MEMORY => self.best_fit(pool, size).ok_or(error),
+            _ => Err(error),
+        });
         room.map_err(|error| {
             self.stats.num_ooms += u64::from(error == DriverError::OUT_OF_MEMORY);
             Error::allocating(error, Device::Cuda(self.device), size)
@@ -142,17 +155,20 @@ impl DeviceAllocator {
         };
         let segment = self.driver.allocate(Place::Device(self.device), size)?;
         self.owners.entry(pool.stream).or_default().segments += 1;
+        let segment_number = self.stats.all.segment.allocated;
         self.stats.update(pool.small, |stats| {
             stats.segment.add(1);
             stats.reserved_bytes.add(size);
         });
-        self.put_free(segment, Block { pool, size, segment, segment_size: size, requested: None });
+        let segment_size = size;
+        let block = Block { pool, size, segment, segment_size, segment_number, requested: None };
+        self.put_free(segment, block);
         Ok(segment)
     }
 
     fn put_free(&mut self, address: u64, block: Block) {
         self.blocks.insert(address, block);
-        self.free.insert((block.pool, block.size, address));
+        self.free.insert(block.key(address));
         if !block.is_whole_segment() {
             self.stats.update(block.pool.small, |stats| {
                 stats.inactive_split.add(1);
@@ -161,9 +177,10 @@ impl DeviceAllocator {
         }
     }
 
+    /// Its entry in `blocks` stays, for the caller to replace or remove.
     fn take_free(&mut self, address: u64) -> Block {
-        let block = self.blocks.remove(&address).expect("a free block is listed");
-        self.free.remove(&(block.pool, block.size, address));
+        let block = self.blocks[&address];
+        self.free.remove(&block.key(address));
         if !block.is_whole_segment() {
             self.stats.update(block.pool.small, |stats| {
                 stats.inactive_split.subtract(1);
@@ -204,7 +221,7 @@ impl DeviceAllocator {
 
     /// Returns a block to its pool, merged with its free neighbours.
     fn recycle(&mut self, mut address: u64) -> Result<()> {
-        let mut block = self.blocks.remove(&address).expect("only a storage frees, and only once");
+        let mut block = self.blocks[&address];
         let requested = block.requested.take().expect("the block was active");
         self.stats.update(block.pool.small, |stats| {
             stats.active.subtract(1);
@@ -216,9 +233,10 @@ impl DeviceAllocator {
             (neighbour.segment == block.segment && neighbour.requested.is_none()).then_some(at)
         };
         let before = mergeable(self.blocks.range(..address).next_back());
-        let after = mergeable(self.blocks.range(address..).next());
+        let after = mergeable(self.blocks.get_key_value(&(address + block.size as u64)));
         for neighbour in [before, after].into_iter().flatten() {
             block.size += self.take_free(neighbour).size;
+            self.blocks.remove(&address.max(neighbour));
             address = address.min(neighbour);
         }
         self.put_free(address, block);
@@ -235,6 +253,7 @@ impl DeviceAllocator {
     /// Gives the driver back a segment that is wholly free.
     fn release(&mut self, segment: u64) -> Result<()> {
         let block = self.take_free(segment);
+        self.blocks.remove(&segment);
         let owner = self.owners.get_mut(&block.pool.stream).expect("the segment was counted");
         owner.segments -= 1;
         if owner.segments == 0 {
@@ -249,9 +268,9 @@ impl DeviceAllocator {
 
     /// Releases the wholly free segments of the streams from `first` to `last`.
     fn release_free_segments(&mut self, first: StreamId, last: StreamId) -> Result<()> {
-        let start = (Pool { stream: first, small: false }, 0, 0);
-        let end = (Pool { stream: last, small: true }, usize::MAX, u64::MAX);
-        let free = self.free.range(start..=end).map(|&(_, _, address)| address);
+        let start = (Pool { stream: first, small: false }, 0, 0, 0);
+        let end = (Pool { stream: last, small: true }, usize::MAX, u64::MAX, u64::MAX);
+        let free = self.free.range(start..=end).map(|&(.., address)| address);
         let whole: Vec<_> =
             free.filter(|address| self.blocks[address].is_whole_segment()).collect();
         whole.into_iter().try_for_each(|segment| self.release(segment))
@@ -272,7 +291,7 @@ impl DeviceAllocator {
 
     pub fn empty_cache(&mut self) -> Result<()> {
         if self.deferred.is_waiting() {
-            self.driver.synchronize_all().map_err(Error::driver)?;
+            self.deferred.wait(&*self.driver, self.device)?;
             self.poll()?;
         }
         self.release_free_segments(StreamId(0), StreamId(u64::MAX))

@@ -3,6 +3,8 @@
 mod deferred;
 mod device;
 mod pinned;
+#[cfg(test)]
+mod pytorch;
 mod stats;
 #[cfg(test)]
 mod tests;

@@ -76,6 +76,37 @@ fn a_refusal_empties_the_cache_before_it_is_an_error() {
 }
 
 #[test]
+fn a_tie_goes_to_the_oldest_segment() {
+    let (_gpu, mut allocator, [stream, ..]) = rig(64 * MIB);
+    let blocks = [(); 5].map(|()| allocator.allocate(10 * MIB, stream).unwrap());
+    blocks.into_iter().for_each(|block| allocator.free(block).unwrap());
+    assert_eq!(blocks.map(|_| allocator.allocate(10 * MIB, stream).unwrap()), blocks);
+}
+
+#[test]
+fn a_pending_free_makes_room_in_a_segment_that_is_in_use() {
+    let (gpu, mut allocator, [stream, other, _]) = rig(2 * MIB);
+    let [block, _kept] = [MIB; 2].map(|bytes| allocator.allocate(bytes, stream).unwrap());
+    gpu.stall(other).unwrap();
+    allocator.record_stream(block, other).unwrap();
+    allocator.free(block).unwrap();
+    assert_eq!(allocator.allocate(MIB, stream), Ok(block));
+}
+
+#[test]
+fn emptying_the_cache_waits_for_the_pending_frees_and_no_more() {
+    let (gpu, mut allocator, [stream, other, _]) = rig(64 * MIB);
+    let [block, _kept] = [MIB; 2].map(|bytes| allocator.allocate(bytes, stream).unwrap());
+    gpu.stall(other).unwrap();
+    allocator.record_stream(block, other).unwrap();
+    allocator.free(block).unwrap();
+    gpu.stall(other).unwrap();
+    allocator.empty_cache().unwrap();
+    assert_eq!(allocator.stats().all.active_bytes.current, MIB);
+    assert_eq!(gpu.query_stream(other), Ok(false));
+}
+
+#[test]
 fn a_retired_stream_keeps_no_segment() {
     let (_gpu, mut allocator, [stream, ..]) = rig(64 * MIB);
     let [small, large] = [512, 2 * MIB].map(|bytes| allocator.allocate(bytes, stream).unwrap());

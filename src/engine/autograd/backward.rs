@@ -10,7 +10,7 @@ use super::leaf::deposit;
 use super::node::Node;
 use super::rule::{accumulate, differentiate};
 use super::saved::with_saver;
-use super::{Edge, Leaf, Variable, with_recording};
+use super::{Edge, Leaf, Rule, Variable, with_recording};
 use crate::engine::planted::Bug;
 use crate::engine::{Error, Result, Tensor};
 
@@ -77,8 +77,15 @@ fn run(root: &Tensor, edge: &Edge, options: BackwardOptions) -> Result<()> {
     let mut used_gradients = Vec::new();
     while let Some((node, gradient)) = pass.ready.pop() {
         let gradient = node.hooks.run(gradient)?;
-        if node.planted == Some(Bug::TempGradsKept) {
+        if node.edges.planted == Some(Bug::TempGradsKept) {
             used_gradients.push(gradient.data.clone());
+        }
+        // The commonest node saves nothing, and needs no lists.
+        if let (Rule::Scale(factor), [Some(edge)], None) =
+            (&node.rule, &node.edges[..], node.edges.planted)
+        {
+            pass.send(edge, gradient.scale(*factor)?)?;
+            continue;
         }
         let gradients = differentiate(node, gradient, options, &mut pass.recomputations)?;
         for (edge, gradient) in node.edges.iter().zip(gradients) {

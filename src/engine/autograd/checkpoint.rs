@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::flat::Flat;
 use super::node::Node;
 use super::saved::{Saver, Versioned, with_saver};
 use super::{Edge, Variable, is_recording, with_recording};
+use crate::engine::flat::Flat;
 use crate::engine::planted::Bug;
 use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;

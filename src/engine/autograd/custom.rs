@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::flat::Flat;
 use super::node::Node;
 use super::rule::Gradients;
 use super::saved::has_stopped_early;
 use super::{Edge, Rule, Variable, is_recording, no_grad};
+use crate::engine::flat::Flat;
 use crate::engine::planted::Bug;
 use crate::engine::sync::Mutex;
 use crate::engine::tensor::{Data, Description};
@@ -47,7 +47,8 @@ enum Role {
 ///
 /// `backward` gets the output's gradient and the saved tensors, and gives a gradient for each
 /// input, where `None` means zeros. Saved tensors are kept like those of any operation. Under
-/// `create_graph`, those that are an input or the output have their history.
+/// `create_graph`, those that are an input or the output have their history. It must not change
+/// the gradient in place, since others may share it.
 pub fn custom_function(
     inputs: &[Tensor],
     forward: impl FnOnce(&FunctionContext, &[Tensor]) -> Result<Tensor>,

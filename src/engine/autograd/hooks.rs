@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::flat::Flat;
 use super::{Edge, Variable};
+use crate::engine::flat::Flat;
 use crate::engine::sync::Mutex;
 use crate::engine::tensor::Description;
 use crate::engine::{Error, Result, Tensor, lock};

@@ -6,8 +6,8 @@
 mod backward;
 mod checkpoint;
 mod custom;
-mod flat;
 mod hooks;
+mod inputs;
 mod leaf;
 mod node;
 mod rule;

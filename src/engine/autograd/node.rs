@@ -1,14 +1,14 @@
 //! The graph: nodes, and the edges between them.
 
-use std::sync::{Arc, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
 use super::checkpoint::Recomputations;
 use super::hooks::Hooks;
+use super::inputs::Inputs;
 use super::saved::{Entry, Versioned};
 use super::{Leaf, Rule};
-use crate::engine::planted::Bug;
 use crate::engine::sync::Mutex;
 use crate::engine::tensor::Data;
 use crate::engine::{Error, Result, Tensor, lock};
@@ -53,7 +53,8 @@ impl Edge {
         rule: Rule,
         inputs: impl IntoIterator<Item = Option<Edge>>,
     ) -> Option<Self> {
-        let edges: SmallVec<_> = inputs.into_iter().collect();
+        let mut edges = SmallVec::new();
+        inputs.into_iter().for_each(|edge| edges.push(edge));
         edges.iter().any(Option::is_some).then(|| Self::Node(Node::new(output, rule, edges)))
     }
 
@@ -65,9 +66,10 @@ impl Edge {
         needed: [Option<&Data>; 2],
     ) -> Result<Option<Self>> {
         let edge = Self::to_new_node(output, rule, inputs);
-        if let Some(Self::Node(node)) = &edge {
-            let count = needed.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-            node.save(needed.into_iter().take(count))?;
+        if let Some(Self::Node(node)) = &edge
+            && let Some(last) = needed.iter().rposition(Option::is_some)
+        {
+            node.save(needed.into_iter().take(last + 1))?;
         }
         Ok(edge)
     }
@@ -96,11 +98,10 @@ impl Edge {
 
 pub(in crate::engine) struct Node {
     pub(super) rule: Rule,
-    /// One for each input.
-    pub(super) edges: SmallVec<[Option<Edge>; 2]>,
     pub(super) hooks: Hooks,
     saved: Mutex<Saved>,
-    pub(super) planted: Option<Bug>,
+    /// Last, so that closures die first. One may own the next node too.
+    pub(super) edges: Inputs,
 }
 
 #[derive(Clone)]
@@ -130,8 +131,8 @@ impl Saved {
 
 impl Node {
     pub(super) fn new(output: &Data, rule: Rule, edges: SmallVec<[Option<Edge>; 2]>) -> Arc<Self> {
-        let (saved, planted) = (Mutex::new(Saved::Nothing), output.engine().0.planted);
-        Arc::new(Self { rule, edges, hooks: Hooks::default(), saved, planted })
+        let edges = Inputs::new(edges, output.engine().0.planted);
+        Arc::new(Self { rule, edges, hooks: Hooks::default(), saved: Mutex::new(Saved::Nothing) })
     }
 
     /// Gives a new node the tensors that its rule needs, each in its slot.
@@ -162,6 +163,7 @@ impl Node {
         recomputations: &mut Recomputations,
     ) -> Result<Option<SmallVec<[Option<Data>; 2]>>> {
         let saved = match &mut *lock(&self.saved) {
+            Saved::Nothing => return Ok(Some(SmallVec::new())),
             held @ Saved::Held(_) if !retain => std::mem::replace(held, Saved::Released),
             kept => kept.clone(),
         };
@@ -171,44 +173,9 @@ impl Node {
         saved.entries()?.map(|entries| entries.iter().map(&mut unpack).collect()).transpose()
     }
 
-    /// Lets go of what this owns, and moves the nodes that die with it to `dying`.
-    fn dismantle(&mut self, dying: &mut SmallVec<[Node; 2]>) {
-        // Closures go first. One may own the next node too, which would then not die in this loop.
-        *self.saved.get_mut().unwrap_or_else(PoisonError::into_inner) = Saved::Nothing;
-        (self.rule, self.hooks) = (Rule::Add, Hooks::default());
-        for edge in &mut self.edges {
-            if let Some(Edge::Node(next)) = edge
-                && self.planted.is_some()
-                && Arc::strong_count(next) > 1
-            {
-                match self.planted {
-                    // This takes a second edge from the same node for a second owner.
-                    Some(Bug::DeepDropMultiEdge) => continue,
-                    Some(Bug::DropStripsLiveNode) => next.strip(),
-                    _ => {}
-                }
-            }
-            if let Some(Edge::Node(next)) = edge.take() {
-                dying.extend(Arc::into_inner(next));
-            }
-        }
-    }
-
-    fn strip(&self) {
+    /// Planted.
+    pub(super) fn strip(&self) {
         // Bound to a name, so that it is dropped after the lock.
         let _saved = std::mem::replace(&mut *lock(&self.saved), Saved::Stripped);
-    }
-}
-
-impl Drop for Node {
-    fn drop(&mut self) {
-        if self.planted == Some(Bug::RecursiveDrop) {
-            return;
-        }
-        let mut dying = SmallVec::new();
-        self.dismantle(&mut dying);
-        while let Some(mut node) = dying.pop() {
-            node.dismantle(&mut dying);
-        }
     }
 }

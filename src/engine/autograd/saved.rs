@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::Variable;
 use super::checkpoint::{Placeholder, Recomputations, Run};
-use super::flat::Flat;
 use super::node::Node;
+use crate::engine::flat::Flat;
 use crate::engine::sync::thread_local;
 use crate::engine::tensor::{Data, Description};
 use crate::engine::{Error, Result, Tensor};

@@ -32,11 +32,15 @@ impl Variable {
 
     pub fn with_number(self, function: Function, number: f64) -> Result<Self> {
         let data = self.data.map(function, Second::Number(number))?;
-        Ok(Self { edge: self.history_with_number(function, number, &data)?, data })
+        Ok(Self {
+            edge: Self::history_with_number((&self.data, self.edge), function, number, &data)?,
+            data,
+        })
     }
 
+    #[inline]
     pub fn history_with_number(
-        self,
+        (input, edge): (&Data, Option<Edge>),
         function: Function,
         number: f64,
         output: &Data,
@@ -46,13 +50,13 @@ impl Variable {
             Function::SubFrom => (Rule::Scale(-1.0), None),
             Function::Mul => (Rule::Scale(number), None),
             Function::Div => (Rule::Scale(1.0 / number), None),
-            Function::DivInto => (Rule::DivInto(number), Some(&self.data)),
+            Function::DivInto => (Rule::DivInto(number), Some(input)),
             Function::Exp => (Rule::Exp, Some(output)),
             Function::Tanh => (Rule::Tanh, Some(output)),
             Function::Relu => (Rule::Gate, Some(output)),
             Function::Gate => unreachable!("a gate takes a tensor"),
         };
-        Edge::to_saving_node(output, rule, [self.edge], [needed, None])
+        Edge::to_saving_node(output, rule, [edge], [needed, None])
     }
 
     /// `other` has the same shape.
@@ -78,8 +82,10 @@ impl Variable {
         Edge::to_saving_node(&self.data, rule, [self.edge, other.edge], needed)
     }
 
-    pub fn scale(self, factor: f64) -> Result<Self> {
-        if factor == 1.0 { Ok(self) } else { self.with_number(Function::Mul, factor) }
+    #[inline]
+    pub fn scale(mut self, factor: f64) -> Result<Self> {
+        let is_done = factor == 1.0 || self.edge.is_none() && self.data.scale_if_sole(factor)?;
+        if is_done { Ok(self) } else { self.with_number(Function::Mul, factor) }
     }
 
     pub fn matmul(self, other: Self) -> Result<Self> {

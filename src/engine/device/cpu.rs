@@ -26,6 +26,8 @@ type Gemm<T> = unsafe fn(
     T, *mut T, isize, isize,
 );
 
+/// # Safety
+/// As for [`run`], and `T` is the type of the elements.
 #[rustfmt::skip]
 unsafe fn multiply<T: From<u8>>(gemm: Gemm<T>, launch: &Launch) {
     let [rows, columns, terms] = [0, 1, 2].map(|dim| launch.plan.shape[dim] as usize);

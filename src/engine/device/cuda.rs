@@ -122,7 +122,7 @@ impl State {
 
 impl Driver for Cuda {
     fn allocate(&self, place: Place, bytes: usize) -> Result<u64> {
-        // SAFETY: the memory is written before it is read.
+        // SAFETY: it only allocates, and reads nothing.
         let allocate = || unsafe {
             checked(match place {
                 Place::Device(_) => result::malloc_sync(bytes),

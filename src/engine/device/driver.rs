@@ -35,7 +35,7 @@ pub(in crate::engine) trait Driver: Send + Sync {
     fn download(&self, stream: StreamId, to: &mut [u8], from: u64) -> Result<()>;
 
     /// # Safety
-    /// The launch is one that [`Launch::accesses`] describes.
+    /// The launch [suits](Launch::suits) the kernel.
     unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()>;
 
     /// The first misuse seen, by a driver that looks for them.

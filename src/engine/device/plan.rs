@@ -27,6 +27,11 @@ impl PlanCache {
         }
     }
 
+    /// If not, operands that are all contiguous can do without it.
+    pub fn wants_every_shape(&self) -> bool {
+        self.unbounded.is_some()
+    }
+
     pub fn merged(&self, plan: &Plan) -> Plan {
         if let Some(plans) = &self.unbounded {
             return *lock(plans).entry(*plan).or_insert_with(|| merged(plan));

@@ -9,6 +9,7 @@ use crate::engine::{Error, Result, lock};
 
 /// A pointer to either of DLPack's managed tensors.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Managed {
     /// The struct from before DLPack 1.0.
     Legacy(NonNull<DLManagedTensor>),

@@ -1,6 +1,7 @@
 //! Tensors going out.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use super::{Capsule, Managed};
@@ -10,37 +11,42 @@ use crate::dlpack_abi::{
 use crate::engine::planted::Bug;
 use crate::engine::tensor::Data;
 use crate::engine::{Device, Error, Result, Tensor};
+use crate::sim::kernel::RANK_MAX;
+
+/// One block. The struct comes first, so a deleter's argument is the address of this.
+#[repr(C)]
+struct Export<M> {
+    managed: MaybeUninit<M>,
+    context: Context,
+}
 
 /// What a managed tensor keeps alive. It holds no history, so it keeps no graph.
 struct Context {
     data: Data,
     /// The shape, then the strides.
-    dims: Vec<i64>,
+    dims: [i64; 2 * RANK_MAX],
 }
 
 // Statics, since a function may have several addresses and these are compared.
-static DELETE_LEGACY: unsafe extern "C" fn(*mut DLManagedTensor) = delete_legacy;
-static DELETE_VERSIONED: unsafe extern "C" fn(*mut DLManagedTensorVersioned) = delete_versioned;
+static DELETE_LEGACY: unsafe extern "C" fn(*mut DLManagedTensor) = delete;
+static DELETE_VERSIONED: unsafe extern "C" fn(*mut DLManagedTensorVersioned) = delete;
 
-unsafe extern "C" fn delete_legacy(managed: *mut DLManagedTensor) {
-    // SAFETY: `export` boxed both, and a deleter is called once.
-    drop(unsafe { Box::from_raw(Box::from_raw(managed).manager_ctx.cast::<Context>()) });
-}
-
-unsafe extern "C" fn delete_versioned(managed: *mut DLManagedTensorVersioned) {
-    // SAFETY: `export` boxed both, and a deleter is called once.
-    drop(unsafe { Box::from_raw(Box::from_raw(managed).manager_ctx.cast::<Context>()) });
+unsafe extern "C" fn delete<M>(managed: *mut M) {
+    // SAFETY: `export` boxed it, and a deleter is called once.
+    drop(unsafe { Box::from_raw(managed.cast::<Export<M>>()) });
 }
 
 impl Tensor {
     /// Exports this tensor's memory as a `DLManagedTensorVersioned`.
     pub fn to_dlpack(&self) -> Capsule {
-        self.export(|dl_tensor, manager_ctx| {
-            let flags = flags_of(self.data());
-            let (version, deleter) = (abi::VERSION, Some(DELETE_VERSIONED));
-            let managed =
-                DLManagedTensorVersioned { version, manager_ctx, deleter, flags, dl_tensor };
-            Managed::Versioned(NonNull::from(Box::leak(Box::new(managed))))
+        let flags = flags_of(self.data());
+        let (version, deleter) = (abi::VERSION, Some(DELETE_VERSIONED));
+        self.export(Managed::Versioned, |dl_tensor, manager_ctx| DLManagedTensorVersioned {
+            version,
+            manager_ctx,
+            deleter,
+            flags,
+            dl_tensor,
         })
     }
 
@@ -52,17 +58,34 @@ impl Tensor {
                 "a read-only tensor needs the versioned struct",
             ));
         }
-        Ok(self.export(|dl_tensor, manager_ctx| {
-            let managed = DLManagedTensor { dl_tensor, manager_ctx, deleter: Some(DELETE_LEGACY) };
-            Managed::Legacy(NonNull::from(Box::leak(Box::new(managed))))
+        Ok(self.export(Managed::Legacy, |dl_tensor, manager_ctx| DLManagedTensor {
+            dl_tensor,
+            manager_ctx,
+            deleter: Some(DELETE_LEGACY),
         }))
     }
 
-    fn export(&self, manage: impl FnOnce(DLTensor, *mut c_void) -> Managed) -> Capsule {
+    fn export<M>(
+        &self,
+        point: impl FnOnce(NonNull<M>) -> Managed,
+        manage: impl FnOnce(DLTensor, *mut c_void) -> M,
+    ) -> Capsule {
         let data = self.data();
-        let mut context = Context { data: data.clone(), dims: dims_of(data).collect() };
-        let tensor = describe(data, context.dims.as_mut_ptr());
-        let managed = manage(tensor, Box::into_raw(Box::new(context)).cast());
+        let export = NonNull::from(Box::leak(Box::write(
+            Box::new_uninit(),
+            Export::<M> {
+                managed: MaybeUninit::uninit(),
+                context: Context { data: data.clone(), dims: [0; _] },
+            },
+        )));
+        // SAFETY: the block is new, and nothing else refers to it.
+        unsafe {
+            let context = &raw mut (*export.as_ptr()).context;
+            let dims = &raw mut (*context).dims;
+            dims_of(data).enumerate().for_each(|(place, dim)| (*dims)[place] = dim);
+            export.cast().write(manage(describe(data, dims.cast()), context.cast()));
+        }
+        let managed = point(export.cast());
         // SAFETY: it is new, and its context keeps the memory alive.
         let mut capsule = unsafe { Capsule::from_raw(managed) };
         capsule.is_foreign = false;
@@ -81,6 +104,7 @@ fn dims_of(data: &Data) -> impl Iterator<Item = i64> {
     data.shape().iter().chain(&data.layout.strides).map(|&dim| dim as i64)
 }
 
+#[inline]
 fn describe(data: &Data, dims: *mut i64) -> DLTensor {
     let (device_type, device_id) = match data.device() {
         Device::Cpu => (abi::DEVICE_CPU, 0),
@@ -91,7 +115,7 @@ fn describe(data: &Data, dims: *mut i64) -> DLTensor {
         super::data_types().find(|&(ours, _)| ours == data.dtype).expect("every type is listed");
     let rank = data.shape().len();
     DLTensor {
-        data: ptr::with_exposed_provenance_mut(data.addresses().start as usize),
+        data: ptr::with_exposed_provenance_mut(data.start() as usize),
         device: DLDevice { device_type, device_id },
         ndim: rank as i32,
         dtype,
@@ -107,17 +131,22 @@ impl Context {
             (data, device, ndim, dtype, shape, strides, byte_offset)
         };
         fields(tensor) == fields(&describe(&self.data, self.dims.as_ptr().cast_mut()))
-            && self.dims.iter().copied().eq(dims_of(&self.data))
+            && dims_of(&self.data).zip(self.dims).all(|(now, then)| now == then)
             && flags == flags_of(&self.data)
     }
 }
 
-/// The data behind `managed`, if this file exported it. An owner on the way may have edited the
-/// struct, and it then describes some other tensor.
+pub(super) struct Exported {
+    pub data: Data,
+    /// An owner on the way has changed the struct, and it now describes some other tensor.
+    pub is_edited: bool,
+}
+
+/// What is behind `managed`, if this file exported it.
 ///
 /// # Safety
 /// `managed` is live, and of our major version.
-pub(super) unsafe fn exported_data(managed: Managed) -> Option<Data> {
+pub(super) unsafe fn exported(managed: Managed) -> Option<Exported> {
     // SAFETY: the caller's promise.
     let (is_ours, context, tensor, flags) = unsafe {
         match managed {
@@ -134,5 +163,8 @@ pub(super) unsafe fn exported_data(managed: Managed) -> Option<Data> {
     };
     // SAFETY: our deleter means our context.
     let context = is_ours.then(|| unsafe { &*context.cast::<Context>() })?;
-    context.is_described_by(&tensor, flags).then(|| context.data.clone())
+    Some(Exported {
+        data: context.data.clone(),
+        is_edited: !context.is_described_by(&tensor, flags),
+    })
 }

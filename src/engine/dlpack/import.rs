@@ -1,50 +1,38 @@
 //! Tensors coming in.
 
-use std::cell::RefCell;
 use std::slice;
+use std::sync::Arc;
 
-use super::export::exported_data;
+use super::export::{Exported, exported};
 use super::{Capsule, Managed};
 use crate::dlpack_abi::{self as abi, DLTensor};
 use crate::engine::autograd::Variable;
+use crate::engine::flat::Flat;
 use crate::engine::planted::Bug;
-use crate::engine::sync::thread_local;
 use crate::engine::tensor::{Data, Dims, Layout, Storage, check_shape};
 use crate::engine::{DType, Device, Engine, Error, Result, Tensor};
 use crate::sim::kernel::RANK_MAX;
 
 /// Calls another library's deleter when the last tensor on its memory is gone.
 pub(in crate::engine) struct ForeignOwner {
-    managed: Managed,
+    /// Another engine's storage of the same bytes, whose lock guards them.
+    pub lender: Option<Arc<Storage>>,
+    _deleter: Flat<Deleter>,
     pub read_only: bool,
 }
 
-thread_local! {
-    /// There while this thread is inside a deleter, for those that come due meanwhile.
-    static DUE: RefCell<Option<Vec<Managed>>> = const { RefCell::new(None) };
+struct Deleter(Managed);
+
+impl Drop for Deleter {
+    fn drop(&mut self) {
+        // SAFETY: the import took it over, and no tensor uses its data now.
+        unsafe { self.0.delete() };
+    }
 }
 
-impl Drop for ForeignOwner {
-    /// A tensor that went back and forth between libraries is a chain of owners, each freed by the
-    /// deleter of the next. The outermost drop works through them, so that none recurses.
-    fn drop(&mut self) {
-        let is_nested = DUE.try_with(|due| match &mut *due.borrow_mut() {
-            Some(waiting) => {
-                waiting.push(self.managed);
-                true
-            }
-            outermost => outermost.replace(Vec::new()).is_some(),
-        });
-        let mut next = (is_nested != Ok(true)).then_some(self.managed);
-        while let Some(managed) = next {
-            // SAFETY: the import took it over, and no tensor uses its data now.
-            unsafe { managed.delete() };
-            let pop = |due: &RefCell<Option<Vec<Managed>>>| {
-                let mut due = due.borrow_mut();
-                due.as_mut()?.pop().or_else(|| due.take().and(None))
-            };
-            next = DUE.try_with(pop).ok().flatten();
-        }
+impl ForeignOwner {
+    fn new(managed: Managed, read_only: bool, lender: Option<Arc<Storage>>) -> Self {
+        Self { lender, _deleter: Flat::new(Box::new(Deleter(managed))), read_only }
     }
 }
 
@@ -57,6 +45,7 @@ enum Import {
         layout: Layout,
         address: u64,
         read_only: bool,
+        lender: Option<Arc<Storage>>,
     },
 }
 
@@ -72,7 +61,7 @@ impl Engine {
                 return Ok((import, None));
             };
             let early_owner = (planted == Some(Bug::ImportFailDoubleFree))
-                .then(|| ForeignOwner { managed, read_only });
+                .then(|| ForeignOwner::new(managed, read_only, None));
             self.admit_storage(device, layout.span() * dtype.size())?;
             Ok((import, early_owner))
         })?;
@@ -83,10 +72,10 @@ impl Engine {
                 unsafe { managed.delete() };
                 data
             }
-            Import::Foreign { device, dtype, layout, address, read_only } => {
+            Import::Foreign { device, dtype, layout, address, read_only, lender } => {
                 let has_owner = address != 0 || planted != Some(Bug::EmptyImportNoDeleter);
-                let owner =
-                    early_owner.or_else(|| has_owner.then(|| ForeignOwner { managed, read_only }));
+                let owner = early_owner
+                    .or_else(|| has_owner.then(|| ForeignOwner::new(managed, read_only, lender)));
                 let bytes = layout.span() * dtype.size();
                 Data { storage: Storage::new(self, device, address, bytes, owner), layout, dtype }
             }
@@ -111,14 +100,25 @@ impl Engine {
             }
         };
         // SAFETY: the caller's promise, and the version has been checked.
-        if let Some(data) = unsafe { exported_data(managed) }.filter(|data| data.engine().is(self))
-        {
-            return Ok(Import::Own(data));
-        }
+        let origin = unsafe { exported(managed) };
+        let is_own_memory = origin.as_ref().is_some_and(|origin| origin.data.engine().is(self));
+        let lender = match origin {
+            None | Some(Exported { is_edited: true, .. }) => None,
+            Some(Exported { data, .. }) if is_own_memory => return Ok(Import::Own(data)),
+            Some(Exported { data: Data { storage, .. }, .. }) => {
+                Some(storage.lender().cloned().unwrap_or(storage))
+            }
+        };
         let device = match (tensor.device.device_type, usize::try_from(tensor.device.device_id)) {
             // Pinned memory from elsewhere is not known to our driver, so it is plain host memory.
             (abi::DEVICE_CPU | abi::DEVICE_CUDA_HOST, _) => Device::Cpu,
-            (abi::DEVICE_CUDA, Ok(index)) => self.gpu(index).map(|_| Device::Cuda(index))?,
+            (abi::DEVICE_CUDA, Ok(index)) => {
+                self.gpu(index)?;
+                if !is_own_memory {
+                    return Err(refusal("GPU memory from another library is not supported"));
+                }
+                Device::Cuda(index)
+            }
             _ => return Err(refusal(format!("{:?} is not supported", tensor.device))),
         };
         let (dtype, _) = super::data_types()
@@ -137,7 +137,7 @@ impl Engine {
         if end.is_none_or(|end| usize::try_from(end).is_err()) {
             return Err(refusal("the data reaches past the end of the address space"));
         }
-        Ok(Import::Foreign { device, dtype, layout, address, read_only })
+        Ok(Import::Foreign { device, dtype, layout, address, read_only, lender })
     }
 }
 

@@ -1,5 +1,6 @@
 //! A data loader: worker threads, bounded prefetch and a pinning thread.
 
+mod activity;
 mod queue;
 mod workers;
 
@@ -7,7 +8,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-pub(super) use queue::Activity;
+pub(super) use activity::Activity;
 use queue::Queue;
 use workers::{Job, Workers};
 

@@ -1,4 +1,4 @@
-//! The two things that loader threads wait on.
+//! The queue between loader threads.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, PoisonError};
@@ -43,36 +43,5 @@ impl<T> Queue<T> {
         let items = lock(&self.items).take();
         self.changed.notify_all();
         drop(items);
-    }
-}
-
-/// Counts the batches that an engine's threads have yet to finish with.
-#[derive(Default)]
-pub(in crate::engine) struct Activity {
-    busy: Mutex<usize>,
-    became_idle: Condvar,
-}
-
-/// One unfinished batch.
-pub(super) struct Busy(Arc<Activity>);
-
-impl Activity {
-    pub(super) fn begin(self: &Arc<Self>) -> Busy {
-        *lock(&self.busy) += 1;
-        Busy(self.clone())
-    }
-
-    pub fn wait_until_idle(&self) {
-        drop(self.became_idle.wait_while(lock(&self.busy), |busy| *busy > 0));
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        let mut busy = lock(&self.0.busy);
-        *busy -= 1;
-        if *busy == 0 {
-            self.0.became_idle.notify_all();
-        }
     }
 }

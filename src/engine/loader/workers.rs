@@ -3,7 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::queue::{Busy, Queue};
+use super::activity::Busy;
+use super::queue::Queue;
 use super::{Batch, Source};
 use crate::engine::planted::Bug;
 use crate::engine::sync::thread::{self, JoinHandle};

@@ -1,12 +1,14 @@
 //! Arithmetic that makes new tensors.
 
-use super::{Layout, Tensor};
+use super::{Layout, Second, Tensor};
+use crate::engine::autograd::Variable;
 use crate::engine::planted::Bug;
 use crate::engine::{Error, Result};
 use crate::sim::kernel::Function;
 
 /// The other side of an operation: a `&Tensor`, which broadcasts, or an `f64`.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Operand<'a> {
     /// A tensor of the same type, on the same device.
     Tensor(&'a Tensor),
@@ -36,19 +38,28 @@ impl Tensor {
     fn map(&self, op: &'static str, function: Function, other: Operand) -> Result<Self> {
         self.data().check_float(op)?;
         let result = match other {
-            Operand::Number(number) => self.variable().with_number(function, number),
+            Operand::Number(number) => self.with_number(function, number),
             Operand::Tensor(other) => {
                 self.data().check_alike(op, other.data())?;
                 let shape = super::broadcast_shape(op, self.shape(), other.shape())?;
-                self.variable().expand(&shape).combine(function, other.variable().expand(&shape))
+                let (first, second) = (self.variable().expand(&shape), other.variable());
+                first.combine(function, second.expand(&shape)).map(Self::from_variable)
             }
         };
         let operands = [Some(self), other.tensor()].into_iter().flatten();
-        let result = Self::from_variable(result.map_err(|error| error.leaving(operands))?);
+        let result = result.map_err(|error| error.leaving(operands))?;
         if self.data().engine().has(Bug::SavedOutputCycle) {
             result.edge().inspect(|edge| edge.save_whole(&result));
         }
         Ok(result)
+    }
+
+    /// [`Variable::with_number`] with no copy of the input's handle.
+    fn with_number(&self, function: Function, number: f64) -> Result<Self> {
+        let input = (self.data(), self.recorded_edge());
+        let data = self.data().map(function, Second::Number(number))?;
+        let edge = Variable::history_with_number(input, function, number, &data)?;
+        Ok(Self::new(data, edge.into()))
     }
 
     /// `self + other`

@@ -1,39 +1,10 @@
-//! Element types.
-
-use std::fmt;
+//! Elements as Rust values and as bits.
 
 use half::{bf16, f16};
 
-/// The type of a tensor's elements. All can be stored and exchanged; the floats have arithmetic.
-// In the order of `Element` in `kernels/launch.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each is named after its Rust type")]
-pub enum DType {
-    F32,
-    F64,
-    F16,
-    BF16,
-    I64,
-    U8,
-    Bool,
-}
+pub use crate::terms::DType;
 
 impl DType {
-    /// The bytes of one element.
-    pub fn size(self) -> usize {
-        match self {
-            Self::F64 | Self::I64 => 8,
-            Self::F32 => 4,
-            Self::F16 | Self::BF16 => 2,
-            Self::U8 | Self::Bool => 1,
-        }
-    }
-
-    pub(in crate::engine) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64 | Self::F16 | Self::BF16)
-    }
-
     /// The bits of `value` as this type.
     pub(super) fn bits_of(self, value: f64) -> u64 {
         match self {
@@ -45,12 +16,6 @@ impl DType {
             Self::U8 => (value as u8).into(),
             Self::Bool => (value != 0.0).into(),
         }
-    }
-}
-
-impl fmt::Display for DType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

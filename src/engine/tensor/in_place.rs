@@ -36,7 +36,7 @@ impl Tensor {
             Operand::Number(number) => {
                 data.map_from(function, data, Second::Number(number))?;
                 data.storage.bump_version();
-                before.history_with_number(function, number, data)?
+                Variable::history_with_number((data, before.edge), function, number, data)?
             }
             Operand::Tensor(other) => {
                 let other = self.operand_for_change(op, other)?;

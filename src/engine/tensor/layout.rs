@@ -1,5 +1,7 @@
 //! Where a tensor's elements lie in its storage.
 
+use std::array;
+
 use smallvec::SmallVec;
 
 use crate::engine::{Error, Result};
@@ -8,11 +10,29 @@ use crate::sim::kernel::RANK_MAX;
 pub(in crate::engine) type Dims = SmallVec<[usize; 4]>;
 
 /// Strides and the offset count elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(in crate::engine) struct Layout {
     pub shape: Dims,
     pub strides: Dims,
     pub offset: usize,
+}
+
+/// A copy of fixed size. `SmallVec`'s own calls `memcpy`, or goes through an iterator.
+#[inline]
+fn copied(dims: &[usize]) -> Dims {
+    match dims.len() {
+        rank @ ..=4 => {
+            Dims::from_buf_and_len(array::from_fn(|dim| *dims.get(dim).unwrap_or(&0)), rank)
+        }
+        _ => Dims::from_slice(dims),
+    }
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
 }
 
 /// Refuses a shape whose strides or bytes could overflow, so that no later sum needs a check.
@@ -46,13 +66,14 @@ pub(in crate::engine) fn broadcast_shape(
 }
 
 impl Layout {
+    #[inline(always)]
     pub fn contiguous(shape: &[usize]) -> Self {
-        let mut strides = Dims::from_slice(shape);
+        let mut strides = copied(shape);
         let mut stride = 1;
         for size in strides.iter_mut().rev() {
             stride *= std::mem::replace(size, stride).max(1);
         }
-        Self { shape: Dims::from_slice(shape), strides, offset: 0 }
+        Self { shape: copied(shape), strides, offset: 0 }
     }
 
     pub fn count(&self) -> usize {
@@ -78,7 +99,7 @@ impl Layout {
             || steps.all(|(size, stride)| stride == std::mem::replace(&mut expected, stride * size))
     }
 
-    /// Whether two indices may name one element. Only an imported tensor can be like that.
+    /// Whether two indices may name one element. An import or an expanded gradient can be like that.
     pub fn may_overlap(&self) -> bool {
         let mut dims: SmallVec<[_; 4]> = self.dims().filter(|&(size, _)| size > 1).collect();
         dims.sort_unstable_by_key(|&(_, stride)| stride);

@@ -6,6 +6,7 @@ mod data;
 mod description;
 mod dtype;
 mod in_place;
+mod launch;
 mod layout;
 mod shape;
 mod storage;
@@ -16,9 +17,10 @@ use std::sync::Arc;
 
 pub use arithmetic::Operand;
 pub use create::TensorOptions;
-pub(super) use data::{Data, Second};
+pub(super) use data::Data;
 pub(super) use description::Description;
 pub use dtype::{DType, Element};
+pub(super) use launch::Second;
 pub(super) use layout::{Dims, Layout, broadcast_shape, check_shape};
 pub(super) use storage::Storage;
 
@@ -44,6 +46,7 @@ enum Origin {
 }
 
 impl Tensor {
+    #[inline]
     fn new(data: Data, history: History) -> Self {
         Self(Arc::new(Inner { data, origin: Origin::Own(Mutex::new(history)) }))
     }
@@ -89,6 +92,9 @@ impl Tensor {
     /// Where this tensor's gradient goes, whatever the grad mode.
     pub(super) fn edge(&self) -> Option<Edge> {
         let base = lock(self.base().1).edge();
+        if !self.is_view() {
+            return base;
+        }
         match self.window() {
             Some(window) if base.is_some() => {
                 Edge::to_new_node(self.data(), Rule::restride(window), [base])
@@ -97,10 +103,13 @@ impl Tensor {
         }
     }
 
+    fn recorded_edge(&self) -> Option<Edge> {
+        if autograd::is_recording() { self.edge() } else { None }
+    }
+
     /// This tensor as the input of an operation.
     pub(super) fn variable(&self) -> Variable {
-        let edge = if autograd::is_recording() { self.edge() } else { None };
-        Variable { data: self.data().clone(), edge }
+        Variable { edge: self.recorded_edge(), data: self.data().clone() }
     }
 
     /// The size of each dimension.

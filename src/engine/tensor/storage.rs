@@ -18,8 +18,7 @@ pub(in crate::engine) struct Storage {
     pub address: u64,
     pub bytes: usize,
     pub foreign: Option<ForeignOwner>,
-    /// Held while the CPU works on the memory, since tensors are shared between threads.
-    pub host_access: RwLock<()>,
+    host_access: RwLock<()>,
     /// Counts the changes made in place, so that backward can tell a stale saved tensor.
     version: AtomicU64,
 }
@@ -63,6 +62,15 @@ impl Storage {
             host_access,
             version,
         })
+    }
+
+    pub fn lender(&self) -> Option<&Arc<Self>> {
+        self.foreign.as_ref()?.lender.as_ref()
+    }
+
+    /// Held while the CPU works on the memory, since tensors are shared between threads.
+    pub fn host_access(&self) -> &RwLock<()> {
+        self.lender().map_or(&self.host_access, |lender| &lender.host_access)
     }
 
     pub fn is_read_only(&self) -> bool {

@@ -27,7 +27,7 @@ impl Data {
         if bytes == 0 {
             return Ok(copy);
         }
-        let _reading = source.storage.host_access.read().unwrap_or_else(PoisonError::into_inner);
+        let _reading = source.storage.host_access().read().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: each slice covers contiguous host memory that is locked, or not yet shared.
         let queued = unsafe {
             match (source.device(), device) {

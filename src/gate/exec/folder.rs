@@ -12,9 +12,11 @@ use tempfile::TempDir;
 use crate::ledger::LIBRARY_VARIABLE;
 use crate::sim::journal::{Backend, LOG_ENDING, SETTINGS_FILE};
 
-/// The driver, and then the stand-ins for NVIDIA's other libraries.
-const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+/// The driver, and then the stand-ins for NVIDIA's other libraries, each with whether it is hollow.
+const LIBRARIES: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 const DRIVER: &str = LIBRARIES[0].0;
+/// Python runs a file of this name as it starts.
+const PYTHON_HOOK: &str = "sitecustomize.py";
 
 pub(super) struct Folder(TempDir);
 
@@ -22,21 +24,30 @@ impl Folder {
     pub fn lay_out(backend: &Backend) -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("leakgate-exec-").tempdir()?;
         fs::write(folder.path().join(SETTINGS_FILE), backend.to_text())?;
-        for &(name, bytes) in LIBRARIES {
+        let simulates = matches!(backend, Backend::Simulate { .. });
+        for &(name, is_hollow, bytes) in LIBRARIES {
             let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            let is_wanted = match backend {
-                Backend::Forward(_) => name == DRIVER,
+            let is_installed = |name: &str| open(name.as_ref()).is_ok();
+            let is_wanted = match unversioned {
+                _ if !simulates => name == DRIVER,
                 // The real compiler needs no GPU.
-                _ if unversioned == "libnvrtc.so" => {
-                    [name, unversioned].iter().all(|name| open(name.as_ref()).is_err())
-                }
-                _ => true,
+                "libnvrtc.so" => !is_installed(name) && !is_installed(unversioned),
+                // A hollow one has only the entry points that PyTorch links.
+                _ => !(is_hollow && is_installed(name)),
             };
-            if is_wanted {
-                fs::write(folder.path().join(name), bytes)?;
-                // Two copies would load as two drivers.
-                symlink(name, folder.path().join(unversioned))?;
+            if !is_wanted {
+                continue;
             }
+            fs::write(folder.path().join(name), bytes)?;
+            // Two copies would load as two drivers. Of two versions, the older gets the link.
+            let link = folder.path().join(unversioned);
+            if !is_hollow && !link.exists() {
+                symlink(name, link)?;
+            }
+        }
+        if simulates {
+            let hook = include_str!("../../sim/stand_ins/sitecustomize.py");
+            fs::write(folder.path().join(PYTHON_HOOK), hook)?;
         }
         // Where nothing may be run from there, each program would fail in a way of its own.
         open(folder.path().join(DRIVER).as_os_str())?;
@@ -45,7 +56,8 @@ impl Folder {
 
     /// Lets the command load our libraries, and link with them.
     pub fn offer_to(&self, command: &mut Command) -> io::Result<()> {
-        for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"] {
+        let for_python = self.0.path().join(PYTHON_HOOK).exists().then_some("PYTHONPATH");
+        for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"].into_iter().chain(for_python) {
             let theirs = env::var_os(variable).filter(|folders| !folders.is_empty());
             let folders =
                 [self.0.path().into()].into_iter().chain(theirs.iter().flat_map(env::split_paths));
@@ -67,7 +79,8 @@ impl Folder {
 
 fn open(library: &OsStr) -> io::Result<*mut c_void> {
     let library = CString::new(library.as_bytes())?;
-    // SAFETY: the name is a C string, and after a failure so is the message.
+    // SAFETY: the name is a C string, and after a failure so is the message. The library's
+    // initialisers run, and it is one that the user's own program would load.
     unsafe {
         let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY);
         if handle.is_null() {

@@ -1,14 +1,14 @@
 //! Linux: `/proc`, and glibc's `mallinfo2`.
 
 use std::ffi::{CStr, CString, OsStr, c_void};
-use std::ptr::NonNull;
 use std::fs::{self, File};
 use std::hint::black_box;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::io;
 
 use super::{MallocBytes, Usage};
 
@@ -73,14 +73,12 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn open() -> io::Result<Self> {
-        let open = |path| {
-            File::open(path).map_err(|error| io::Error::other(format!("`{path}`: {error}")))
-        };
+        let open =
+            |path| File::open(path).map_err(|error| io::Error::other(format!("`{path}`: {error}")));
         Ok(Self {
             stat: open("/proc/self/statm")?,
             descriptors: open("/proc/self/fd")?,
-            // SAFETY: no precondition.
-            page_bytes: unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as i64,
+            page_bytes: page_bytes(),
         })
     }
 
@@ -130,6 +128,33 @@ pub(crate) fn running_threads() -> Option<usize> {
     let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
     let flags = tasks.filter_map(|task| stat_field(task.path().join("stat"), 9)?.parse().ok());
     Some(flags.filter(|flags: &u64| flags & PF_EXITING == 0).count())
+}
+
+/// How many processes descend from this one, and the bytes of their data. Resident memory would
+/// rise for long, as a forked child touches pages that it shared. `None` if the kernel lists none.
+pub(crate) fn descendants() -> Option<(i64, i64)> {
+    let children_of = |process: &str| -> Option<Vec<String>> {
+        let tasks = fs::read_dir(format!("/proc/{process}/task")).ok()?.flatten();
+        let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
+        let joined = lists.reduce(|all, list| all + " " + &list)?;
+        Some(joined.split_whitespace().map(str::to_owned).collect())
+    };
+    let ours = crate::probe::mapping::SPARSE_BYTES_MAX as i64 / page_bytes();
+    let (mut pending, mut count, mut pages) = (children_of("self")?, 0, 0);
+    while let Some(child) = pending.pop() {
+        let sizes = fs::read_to_string(format!("/proc/{child}/statm")).unwrap_or_default();
+        let data = sizes.split_whitespace().nth(5).and_then(first_number).unwrap_or(0);
+        // A forked child has our private mapping too.
+        pages += data - if data >= ours { ours } else { 0 };
+        count += 1;
+        pending.extend(children_of(&child).unwrap_or_default());
+    }
+    Some((count, pages * page_bytes()))
+}
+
+pub(super) fn page_bytes() -> i64 {
+    // SAFETY: no precondition.
+    (unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) as i64
 }
 
 pub(crate) fn main_thread_is_busy() -> bool {

@@ -7,7 +7,11 @@ use std::{ptr, slice};
 use super::LoadedFile;
 
 pub(crate) fn loaded_files() -> Vec<LoadedFile> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, files: *mut c_void) -> c_int {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        files: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader describes a file, and `loaded_files` gave the list.
         let (info, files, path, headers) = unsafe {
             let info = &*info;
@@ -16,18 +20,29 @@ pub(crate) fn loaded_files() -> Vec<LoadedFile> {
         };
         let bias = info.dlpi_addr as usize;
         let ranges = |kind, flags| {
-            let chosen = headers.iter().filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
-            chosen.map(move |header| bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize)
+            let chosen = headers
+                .iter()
+                .filter(move |header| header.p_type == kind && header.p_flags & flags == flags);
+            chosen.map(move |header| {
+                bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize
+            })
         };
         let locals = info.dlpi_tls_data as usize;
         files.push(LoadedFile {
             // The program itself has no name there.
-            path: if path.is_empty() { "/proc/self/exe".into() } else { OsStr::from_bytes(path.to_bytes()).into() },
+            path: if path.is_empty() {
+                "/proc/self/exe".into()
+            } else {
+                OsStr::from_bytes(path.to_bytes()).into()
+            },
             bias,
             segments: ranges(libc::PT_LOAD, 0).collect(),
             writable: ranges(libc::PT_LOAD, libc::PF_W).collect(),
             unwind_index: ranges(libc::PT_GNU_EH_FRAME, 0).next().map(|range| range.start),
-            thread_locals: ranges(libc::PT_TLS, 0).next().filter(|_| locals != 0).map(|range| locals..locals + range.len()),
+            thread_locals: ranges(libc::PT_TLS, 0)
+                .next()
+                .filter(|_| locals != 0)
+                .map(|range| locals..locals + range.len()),
         });
         0
     }
@@ -42,7 +57,10 @@ pub(crate) fn loaded_files() -> Vec<LoadedFile> {
 #[inline(never)]
 pub(crate) fn walk_stack(mut visit: &mut dyn FnMut(usize, usize) -> bool) {
     unsafe extern "C" {
-        fn _Unwind_Backtrace(step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void) -> c_int;
+        fn _Unwind_Backtrace(
+            step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            data: *mut c_void,
+        ) -> c_int;
         fn _Unwind_GetIP(frame: *mut c_void) -> usize;
         fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
     }
@@ -63,5 +81,19 @@ pub(crate) fn is_switched_on(name: &CStr) -> bool {
     unsafe {
         let value = libc::getenv(name.as_ptr());
         !value.is_null() && CStr::from_ptr(value) == c"1"
+    }
+}
+
+/// The file that holds the code at `address`, and the function if that file exports it.
+#[cfg(feature = "__python")]
+pub(crate) fn exported_symbol(address: usize) -> Option<(String, Option<String>)> {
+    // SAFETY: `dladdr` fills the struct with C strings or null pointers.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(address as *const c_void, &mut found);
+        let text = |text: *const libc::c_char| {
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+        };
+        Some((text(found.dli_fname)?, text(found.dli_sname)))
     }
 }

@@ -7,9 +7,13 @@ use std::path::PathBuf;
 
 cfg_select! {
     all(target_os = "linux", not(leakgate_portable)) => {
+        #[cfg(feature = "__python")]
+        mod intercept;
         mod linux;
         mod loaded;
         mod pause;
+        #[cfg(feature = "__python")]
+        pub(crate) use intercept::*;
         pub(crate) use linux::*;
         pub(crate) use loaded::*;
         pub(crate) use pause::Others;
@@ -26,6 +30,13 @@ pub(crate) struct MallocBytes {
     pub in_use: i64,
     /// The part of `in_use` that has mappings of its own.
     pub mapped: i64,
+}
+
+/// Hears of each block of the C heap, by its address and its size.
+#[cfg(feature = "__python")]
+pub(crate) struct MallocListener {
+    pub starts: fn(usize, usize),
+    pub ends: fn(usize, usize),
 }
 
 /// One look at the process.

@@ -20,6 +20,7 @@ const GIVEN_UP: u8 = 3;
 
 struct Seat {
     thread: i32,
+    name: String,
     state: AtomicU8,
     /// The handler's while it answers, and then the asker's.
     view: UnsafeCell<ThreadView>,
@@ -41,7 +42,8 @@ fn landmark() -> usize {
 extern "C" fn answer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     IN_HANDLER.fetch_add(1, SeqCst);
     // SAFETY: the seats outlive every handler that has seen them, and the state gives this one the
-    // view. The kernel gives the context. Nothing here allocates or takes a lock.
+    // view. The kernel gives the context. Nothing here allocates. An old unwinder takes the
+    // loader's lock, and may then wait until the pause is over.
     unsafe {
         let (error, me) = (*libc::__errno_location(), libc::syscall(libc::SYS_gettid) as i32);
         if let Some(seats) = SEATS.load(SeqCst).as_ref()
@@ -50,7 +52,10 @@ extern "C" fn answer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
         {
             let view = &mut *seats[place].view.get();
             let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
-            let words = slice::from_raw_parts(ptr::from_ref(registers).cast::<usize>(), view.registers.len().min(size_of_val(registers) / 8));
+            let words = slice::from_raw_parts(
+                ptr::from_ref(registers).cast::<usize>(),
+                view.registers.len().min(size_of_val(registers) / 8),
+            );
             view.registers[..words.len()].copy_from_slice(words);
             view.landmark = landmark();
             walk_stack(&mut |address, bottom| {
@@ -58,7 +63,7 @@ extern "C" fn answer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
                 view.frames.extend((bottom > context as usize).then_some((address, bottom)));
                 view.frames.len() < FRAMES_MAX
             });
-            seats[place].state.store(PAUSED, SeqCst);
+            _ = seats[place].state.compare_exchange(ANSWERING, PAUSED, SeqCst, SeqCst);
             while IS_HOLDING.load(SeqCst) == 1 {
                 libc::syscall(libc::SYS_futex, IS_HOLDING.as_ptr(), libc::FUTEX_WAIT, 1, 0_usize);
             }
@@ -85,8 +90,12 @@ impl Others {
             let thread = task.file_name().to_str()?.parse().ok().filter(|&thread| thread != me)?;
             let name = fs::read_to_string(task.path().join("comm")).ok()?.trim_end().to_owned();
             let name = if thread as u32 == std::process::id() { "main".into() } else { name };
-            let view = ThreadView { name, frames: Vec::with_capacity(FRAMES_MAX), ..ThreadView::default() };
-            Some(Seat { thread, state: AtomicU8::new(ASKED), view: view.into() })
+            let view = ThreadView {
+                name: name.clone(),
+                frames: Vec::with_capacity(FRAMES_MAX),
+                ..ThreadView::default()
+            };
+            Some(Seat { thread, name, state: AtomicU8::new(ASKED), view: view.into() })
         });
         let mut seats: Vec<_> = seats.collect();
         seats.sort_by_key(|seat| seat.thread);
@@ -95,7 +104,11 @@ impl Others {
 
     /// Gives `work` this thread and those that have paused, and the names of those that would not.
     /// They may hold any lock but the arena's, so `work` must take none, nor call `malloc`.
-    pub fn pause_for<T>(self, own_name: String, work: impl FnOnce(&[&ThreadView], Vec<String>) -> T) -> T {
+    pub fn pause_for<T>(
+        self,
+        own_name: String,
+        work: impl FnOnce(&[&ThreadView], Vec<String>) -> T,
+    ) -> T {
         let mut own = ThreadView { name: own_name, landmark: landmark(), ..ThreadView::default() };
         walk_stack(&mut |address, bottom| {
             own.frames.push((address, bottom));
@@ -106,11 +119,10 @@ impl Others {
         arena::locked(|| self.ask_all());
         let (mut views, mut missing) = (vec![&own], Vec::new());
         for seat in &self.0 {
-            // SAFETY: its handler is done with it, or will never start.
-            let view = unsafe { &*seat.view.get() };
             match seat.state.load(SeqCst) {
-                PAUSED => views.push(view),
-                _ => missing.extend(signal(seat.thread, 0).then(|| view.name.clone())),
+                // SAFETY: its handler is done with it.
+                PAUSED => views.push(unsafe { &*seat.view.get() }),
+                _ => missing.extend(signal(seat.thread, 0).then(|| seat.name.clone())),
             }
         }
         work(&views, missing)
@@ -131,7 +143,10 @@ impl Others {
         for seat in &self.0 {
             while seat.state.load(SeqCst) != PAUSED {
                 let is_hopeless = !signal(seat.thread, 0) || started.elapsed() > PATIENCE;
-                if is_hopeless && seat.state.compare_exchange(ASKED, GIVEN_UP, SeqCst, SeqCst).is_ok() {
+                if is_hopeless {
+                    _ = seat
+                        .state
+                        .try_update(SeqCst, SeqCst, |it| (it != PAUSED).then_some(GIVEN_UP));
                     break;
                 }
                 thread::yield_now();

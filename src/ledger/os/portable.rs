@@ -2,11 +2,13 @@
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::io;
-use std::ptr::NonNull;
 use std::process::Command;
+use std::ptr::NonNull;
 
 use super::{LoadedFile, MallocBytes, ThreadView, Usage};
 
+/// # Safety
+/// None here. It has the signature of Linux's.
 pub(crate) unsafe fn chunk_bytes(_block: *mut u8) -> usize {
     0
 }
@@ -35,6 +37,10 @@ pub(crate) fn running_threads() -> Option<usize> {
     None
 }
 
+pub(crate) fn descendants() -> Option<(i64, i64)> {
+    None
+}
+
 pub(crate) fn main_thread_is_busy() -> bool {
     false
 }
@@ -57,7 +63,7 @@ pub(crate) fn library_symbol(_library: &OsStr, _name: &CStr) -> Option<NonNull<c
 
 pub(crate) fn die_with_parent(_command: &mut Command) {}
 
-/// So nothing is recorded, and what follows is never called.
+/// So nothing is recorded, and no stack is walked.
 pub(crate) fn is_switched_on(_name: &CStr) -> bool {
     false
 }
@@ -75,7 +81,21 @@ impl Others {
         Self
     }
 
-    pub fn pause_for<T>(self, _name: String, work: impl FnOnce(&[&ThreadView], Vec<String>) -> T) -> T {
+    pub fn pause_for<T>(
+        self,
+        _name: String,
+        work: impl FnOnce(&[&ThreadView], Vec<String>) -> T,
+    ) -> T {
         work(&[], Vec::new())
     }
+}
+
+#[cfg(feature = "__python")]
+pub(crate) fn intercept_malloc(_listener: Option<&'static super::MallocListener>) -> bool {
+    false
+}
+
+#[cfg(feature = "__python")]
+pub(crate) fn exported_symbol(_address: usize) -> Option<(String, Option<String>)> {
+    None
 }

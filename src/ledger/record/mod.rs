@@ -23,6 +23,7 @@ pub(crate) use trails::Trails;
 
 use super::heap::Extra;
 use super::os;
+use crate::probe::lock;
 
 /// `1` in a process's environment makes it record, and `0` keeps a test's own process from it.
 pub(crate) const VARIABLE: &str = "LEAKGATE_RECORD";
@@ -48,9 +49,4 @@ pub(crate) fn set_statement(line: u32) {
 
 fn statement() -> u32 {
     STATEMENT.load(Relaxed)
-}
-
-/// A panic elsewhere must not stop the allocator.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::{lock, statement, unwind};
 
 /// Where a block lies. A pool's blocks lie inside its segments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Space {
     Heap,
     Blocks { is_pinned: bool },
@@ -33,7 +33,7 @@ pub(crate) struct Site {
     balance_of_times: AtomicU64,
 }
 
-static BY_HASH: [Mutex<FxHashMap<u64, &Site>>; 16] =
+static BY_HASH: [Mutex<FxHashMap<(u64, Space), &Site>>; 16] =
     [const { Mutex::new(FxHashMap::with_hasher(FxBuildHasher)) }; 16];
 static ALL: Mutex<Vec<&Site>> = Mutex::new(Vec::new());
 
@@ -70,7 +70,7 @@ impl Site {
         let (mut addresses, statement) = ([0; unwind::DEPTH_MAX], statement());
         let (depth, hash) = unwind::capture(&mut addresses);
         let hash = hash ^ u64::from(statement) << 32;
-        lock(&BY_HASH[(hash >> 60) as usize]).entry(hash).or_insert_with(|| {
+        lock(&BY_HASH[(hash >> 60) as usize]).entry((hash, space)).or_insert_with(|| {
             let mut all = lock(&ALL);
             let ([made, freed, most, at_peak], [known_peak, balance_of_times]) = Default::default();
             let (number, addresses) = (all.len(), addresses[..depth].into());

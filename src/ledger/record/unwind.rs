@@ -58,7 +58,8 @@ mod platform {
             if top <= stack {
                 break;
             }
-            // SAFETY: the compiler's own table says that these are in the frame.
+            // SAFETY: the compiler's own table says that these are in the frame. A kept rule is right
+            // unless its library was unloaded and another has a call at the very same address.
             unsafe {
                 address = *((top - 8) as *const usize);
                 if saved != 0 {

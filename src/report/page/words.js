@@ -4,6 +4,10 @@ const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 const RESOURCE_TITLES = new Map([
   ["rust-heap", "Rust heap"],
+  ["python-objects", "Python objects"],
+  ["storages", "Tensor memory"],
+  ["processes", "Child processes"],
+  ["child-memory", "Child process memory"],
   ["c-heap", "C heap"],
   ["mapped", "Mapped memory"],
   ["device", "Device memory"],

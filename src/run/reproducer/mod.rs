@@ -9,16 +9,21 @@ mod transcript;
 use transcript::Transcript;
 
 use super::rehearsal::shortened;
+use super::script::script;
 use crate::finding::{Finding, Kind, Resource, printable};
 use crate::program::{Halt, Op, Program, walk};
 use crate::subject::{Code, Library, Scribe, Subject};
 
-/// The error says why there can be none.
+/// For a Python library it is a script, and `passes` is how many the finding took. The error says why there can be none.
 pub(crate) fn reproducer(
     library: Library,
     program: &Program,
     finding: &Finding,
+    passes: usize,
 ) -> Result<String, String> {
+    if let Some(installation) = library.installation() {
+        return script(library, installation.package, program, finding, passes);
+    }
     let scribe = Scribe::new(library);
     let imports = scribe.spelled(Code::Imports).map_err(|error| error.to_string())?;
     if !matches!(finding.resource, Resource::RustHeap | Resource::Stack | Resource::Subject) {

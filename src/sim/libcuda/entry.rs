@@ -48,6 +48,8 @@ pub enum Effect {
     Ends(Thing, u64),
     Works,
     Launches,
+    /// A kernel that is skipped with no pointers to check, and so can have no fault.
+    LaunchesUnchecked,
     /// A copy to this host address, which waits unless the memory is pinned.
     Downloads(u64),
     DownloadsAndWaits,

@@ -49,7 +49,7 @@ unsafe extern "C" {
         in_child: Option<extern "C" fn()>,
     ) -> c_int;
     pub safe fn pthread_key_create(key: &mut u32, at_thread_exit: extern "C" fn(u64)) -> c_int;
-    pub safe fn pthread_setspecific(key: u32, value: u64) -> c_int;
+    pub fn pthread_setspecific(key: u32, value: u64) -> c_int;
 }
 
 /// A library that stays loaded.

@@ -14,6 +14,9 @@ use crate::{forward, system};
 
 /// How many frees are remembered, to name both stacks of a second one.
 const FREED_MAX: usize = 1024;
+/// PyTorch makes this many streams at once for a device. They count as one piece of work, or they
+/// would be most of a short program's readings, and all of them rising.
+const STREAM_POOL_MAX: usize = 128;
 
 static WATCH: LazyLock<Mutex<Watch>> = LazyLock::new(Mutex::default);
 static WANTS_STACKS: AtomicBool = AtomicBool::new(false);
@@ -47,6 +50,8 @@ pub struct Watch {
     has_new_work: bool,
     is_downloading: bool,
     launches: i64,
+    /// A context, and how many streams it has made since the last other work.
+    stream_pool: (u64, usize),
 }
 
 #[derive(Clone, Copy)]
@@ -125,7 +130,7 @@ impl Watch {
                 Effect::Registers(address, bytes) => self.make(Thing::Pinned, address, held(bytes)),
                 Effect::Ends(thing, handle) => _ = self.end(thing, handle, made_by),
                 Effect::Works => self.note_work(),
-                Effect::Launches => {
+                Effect::Launches | Effect::LaunchesUnchecked => {
                     self.launches += 1;
                     self.note_work();
                 }
@@ -171,12 +176,13 @@ impl Watch {
     }
 
     fn note_call(&mut self) {
-        self.has_new_work = true;
+        (self.has_new_work, self.stream_pool) = (true, (0, 0));
         self.counts.inspect(|counts| counts.by_call.push(&self.reading));
         self.note_lengths();
     }
 
     fn note_wait(&mut self) {
+        self.stream_pool = (0, 0);
         if let Some(counts) = self.counts.filter(|_| std::mem::take(&mut self.has_new_work)) {
             let [calls, waits] = counts.lengths();
             counts.pace.note_wait(calls, waits);
@@ -202,7 +208,15 @@ impl Watch {
             self.end(thing, handle, Caller::default());
             self.held.insert((thing, handle), held);
             self.count(thing, handle, held, 1);
-            self.note_work();
+            let (context, streams) = self.stream_pool;
+            let before =
+                if thing == Thing::Stream && context == held.context { streams } else { 0 };
+            if !(1..STREAM_POOL_MAX).contains(&before) {
+                self.note_work();
+            }
+            if thing == Thing::Stream {
+                self.stream_pool = (held.context, before + 1);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-// The handles of cuBLAS, cuBLASLt and cuRAND. These functions return the driver's result.
+// The handles of cuBLAS, cuBLASLt, cuRAND and NCCL. These functions return the driver's result.
 #pragma once
 
 #include "stand_in.h"
@@ -12,6 +12,7 @@ struct handle {
     void *stream;
     // cuBLAS's pointer mode, or cuRAND's kind of generator.
     int mode;
+    int math_mode;
 };
 
 // Runs `call` in the handle's context, since a handle may be used or dropped on any thread.

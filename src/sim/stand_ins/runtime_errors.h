@@ -1,4 +1,4 @@
-// The runtime's errors, for `libcudart.so.12.c`. Where the driver has the same error, it has the
+// The runtime's errors, for `libcudart.c`. Where the driver has the same error, it has the
 // same number, so the driver's results pass through.
 #pragma once
 
@@ -34,6 +34,8 @@ static const struct error {
     {NOT_READY, "cudaErrorNotReady", "the work has not finished"},
     {700, "cudaErrorIllegalAddress", "the device used an illegal address"},
     {709, "cudaErrorContextIsDestroyed", "the context was destroyed"},
+    {712, "cudaErrorHostMemoryAlreadyRegistered", "the memory is already registered"},
+    {713, "cudaErrorHostMemoryNotRegistered", "the memory is not registered"},
     {NOT_SUPPORTED, "cudaErrorNotSupported", "not supported by leakgate's simulator"},
 };
 
@@ -80,7 +82,8 @@ int cudaGetLastError(void) {
     ENTRY(name##_ptsz, parameters, (stream = stream ? stream : PER_THREAD_STREAM, call))
 
 // Many programs look only at the last error, so a lacking entry point must set it.
-#define RUNTIME_LACKS(name)             \
+#undef LACKS
+#define LACKS(name)                     \
     int name(void) {                    \
         leakgate_lacks(#name);          \
         return remember(NOT_SUPPORTED); \

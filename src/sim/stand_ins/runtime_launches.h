@@ -1,4 +1,4 @@
-// What nvcc's generated code calls to register and launch kernels, for `libcudart.so.12.c`.
+// What nvcc's generated code calls to register and launch kernels, for `libcudart.c`.
 //
 // Registration runs in static constructors, so it must not touch the driver: a program that never
 // uses CUDA, or that forks first, would start it.
@@ -13,16 +13,25 @@ struct dim3 {
 };
 
 struct kernel {
-    const void *binary, *host_function;
+    const void *host_function;
     const char *name;
-    struct kernel *next;
+    struct kernel *next_in_bucket, *next_in_binary;
 };
 
-static pthread_mutex_t kernels_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct kernel *kernels;
+struct binary {
+    struct kernel *kernels;
+};
 
-// The handle only has to differ between binaries.
-void *__cudaRegisterFatBinary(void *binary) { return binary; }
+// PyTorch registers tens of thousands of kernels, and each launch looks one up.
+enum { BUCKET_BITS = 14 };
+static struct kernel *buckets[1 << BUCKET_BITS];
+static pthread_mutex_t kernels_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct kernel **bucket_of(const void *host_function) {
+    return &buckets[(uint64_t)host_function * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+}
+
+struct binary *__cudaRegisterFatBinary(void *image) { return calloc(1, sizeof(struct binary)); }
 void __cudaRegisterFatBinaryEnd(void *binary) {}
 void __cudaRegisterVar(void) {}
 
@@ -32,36 +41,37 @@ char __cudaInitModule(void *binary) {
     return 0;
 }
 
-void __cudaRegisterFunction(void *binary, const void *host_function, char *device_function,
+void __cudaRegisterFunction(struct binary *binary, const void *host_function, char *device_function,
                             const char *name) {
-    struct kernel *kernel = malloc(sizeof *kernel);
+    struct kernel *kernel = binary ? malloc(sizeof *kernel) : NULL;
     if (!kernel) return;
     pthread_mutex_lock(&kernels_lock);
-    *kernel = (struct kernel){binary, host_function, name, kernels};
-    kernels = kernel;
+    struct kernel **bucket = bucket_of(host_function);
+    *kernel = (struct kernel){host_function, name, *bucket, binary->kernels};
+    *bucket = binary->kernels = kernel;
     pthread_mutex_unlock(&kernels_lock);
 }
 
 // The names live in the binary, which may be about to be unloaded.
-void __cudaUnregisterFatBinary(void *binary) {
+void __cudaUnregisterFatBinary(struct binary *binary) {
     pthread_mutex_lock(&kernels_lock);
-    for (struct kernel **link = &kernels; *link;) {
-        struct kernel *kernel = *link;
-        if (kernel->binary == binary) {
-            *link = kernel->next;
-            free(kernel);
-        } else {
-            link = &kernel->next;
-        }
+    while (binary && binary->kernels) {
+        struct kernel *kernel = binary->kernels, **link = bucket_of(kernel->host_function);
+        while (*link != kernel)
+            link = &(*link)->next_in_bucket;
+        *link = kernel->next_in_bucket;
+        binary->kernels = kernel->next_in_binary;
+        free(kernel);
     }
     pthread_mutex_unlock(&kernels_lock);
+    free(binary);
 }
 
 static const char *kernel_name(const void *host_function) {
     pthread_mutex_lock(&kernels_lock);
-    const struct kernel *kernel = kernels;
+    const struct kernel *kernel = *bucket_of(host_function);
     while (kernel && kernel->host_function != host_function)
-        kernel = kernel->next;
+        kernel = kernel->next_in_bucket;
     const char *name = kernel ? kernel->name : NULL;
     pthread_mutex_unlock(&kernels_lock);
     return name;
@@ -119,6 +129,18 @@ static int launch(const void *host_function, struct dim3 grid, struct dim3 block
                  launch(kernel, grid, block, stream))
 LAUNCH(cudaLaunchKernel)
 LAUNCH(__cudaLaunchKernel)
+LAUNCH(cudaLaunchCooperativeKernel)
+
+// The start of `cudaLaunchConfig_t` is a configuration.
+static int launch_with(const struct configuration *with, const void *kernel, void *null_stream) {
+    if (!with) return INVALID_VALUE;
+    return launch(kernel, with->grid, with->block, with->stream ? with->stream : null_stream);
+}
+
+ENTRY(cudaLaunchKernelExC, (const struct configuration *with, const void *kernel),
+      launch_with(with, kernel, NULL))
+ENTRY(cudaLaunchKernelExC_ptsz, (const struct configuration *with, const void *kernel),
+      launch_with(with, kernel, PER_THREAD_STREAM))
 
 ENTRY(cudaFuncSetAttribute, (const void *kernel, int attribute, int value),
       kernel_name(kernel) ? SUCCESS : INVALID_DEVICE_FUNCTION)
@@ -148,6 +170,6 @@ ENTRY(cudaFuncGetAttributes, (struct kernel_attributes *attributes, const void *
       fill_attributes(attributes, kernel))
 
 // Callers size their grids by this, so it must not be zero.
-ENTRY(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
-      (int *blocks, const void *kernel, int block_threads, size_t shared_bytes, unsigned flags),
-      blocks ? (*blocks = 1, SUCCESS) : INVALID_VALUE)
+#define OCCUPANCY(name) ENTRY(name, (int *blocks), blocks ? (*blocks = 1, SUCCESS) : INVALID_VALUE)
+OCCUPANCY(cudaOccupancyMaxActiveBlocksPerMultiprocessor)
+OCCUPANCY(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)

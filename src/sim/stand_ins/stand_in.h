@@ -2,6 +2,7 @@
 //
 // The declarations are ours, so that building needs no toolkit. They keep the calling convention
 // and no more: enums and statuses are `int`, and handles and device addresses are `void *`.
+// MAJOR is the number that ends the name of the library being built.
 #pragma once
 
 #include <pthread.h>
@@ -23,22 +24,32 @@ int cuDeviceGet(int *device, int ordinal);
 int cuDevicePrimaryCtxRetain(void **context, int device);
 int cuCtxGetCurrent(void **context);
 int cuCtxSetCurrent(void *context);
+int cuCtxGetDevice(int *device);
 int cuMemAlloc_v2(void **address, size_t bytes);
 int cuMemFree_v2(void *address);
 int cuStreamSynchronize(void *stream);
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags);
+int cuEventCreate(void **event, unsigned flags);
+int cuEventRecord(void *event, void *stream);
+int cuEventDestroy_v2(void *event);
 
 enum { DRIVER_INVALID_VALUE = 1, DRIVER_OUT_OF_MEMORY = 2, DRIVER_INVALID_DEVICE = 101 };
 enum { DEVICES_MAX = 64 };
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-// Defines an entry point that is only named in the report. C callers clean up their own arguments,
-// so one signature serves for all. The including file defines NOT_SUPPORTED.
+// Defines an entry point that is only named in the report, for each name in `libraries.txt`. C
+// callers clean up their own arguments, so one signature serves for all. It fills the register,
+// since a few return a size or a pair. The library's file defines NOT_SUPPORTED.
 #define LACKS(name)            \
-    int name(void) {           \
+    long name(void) {          \
         leakgate_lacks(#name); \
         return NOT_SUPPORTED;  \
     }
+
+// What a library says of any status of its own.
+#define EXPLAINS(name) \
+    const char *name(void) { return "not supported by leakgate's simulator, or refused by it"; }
 
 // Makes a device's primary context current. It is retained once, and kept until the process ends.
 static inline int use_device(int ordinal) {

@@ -4,30 +4,10 @@ use half::{bf16, f16};
 
 use super::{Embedded, Object};
 use crate::engine::{DType, Device, Element, Nested, Operand, Result, Tensor};
-use crate::program::{self, Value};
-
-pub(super) fn device(value: &Value) -> Device {
-    match value.device() {
-        program::Device::Cpu => Device::Cpu,
-        program::Device::Pinned => Device::Pinned,
-        program::Device::Cuda(gpu) => Device::Cuda(gpu),
-    }
-}
+use crate::program::Value;
 
 pub(super) fn devices(list: &Value) -> Vec<Device> {
-    list.children().map(device).collect()
-}
-
-pub(super) fn dtype(value: &Value) -> DType {
-    match value.dtype() {
-        program::DType::F32 => DType::F32,
-        program::DType::F64 => DType::F64,
-        program::DType::F16 => DType::F16,
-        program::DType::BF16 => DType::BF16,
-        program::DType::I64 => DType::I64,
-        program::DType::U8 => DType::U8,
-        program::DType::Bool => DType::Bool,
-    }
+    list.children().map(Value::device).collect()
 }
 
 pub(super) fn elements(tensor: &Tensor) -> Result<Vec<f64>> {

@@ -2,13 +2,13 @@
 
 use std::ptr::{NonNull, with_exposed_provenance_mut};
 
-use super::convert::{device, devices, dtype};
+use super::convert::devices;
 use super::{Embedded, Object, functions, object};
 use crate::engine::{
     self, BackwardOptions, Capsule, DataParallel, Device, Error, Loader, LoaderOptions, Managed,
     Nested, Result, Tensor,
 };
-use crate::program::{self, Family, Op, Value};
+use crate::program::{Family, Op, Value};
 
 fn dim(value: &Value) -> isize {
     isize::try_from(value.int()).unwrap_or(isize::MAX)
@@ -19,7 +19,7 @@ impl Embedded {
         let input = || self.tensor(&arguments[0]);
         let made = match (op, arguments) {
             (Op::Zeros | Op::Ones | Op::Randn, [shape, place, element, requires_grad]) => {
-                let (shape, options) = (shape.shape(), (device(place), dtype(element)));
+                let (shape, options) = (shape.shape(), (place.device(), element.dtype()));
                 let tensor = match op {
                     Op::Zeros => self.engine.zeros(&shape, options)?,
                     Op::Ones => self.engine.ones(&shape, options)?,
@@ -61,8 +61,8 @@ impl Embedded {
             (Op::Transpose, [_, a, b]) => input().transpose(dim(a), dim(b))?,
             (Op::Cat, [parts, along]) => Tensor::cat(&self.tensors(parts), dim(along))?,
             (Op::Detach, _) => input().detach(),
-            (Op::To, [_, place, Value::Bool(true)]) => input().to_non_blocking(device(place))?,
-            (Op::To, [_, place, _]) => input().to(device(place))?,
+            (Op::To, [_, place, Value::Bool(true)]) => input().to_non_blocking(place.device())?,
+            (Op::To, [_, place, _]) => input().to(place.device())?,
             (Op::Grad, _) => return Ok(self.keep_if_any(input().grad())),
             (Op::FromDlpack, [capsule]) => {
                 self.engine.from_dlpack(object!(&self.objects[capsule.handle().id], Capsule))?
@@ -96,7 +96,7 @@ impl Embedded {
             }
             (Op::Gather, [parts, place]) => {
                 let parts: Vec<_> = parts.children().map(|part| self.nested(part)).collect();
-                return Ok(self.keep_nested(engine::gather(&parts, device(place))?));
+                return Ok(self.keep_nested(engine::gather(&parts, place.device())?));
             }
             (Op::Replicate, [parameters, places]) => {
                 let replicas = engine::replicate(&self.tensors(parameters), &devices(places))?;
@@ -129,7 +129,7 @@ impl Embedded {
                 // SAFETY: the runner gives it up, and keeps it whole until its deleter is called.
                 Object::Capsule(unsafe { Capsule::from_raw(managed) })
             }
-            (Op::Stream, [Value::Device(program::Device::Cuda(gpu))]) => {
+            (Op::Stream, [Value::Device(Device::Cuda(gpu))]) => {
                 Object::Stream(self.engine.stream(*gpu)?)
             }
             (Op::AllReduce, [tensors]) => Object::Work(engine::all_reduce(&self.tensors(tensors))?),
@@ -171,7 +171,7 @@ impl Embedded {
     fn load(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
         match (op, arguments) {
             (Op::Loader, [shape, batches, workers, prefetch, pin_memory, persistent, place]) => {
-                let place = device(place);
+                let place = place.device();
                 let options = LoaderOptions::default()
                     .workers(workers.size())
                     .prefetch(prefetch.size())

@@ -81,7 +81,7 @@ impl leakgate::Subject for Candle {
             }
             // An empty result may be the operand itself, which candle will not write over.
             Call::Assign { target, .. } if target.elem_count() == 0 => target,
-            Call::Assign { target, value, is_leaf: true } => {
+            Call::Assign { target, value, is_leaf: true, .. } => {
                 Var::from_tensor(&target)?.set(&value)?;
                 target
             }

@@ -74,7 +74,7 @@ fn spell_call(call: Call<Name>) -> Option<String> {
             format!("Tensor::cat(&[{}], {})?", parts.join(", "), dim.index())
         }
         Call::To(x, place) => format!("{x}.to_device({})?", device(place)),
-        Call::Assign { target, value, is_leaf } => {
+        Call::Assign { target, value, is_leaf, .. } => {
             let write = match is_leaf {
                 true => format!("Var::from_tensor(&{target})?.set(&{value})?"),
                 false => {

@@ -16,6 +16,10 @@ entry_points! { machine;
     cuGetErrorName(code: u32, name: *mut *const u8): Informs => describe(code, 0, name);
     cuGetErrorString(code: u32, meaning: *mut *const u8): Informs => describe(code, 1, meaning);
     cuProfilerStart | cuProfilerStop(): Nothing => Ok(());
+    // The simulator keeps no log, so it never calls back.
+    cuLogsRegisterCallback(function: u64, data: u64, handle: *mut u64): Informs =>
+        require(function != 0).map(|()| _ = put(handle, function));
+    cuLogsUnregisterCallback(handle: u64): Informs => Ok(());
 
     cuDeviceGetCount(count: *mut i32): Nothing => put(count, machine.devices as i32);
     cuDeviceGet(device: *mut i32, ordinal: i32): Nothing => put(device, machine.device(ordinal)? as i32);
@@ -40,6 +44,9 @@ entry_points! { machine;
 }
 
 /// `part` is 0 for the name and 1 for the meaning.
+///
+/// # Safety
+/// `text` is null or writable.
 unsafe fn describe(code: u32, part: usize, text: *mut *const u8) -> Result {
     let words = if code == 0 {
         Some(["CUDA_SUCCESS\0", "no error\0"])
@@ -51,6 +58,8 @@ unsafe fn describe(code: u32, part: usize, text: *mut *const u8) -> Result {
     require(words.is_some())
 }
 
+/// # Safety
+/// `place` is null, or has `room` bytes.
 unsafe fn put_text(place: *mut c_char, room: i32, text: &str) -> Result {
     require(!place.is_null() && room > 0)?;
     let length = text.len().min(room as usize - 1);

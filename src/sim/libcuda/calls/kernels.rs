@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::{fs, slice};
 
-use crate::entry::Effect::{Launches, Nothing};
+use crate::entry::Effect::{Launches, LaunchesUnchecked, Nothing};
 use crate::entry::{lacks, put, put_new, text_at};
 use crate::machine::{device_attribute, function_attribute};
 use crate::sim::DriverError;
@@ -61,7 +61,9 @@ entry_points! { machine;
     };
     cuGraphLaunch | cuGraphLaunch_ptsz(graph: u64, stream: u64): Launches => Err(DriverError::NOT_SUPPORTED);
 
-    leakgate_skip(name: *const c_char, stream: u64, pointers: *const u64, count: usize): Launches => {
+    leakgate_skip(
+        name: *const c_char, stream: u64, pointers: *const u64, count: usize
+    ): if count == 0 { LaunchesUnchecked } else { Launches } => {
         let pointers = if count == 0 { &[] } else { slice::from_raw_parts(pointers, count) };
         machine.skip(text_at(name)?, stream, pointers)
     };

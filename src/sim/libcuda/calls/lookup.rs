@@ -12,9 +12,9 @@ use crate::system::{self, Library};
 const PER_THREAD_STREAM: u64 = 2;
 const SYMBOL_NOT_FOUND: u32 = 1;
 
-/// The revisions that we implement and that came after `cuGetProcAddress` did, each with the version
+/// The revisions that we export and that came after `cuGetProcAddress` did, each with the version
 /// that brought it. Any other `_v2` is older than every caller.
-const LATE_REVISIONS: [(&str, i32); 10] = [
+const LATE_REVISIONS: [(&str, i32); 11] = [
     ("cuCtxCreate_v3", 11_040),
     ("cuCtxCreate_v4", 12_050),
     ("cuCtxGetDevice_v2", 13_000),
@@ -22,6 +22,7 @@ const LATE_REVISIONS: [(&str, i32); 10] = [
     ("cuDeviceGetUuid_v2", 11_040),
     ("cuEventElapsedTime_v2", 12_080),
     ("cuGetProcAddress_v2", 12_000),
+    ("cuLaunchHostFunc_v2", 13_020),
     ("cuMemAdvise_v2", 12_020),
     ("cuMemPrefetchAsync_v2", 12_020),
     ("cuStreamGetCtx_v2", 12_050),

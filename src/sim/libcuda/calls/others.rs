@@ -24,6 +24,8 @@ macro_rules! others {
     };
 }
 
+/// # Safety
+/// The arguments begin with those that `real` takes.
 #[inline(never)]
 unsafe fn pass_on(real: &Real, words: [u64; 16], x: f64, y: f64) -> u32 {
     #[rustfmt::skip]
@@ -111,7 +113,7 @@ others! {
     cuLogicalEndpointCreate cuLogicalEndpointDestroy cuLogicalEndpointExport
     cuLogicalEndpointGetLimits cuLogicalEndpointIdRelease cuLogicalEndpointIdReserve
     cuLogicalEndpointImport cuLogicalEndpointQuery cuLogicalEndpointUnbind cuLogsCurrent
-    cuLogsDumpToFile cuLogsDumpToMemory cuLogsRegisterCallback cuLogsUnregisterCallback
+    cuLogsDumpToFile cuLogsDumpToMemory
     cuMemAddressFree cuMemAddressReserve cuMemAlloc cuMemAllocHost cuMemAllocPitch
     cuMemBatchDecompressAsync cuMemBatchDecompressAsync_ptsz cuMemDiscardAndPrefetchBatchAsync
     cuMemDiscardBatchAsync cuMemExportToShareableHandle cuMemFree cuMemGetAccess

@@ -6,7 +6,7 @@ use super::ptx::{self, Entry};
 use super::{Machine, require};
 use crate::entry::{Result, text_at};
 use crate::sim::journal::Line;
-use crate::sim::kernel::{ENTRIES, Kernel, Launch, RANK_MAX};
+use crate::sim::kernel::{ENTRIES, Kernel, Launch};
 use crate::sim::{DriverError, Fault, Misuse};
 use crate::watch;
 
@@ -117,9 +117,8 @@ impl Machine {
         require(!parameters.is_null())?;
         // SAFETY: the caller's promise, and the one parameter has the size of a `Launch`.
         let launch = unsafe { (*parameters).cast::<Launch>().read_unaligned() };
-        let has_no_negative = launch.plan.strides.as_flattened().iter().all(|&stride| stride >= 0);
-        require(has_no_negative && (0..=RANK_MAX as i64).contains(&launch.plan.rank))?;
-        // SAFETY: the strides and the rank were checked.
+        require(launch.suits(kernel))?;
+        // SAFETY: that was just checked.
         let launched = unsafe { self.gpu.launch(id, kernel, &launch) };
         launched.or_else(|error| self.fail_context(context, error))
     }

@@ -39,7 +39,8 @@ pub(super) fn tidy_when_thread_ends() {
         let mut key = 0;
         (system::pthread_key_create(&mut key, tidy) == 0).then_some(key)
     });
-    KEY.map(|key| system::pthread_setspecific(key, this_thread()));
+    // SAFETY: the key is ours, and `tidy` takes its value for a number.
+    KEY.map(|key| unsafe { system::pthread_setspecific(key, this_thread()) });
 }
 
 impl Machine {

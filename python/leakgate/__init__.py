@@ -1,0 +1,26 @@
+"""Proves that tensor code runs in constant host and device memory.
+
+>>> import leakgate
+>>> kept = []
+>>> report = leakgate.check(lambda: kept.append(object()))
+>>> report.is_clean, report.findings[0].kind
+(False, 'growth')
+"""
+
+from ._check import assert_grows, assert_steady, check, measure
+from ._dlpack import check_dlpack
+from ._options import Options
+from ._report import Finding, LeakError, Readings, Report
+
+__all__ = [
+    "Finding",
+    "LeakError",
+    "Options",
+    "Readings",
+    "Report",
+    "assert_grows",
+    "assert_steady",
+    "check",
+    "check_dlpack",
+    "measure",
+]

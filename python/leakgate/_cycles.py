@@ -1,0 +1,79 @@
+"""Finds the cycle that keeps memory which nothing else reaches."""
+
+from __future__ import annotations
+
+import gc
+
+from ._references import (
+    Holder,
+    children,
+    hop,
+    is_array,
+    is_everywhere,
+    is_node,
+    is_tensor,
+    path_to,
+    reach,
+    steps,
+)
+
+_CANDIDATES_MAX = 64
+
+
+def unreachable() -> list[object]:
+    """What a collection would free. Weak references to it are cleared, as if it had been."""
+    flags, earlier = gc.get_debug(), len(gc.garbage)
+    gc.set_debug(flags | gc.DEBUG_SAVEALL)
+    gc.collect()
+    gc.set_debug(flags)
+    garbage = gc.garbage[earlier:]
+    del gc.garbage[earlier:]
+    return garbage
+
+
+def _ring_through(start: object) -> list[object]:
+    """The shortest way from it back to itself, or nothing."""
+    order, parents = reach([it for it in children(start) if not is_everywhere(it)], limit=20_000)
+    at = next((at for at, thing in enumerate(order) if thing is start), None)
+    return [] if at is None else [start, *path_to(at, order, parents)]
+
+
+def cycle_through(start: object) -> Holder | None:
+    ring = _ring_through(start)
+    if not ring:
+        return None
+    way = steps(ring)[1:]
+    way.insert(0, way.pop())
+    hops = [hop(label, thing, is_in_cycle=True) for label, thing in way]
+    # Which operations lie on the way is up to the program.
+    parts = {
+        label if is_node(thing) or is_tensor(thing) else f"{label}:{type(thing).__name__}"
+        for label, thing in way
+        if label not in ("", "next", ".grad_fn") and not label.startswith("[")
+    }
+    if ".grad" in parts:
+        parts = {".grad"}
+    if not any(is_array(thing) for _, thing in way):
+        order, parents = reach([start], limit=20_000)
+        at = next((at for at, thing in enumerate(order) if is_array(thing)), 0)
+        hops += [hop(label, thing) for label, thing in steps(path_to(at, order, parents))[1:]]
+    return {"root": "cycle", "name": None, "hops": hops, "identity": ",".join(sorted(parts))}
+
+
+def cycle_among(candidates: list[object]) -> Holder | None:
+    """The first that holds an array, or else the first."""
+    cycles = [(it, cycle) for it in candidates[:_CANDIDATES_MAX] if (cycle := cycle_through(it))]
+    holding = (cycle for it, cycle in cycles if any(map(is_array, reach([it], limit=20_000)[0])))
+    return next(holding, cycles[0][1] if cycles else None)
+
+
+def holders_of_strays(live: list[object]) -> list[Holder]:
+    """What keeps the tensors that `live` does not reach, among the objects that are not frozen."""
+    garbage = unreachable()
+    if any(map(is_array, reach(garbage)[0])) and (cycle := cycle_among(garbage)):
+        return [cycle]
+    tensors = [thing for thing in gc.get_objects() if is_tensor(thing)]
+    reached = reach(live)[0]
+    known = set(map(id, reached))
+    cycle = cycle_among([tensor for tensor in reversed(tensors) if id(tensor) not in known])
+    return [cycle] if cycle else []

@@ -1,0 +1,38 @@
+"""The pytest plugin."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Generator
+
+import pytest
+
+from . import _company, _native
+from ._check import assert_steady
+from ._report import Report
+
+
+@pytest.fixture
+def steady() -> Callable[..., Report]:
+    """`steady(body, **options)` fails the test unless `body` runs in constant memory."""
+    return assert_steady
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
+    test = _company.Test(item.nodeid, str(item.path.parent))
+    outer, _company.running = _company.running, test
+    yield
+    _company.running = outer
+    findings = [finding for report in test.reports for finding in report.findings]
+    if test.reports and all(report.is_clean for report in test.reports):
+        seen = [finding.fingerprint for finding in findings]
+        for warning in _native.unmatched(test.name, [test.folder], seen):
+            _warn(item, warning)
+
+
+def _warn(item: pytest.Item, message: str) -> None:
+    """A fault that has been fixed fails no test, whatever the filters."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        item.warn(pytest.PytestWarning(message))

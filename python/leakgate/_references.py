@@ -1,0 +1,195 @@
+"""What an object refers to, also through autograd, and how to say so."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import reprlib
+import sys
+from collections import deque
+from collections.abc import Hashable, Iterator
+from types import CellType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any, TypedDict, cast
+
+
+class Frame(TypedDict):
+    function: str
+    file: str
+    line: int
+    text: str
+    is_users: bool
+
+
+class Hop(TypedDict):
+    what: str
+    is_in_cycle: bool
+
+
+class Holder(TypedDict):
+    root: str
+    """`variable`, `global`, `cycle` or `lost`."""
+    name: str | None
+    hops: list[Hop]
+    identity: str
+    """It goes into the fingerprint, so it has no line, index or amount."""
+
+
+CONTAINERS = (list, tuple, dict, set, frozenset, deque)
+
+# PyTorch drops the nodes that Python has seen by recursion, and 50,000 in a row overflow the stack.
+# Each of three surveys may see this many more.
+NODES_MAX = 8000
+
+
+def is_tensor(thing: object) -> bool:
+    """`isinstance` would run the code of proxies."""
+    return issubclass(type(thing), getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_array(thing: object) -> bool:
+    """Of any library."""
+    return hasattr(type(thing), "__dlpack__")
+
+
+def is_node(thing: object) -> bool:
+    return hasattr(type(thing), "next_functions")
+
+
+@functools.lru_cache(maxsize=4096)
+def _attributes(kind: Any) -> tuple[str, ...]:
+    """Those that lead through C++, where the collector does not look."""
+    if hasattr(kind, "next_functions"):
+        return ("variable", *(name for name in dir(kind) if name.startswith("_raw_saved_")))
+    if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return ("grad", "grad_fn", "_base")
+    is_numpy = issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ()))
+    return ("base",) if is_numpy else ()
+
+
+def _native_edges(thing: Any) -> Iterator[tuple[str, object]]:
+    for name in _attributes(cast(Hashable, type(thing))):
+        # A freed graph, a changed view and a subclass may each refuse.
+        with contextlib.suppress(Exception):
+            if name.startswith("_raw_saved_"):
+                saved = getattr(thing, name)
+                for entry in saved if isinstance(saved, tuple) else [saved]:
+                    yield "saved", entry.data
+            elif name != "grad" or thing.is_leaf:
+                yield f".{name}", getattr(thing, name)
+    if is_node(thing):
+        with contextlib.suppress(Exception):
+            yield from (("next", node) for node, _ in thing.next_functions)
+
+
+def children(thing: object) -> list[object]:
+    found = gc.get_referents(thing)
+    if _attributes(cast(Hashable, type(thing))):
+        found.extend(child for _, child in _native_edges(thing) if child is not None)
+    return found
+
+
+def is_everywhere(thing: object) -> bool:
+    """Whether everything in the process can be reached through it."""
+    if type(thing) is dict:
+        return "__name__" in thing and "__spec__" in thing
+    return issubclass(type(thing), (ModuleType, type))
+
+
+def _cell_contents(cell: CellType) -> object:
+    return next(iter(gc.get_referents(cell)), None)
+
+
+def variables_of(function: FunctionType) -> dict[str, object]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: _cell_contents(cell) for name, cell in cells}
+
+
+def _attributes_of(thing: object) -> dict[str, object]:
+    found: dict[str, object] = {}
+    with contextlib.suppress(Exception):
+        found.update(object.__getattribute__(thing, "__dict__"))
+    for kind in type(thing).__mro__:
+        slots = vars(kind).get("__slots__", ())
+        for name in [slots] if isinstance(slots, str) else slots:
+            with contextlib.suppress(Exception):
+                found[name] = object.__getattribute__(thing, name)
+    if isinstance(thing, MethodType):
+        found["__self__"] = thing.__self__
+    return found
+
+
+def _label(parent: Any, child: object) -> str:
+    for name, target in _native_edges(parent):
+        if target is child:
+            return name
+    if issubclass(type(parent), dict):
+        for key, value in dict.items(parent):
+            if value is child:
+                return f"[{reprlib.repr(key) if type(key) in (str, int) else '…'}]"
+    if issubclass(type(parent), (list, tuple, deque)):
+        return next((f"[{at}]" for at, item in enumerate(parent) if item is child), "")
+    if type(parent) is FunctionType:
+        return next((name for name, value in variables_of(parent).items() if value is child), "")
+    if type(parent) is FrameType:
+        return next((name for name, value in parent.f_locals.items() if value is child), "")
+    return next(
+        (f".{name}" for name, value in _attributes_of(parent).items() if value is child), ""
+    )
+
+
+def steps(path: list[object]) -> list[tuple[str, object]]:
+    """Each object with the way to it from the one before. A `__dict__`, a cell and the tuple of a
+    function's cells are left out, as people do not think of them."""
+    found, at = [("", path[0])], 1
+    while at < len(path):
+        ahead = enumerate(path[at : at + 3])
+        labels = [(skip, _label(found[-1][1], thing)) for skip, thing in ahead]
+        is_plumbing = type(path[at]) in (dict, tuple, CellType) and not labels[0][1]
+        skip, label = next((it for it in labels if it[1] and is_plumbing), labels[0])
+        found.append((label, path[at + skip]))
+        at += skip + 1
+    return found
+
+
+def describe(thing: Any) -> str:
+    kind = type(thing).__name__
+    with contextlib.suppress(Exception):
+        if is_array(thing):
+            return f"{kind} {list(thing.shape)} of {str(thing.dtype).removeprefix('torch.')}"
+        if issubclass(type(thing), CONTAINERS):
+            return f"{kind} of {len(thing):,}"
+        if type(thing) in (FunctionType, MethodType):
+            return f"{kind} `{thing.__qualname__}`"
+        if type(thing) is FrameType:
+            return f"frame of `{thing.f_code.co_name}`"
+    return kind
+
+
+def hop(label: str, thing: object, *, is_in_cycle: bool = False) -> Hop:
+    what = f"{label}: {describe(thing)}" if label else describe(thing)
+    return {"what": what, "is_in_cycle": is_in_cycle}
+
+
+def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], list[int]]:
+    """What `starts` lead to, the nearest first, and the place of what leads to each, or -1."""
+    order, parents, seen = list(starts), [-1] * len(starts), set(map(id, starts))
+    nodes = 0
+    for at, thing in enumerate(order):
+        nodes += is_node(thing)
+        if len(order) > limit or nodes > NODES_MAX:
+            break
+        for child in children(thing):
+            if id(child) not in seen and not is_everywhere(child):
+                seen.add(id(child))
+                order.append(child)
+                parents.append(at)
+    return order, parents
+
+
+def path_to(at: int, order: list[object], parents: list[int]) -> list[object]:
+    path = []
+    while at >= 0:
+        path.append(order[at])
+        at = parents[at]
+    return path[::-1]

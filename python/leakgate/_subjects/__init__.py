@@ -1,0 +1,1 @@
+"""PyTorch and NumPy as subjects. The `leakgate` command carries these files as text."""

@@ -1,0 +1,89 @@
+//! What it can go wrong with.
+
+use std::fmt;
+
+/// What a finding or a counter is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "full", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "full", serde(rename_all = "kebab-case"))]
+#[non_exhaustive]
+pub enum Resource {
+    /// Memory from the global allocator.
+    RustHeap,
+    /// Memory from `malloc`, less the Rust heap.
+    CHeap,
+    /// Address space from `mmap`, less the heaps.
+    Mapped,
+    /// Device memory that a pool has given out.
+    Device,
+    /// Device memory taken from the driver, in use or cached.
+    DeviceReserved,
+    /// Pinned host memory that a pool has given out.
+    Pinned,
+    /// Pinned host memory taken from the driver, in use or cached.
+    PinnedReserved,
+    /// The threads of the process.
+    Threads,
+    /// Open files, sockets and pipes.
+    Descriptors,
+    /// Device streams.
+    Streams,
+    /// Device events.
+    Events,
+    /// The objects of a Python interpreter.
+    PythonObjects,
+    /// The memory of the tensors that Python has objects for.
+    Storages,
+    /// The child processes of a Python interpreter, and theirs.
+    Processes,
+    /// The memory that those have mapped for their data.
+    ChildMemory,
+    /// The call stack.
+    Stack,
+    /// The code under test as a whole.
+    Subject,
+    /// A counter given to [`Check::counter`](crate::Check::counter), by its name.
+    #[cfg_attr(feature = "full", serde(untagged))]
+    Counter(String),
+}
+
+impl Resource {
+    /// The spelling in JSON reports.
+    pub fn name(&self) -> &str {
+        self.spellings().0
+    }
+
+    /// Whether blocks of the heap can tell two of its leaks apart.
+    pub(crate) fn is_memory(&self) -> bool {
+        !matches!(self, Self::Counter(_) | Self::Descriptors)
+    }
+
+    fn spellings(&self) -> (&str, &str) {
+        match self {
+            Self::RustHeap => ("rust-heap", "Rust heap"),
+            Self::CHeap => ("c-heap", "C heap"),
+            Self::Mapped => ("mapped", "mapped memory"),
+            Self::Device => ("device", "device memory"),
+            Self::DeviceReserved => ("device-reserved", "reserved device memory"),
+            Self::Pinned => ("pinned", "pinned memory"),
+            Self::PinnedReserved => ("pinned-reserved", "reserved pinned memory"),
+            Self::Threads => ("threads", "thread count"),
+            Self::Descriptors => ("descriptors", "descriptor count"),
+            Self::Streams => ("streams", "stream count"),
+            Self::Events => ("events", "event count"),
+            Self::PythonObjects => ("python-objects", "Python object count"),
+            Self::Storages => ("storages", "tensor memory"),
+            Self::Processes => ("processes", "child process count"),
+            Self::ChildMemory => ("child-memory", "child process memory"),
+            Self::Stack => ("stack", "stack"),
+            Self::Subject => ("subject", "subject"),
+            Self::Counter(name) => (name, name),
+        }
+    }
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.spellings().1)
+    }
+}
