@@ -65,7 +65,7 @@ impl Company {
 
 /// The harness goes on allocating after it has started a test, until it sleeps on the result. A
 /// main thread that never sleeps is not waited for: its allocations give it away later.
-fn wait_for_harness() {
+pub(super) fn wait_for_harness() {
     let deadline = Instant::now() + Duration::from_secs(2);
     while ledger::main_thread_is_busy() && Instant::now() < deadline {
         std::thread::yield_now();

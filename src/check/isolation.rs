@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::{env, thread};
 
+use super::company;
 use crate::known::Known;
 use crate::ledger::{self, record};
 
@@ -70,6 +71,7 @@ impl<T: Passed, E> Passed for Result<T, E> {
 pub fn ran_in_child(path: &str, should_panic: bool) -> bool {
     if is_child() {
         println!("{STARTED}");
+        company::wait_for_harness();
         return false;
     }
     // The harness names the thread after the test, also where a macro has made up that name.
