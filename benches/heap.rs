@@ -2,6 +2,7 @@
 //! heaptrack.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::hint::black_box;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -19,6 +20,35 @@ const ANSWER: &str = "nanoseconds ";
 const BLOCKS: usize = 64;
 const FRAMES: usize = 16;
 
+/// The least that counts bytes and blocks: two sums for each thread, which no other can read.
+struct BareCounter;
+
+thread_local!(static LIVE: [Cell<usize>; 2] = const { [Cell::new(0), Cell::new(0)] });
+
+impl BareCounter {
+    fn add(bytes: isize, count: isize) {
+        LIVE.with(|[all_bytes, blocks]| {
+            all_bytes.update(|sum| sum.wrapping_add_signed(bytes));
+            blocks.update(|sum| sum.wrapping_add_signed(count));
+        });
+    }
+}
+
+// SAFETY: it passes each call on.
+unsafe impl GlobalAlloc for BareCounter {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        Self::add(layout.size() as isize, 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        Self::add(-(layout.size() as isize), -1);
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
 /// Each round makes 64 blocks of 16 to 1,024 bytes, and frees them.
 #[inline(never)]
 fn churn(allocator: &impl GlobalAlloc, rounds: u64) -> Duration {
@@ -33,6 +63,7 @@ fn churn(allocator: &impl GlobalAlloc, rounds: u64) -> Duration {
             unsafe { allocator.dealloc(block, layout) };
         }
     }
+    LIVE.with(|live| _ = black_box(live));
     started.elapsed()
 }
 
@@ -88,6 +119,7 @@ fn main() {
         criterion
             .benchmark_group(format!("counting-{threads}"))
             .bench_function("leakgate", |it| it.iter_custom(|n| churn_on(threads, &HEAP, n)))
+            .bench_function("bare", |it| it.iter_custom(|n| churn_on(threads, &BareCounter, n)))
             .bench_function("system", |it| it.iter_custom(|n| churn_on(threads, &System, n)));
         let mut recorder = Command::new(&own);
         measure_server(criterion, "leakgate", threads, recorder.env("LEAKGATE_RECORD", "1"));

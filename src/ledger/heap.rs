@@ -1,6 +1,7 @@
 //! The counting global allocator.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::hint::cold_path;
 use std::sync::atomic::{AtomicI64, AtomicU8, Ordering::Relaxed};
 
 use super::{os, record, tally};
@@ -97,6 +98,7 @@ impl<A> Heap<A> {
         if !block.is_null() {
             tally::add_allocated(bytes);
             if EXTRAS.load(Relaxed) != 0 {
+                cold_path();
                 // SAFETY: the caller's promise.
                 unsafe { self.extras_after_allocating(block, bytes, set) };
             }
@@ -156,6 +158,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         if private::is_unseen() {
+            cold_path();
             return arena::allocate(layout);
         }
         // SAFETY: the caller keeps the contract of `alloc`.
@@ -176,9 +179,11 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
         // SAFETY: the caller gives back a live block with the layout that it was made with.
         unsafe {
             if arena::owns(block) {
+                cold_path();
                 return arena::free(block, layout);
             }
             if EXTRAS.load(Relaxed) != 0 {
+                cold_path();
                 self.extras_before_freeing(block, layout.size());
             }
             tally::add_freed(layout.size());

@@ -35,15 +35,9 @@ static OWNED_EVER_USED: AtomicUsize = AtomicUsize::new(0);
 /// For threads that found none free, and for those that have given theirs up.
 static SHARED: Tally = Tally::new();
 
-#[derive(Clone, Copy)]
-enum Seat {
-    Unclaimed,
-    Own(&'static Tally),
-    Shared,
-}
-
 thread_local! {
-    static SEAT: Cell<Seat> = const { Cell::new(Seat::Unclaimed) };
+    static SEAT: Cell<Option<&'static Tally>> = const { Cell::new(None) };
+    static HAS_SOUGHT_A_SEAT: Cell<bool> = const { Cell::new(false) };
     static VACATE_AT_EXIT: Vacate = const { Vacate };
 }
 
@@ -51,54 +45,59 @@ struct Vacate;
 
 impl Drop for Vacate {
     fn drop(&mut self) {
-        if let Seat::Own(tally) = SEAT.replace(Seat::Shared) {
+        if let Some(tally) = SEAT.take() {
             tally.taken.store(false, Release);
         }
     }
 }
 
-#[inline]
-fn add(field: Field, amount: usize) {
-    if let Seat::Own(tally) = SEAT.get() {
+/// Adds `bytes` to one field, and one block to another.
+#[inline(always)]
+fn add(field: Field, bytes: usize, blocks_field: Option<Field>) {
+    // Unlike `get`, `try_with` is always inlined into a user's crate.
+    let Ok(Some(tally)) = SEAT.try_with(Cell::get) else {
+        return add_without_a_seat(field, bytes, blocks_field);
+    };
+    let raise = |field: Field, amount: usize| {
         // Only this thread writes here, so no locked instruction is needed.
         let counter = &tally.fields[field as usize];
         counter.store(counter.load(Relaxed).wrapping_add(amount as u64), Release);
-    } else {
-        add_without_a_seat(field, amount);
-    }
+    };
+    raise(field, bytes);
+    blocks_field.inspect(|&field| raise(field, 1));
 }
 
 #[cold]
-fn add_without_a_seat(field: Field, amount: usize) {
-    if let Seat::Unclaimed = SEAT.replace(Seat::Shared)
+#[inline(never)]
+fn add_without_a_seat(field: Field, bytes: usize, blocks_field: Option<Field>) {
+    if !HAS_SOUGHT_A_SEAT.replace(true)
         && VACATE_AT_EXIT.try_with(|_| ()).is_ok()
         && let Some(index) = OWNED.iter().position(|tally| !tally.taken.swap(true, Acquire))
     {
         OWNED_EVER_USED.fetch_max(index + 1, Release);
-        SEAT.set(Seat::Own(&OWNED[index]));
-        return add(field, amount);
+        SEAT.set(Some(&OWNED[index]));
     }
-    SHARED.fields[field as usize].fetch_add(amount as u64, Release);
+    let fields = &SEAT.get().unwrap_or(&SHARED).fields;
+    fields[field as usize].fetch_add(bytes as u64, Release);
+    blocks_field.map(|field| fields[field as usize].fetch_add(1, Release));
 }
 
 #[inline]
 pub(super) fn add_allocated(bytes: usize) {
-    add(Field::BytesAllocated, bytes);
-    add(Field::BlocksAllocated, 1);
+    add(Field::BytesAllocated, bytes, Some(Field::BlocksAllocated));
 }
 
 #[inline]
 pub(super) fn add_freed(bytes: usize) {
-    add(Field::BytesFreed, bytes);
-    add(Field::BlocksFreed, 1);
+    add(Field::BytesFreed, bytes, Some(Field::BlocksFreed));
 }
 
 pub(super) fn add_chunk_allocated(bytes: usize) {
-    add(Field::ChunkBytesAllocated, bytes);
+    add(Field::ChunkBytesAllocated, bytes, None);
 }
 
 pub(super) fn add_chunk_freed(bytes: usize) {
-    add(Field::ChunkBytesFreed, bytes);
+    add(Field::ChunkBytesFreed, bytes, None);
 }
 
 /// The sum over all threads.

@@ -12,7 +12,7 @@ pub(crate) static MAPPED_BYTES: AtomicI64 = AtomicI64::new(0);
 
 #[inline]
 pub(crate) fn is_unseen() -> bool {
-    UNSEEN.get()
+    UNSEEN.try_with(Cell::get) == Ok(true)
 }
 
 /// Runs `work` with this thread's new allocations served from the private mapping.

@@ -1,6 +1,7 @@
 //! The capsule protocol: whoever owns the managed tensor last calls its deleter, once.
 
 use std::ptr::NonNull;
+use std::sync::PoisonError;
 
 use crate::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned};
 use crate::engine::planted::Bug;
@@ -102,9 +103,10 @@ impl Capsule {
 }
 
 impl Drop for Capsule {
+    #[inline]
     fn drop(&mut self) {
         if let Some(destructor) = self.destructor
-            && *lock(&self.state) != State::Consumed
+            && *self.state.get_mut().unwrap_or_else(PoisonError::into_inner) != State::Consumed
         {
             // SAFETY: no consumer took the tensor, so the capsule still owns it.
             unsafe { destructor(self.managed) };

@@ -1,7 +1,6 @@
 //! Tensors going out.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 use super::{Capsule, Managed};
@@ -16,7 +15,7 @@ use crate::sim::kernel::RANK_MAX;
 /// One block. The struct comes first, so a deleter's argument is the address of this.
 #[repr(C)]
 struct Export<M> {
-    managed: MaybeUninit<M>,
+    managed: M,
     context: Context,
 }
 
@@ -38,6 +37,7 @@ unsafe extern "C" fn delete<M>(managed: *mut M) {
 
 impl Tensor {
     /// Exports this tensor's memory as a `DLManagedTensorVersioned`.
+    #[inline]
     pub fn to_dlpack(&self) -> Capsule {
         let flags = flags_of(self.data());
         let (version, deleter) = (abi::VERSION, Some(DELETE_VERSIONED));
@@ -65,23 +65,21 @@ impl Tensor {
         }))
     }
 
+    #[inline]
     fn export<M>(
         &self,
         point: impl FnOnce(NonNull<M>) -> Managed,
         manage: impl FnOnce(DLTensor, *mut c_void) -> M,
     ) -> Capsule {
         let data = self.data();
-        let export = NonNull::from(Box::leak(Box::write(
-            Box::new_uninit(),
-            Export::<M> {
-                managed: MaybeUninit::uninit(),
-                context: Context { data: data.clone(), dims: [0; _] },
-            },
-        )));
-        // SAFETY: the block is new, and nothing else refers to it.
+        let export = NonNull::from(Box::leak(Box::<Export<M>>::new_uninit())).cast::<Export<M>>();
+        // Field by field, as copying the whole from the stack would take a third of the time.
+        // SAFETY: the block is new, nothing else refers to it, and each field is written.
         unsafe {
             let context = &raw mut (*export.as_ptr()).context;
             let dims = &raw mut (*context).dims;
+            (&raw mut (*context).data).write(data.clone());
+            dims.write([0; _]);
             dims_of(data).enumerate().for_each(|(place, dim)| (*dims)[place] = dim);
             export.cast().write(manage(describe(data, dims.cast()), context.cast()));
         }

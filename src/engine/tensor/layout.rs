@@ -29,7 +29,7 @@ fn copied(dims: &[usize]) -> Dims {
 }
 
 impl Clone for Layout {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Self {
         Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
     }

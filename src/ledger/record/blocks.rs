@@ -28,11 +28,16 @@ impl Block {
 
 const SHARDS: usize = 64;
 
-static LIVE: [Mutex<FxHashMap<usize, Block>>; SHARDS] =
-    [const { Mutex::new(FxHashMap::with_hasher(FxBuildHasher)) }; SHARDS];
+/// On a cache line of its own.
+#[repr(align(64))]
+struct Shard(Mutex<FxHashMap<usize, Block>>);
+
+static LIVE: [Shard; SHARDS] =
+    [const { Shard(Mutex::new(FxHashMap::with_hasher(FxBuildHasher))) }; SHARDS];
 
 fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, Block>> {
-    &LIVE[(start >> 16) % SHARDS]
+    // glibc puts the arenas of threads at multiples of 64 MiB, so the high bits must count too.
+    &LIVE[((start >> 16) + 11 * (start >> 26)) % SHARDS].0
 }
 
 pub(in crate::ledger) fn heap_block_starts(start: usize, bytes: usize) {
@@ -56,7 +61,7 @@ pub(crate) fn is_start_of_block(address: usize) -> bool {
 /// Gives `work` the live blocks, none of which can be freed until it returns. So it must itself
 /// neither make nor free one.
 pub(crate) fn with_blocks_frozen<T>(work: impl FnOnce(Vec<Block>) -> T) -> T {
-    let shards = LIVE.each_ref().map(lock);
+    let shards = LIVE.each_ref().map(|shard| lock(&shard.0));
     let mut blocks = Vec::with_capacity(shards.iter().map(|shard| shard.len()).sum());
     shards.iter().for_each(|shard| blocks.extend(shard.values()));
     work(blocks)

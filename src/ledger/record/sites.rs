@@ -1,7 +1,9 @@
 //! Each stack that has allocated, and what it has made.
 
+use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -15,7 +17,6 @@ pub(crate) enum Space {
     Segments { is_pinned: bool },
 }
 
-/// Each pair is bytes and blocks.
 pub(crate) struct Site {
     /// Its place in [`all_sites`].
     pub number: usize,
@@ -23,28 +24,46 @@ pub(crate) struct Site {
     pub statement: u32,
     /// Each lies within a call, the innermost first.
     pub addresses: Box<[usize]>,
+    hash: u64,
+    /// What it held at the heap's peak at `known_peak`. Of a later peak, that is what it holds now.
+    at_peak: [AtomicU64; 2],
+    counts: Counts,
+}
+
+/// What each allocation writes, in one cache line. Each pair is bytes and blocks.
+#[derive(Default)]
+#[repr(align(64))]
+struct Counts {
     made: [AtomicU64; 2],
     freed: [AtomicU64; 2],
     most: [AtomicU64; 2],
-    /// What it held at the heap's peak at `known_peak`. Of a later peak, that is what it holds now.
-    at_peak: [AtomicU64; 2],
     known_peak: AtomicU64,
     /// The times of its frees, less those of its allocations.
     balance_of_times: AtomicU64,
 }
 
-static BY_HASH: [Mutex<FxHashMap<(u64, Space), &Site>>; 16] =
-    [const { Mutex::new(FxHashMap::with_hasher(FxBuildHasher)) }; 16];
-static ALL: Mutex<Vec<&Site>> = Mutex::new(Vec::new());
+/// The same for the whole heap.
+#[repr(align(64))]
+struct Totals {
+    time: AtomicU64,
+    bytes: AtomicU64,
+}
 
-static TIME: AtomicU64 = AtomicU64::new(1);
-static HEAP_BYTES: AtomicU64 = AtomicU64::new(0);
+static TOTALS: Totals = Totals { time: AtomicU64::new(1), bytes: AtomicU64::new(0) };
 static PEAK_BYTES: AtomicU64 = AtomicU64::new(0);
 static TIME_OF_PEAK: AtomicU64 = AtomicU64::new(0);
 
+static BY_HASH: Mutex<FxHashMap<(u64, Space), &Site>> =
+    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+/// The last site found for each range of hashes. It spares threads the lock of `BY_HASH`.
+static RECENT: [AtomicPtr<Site>; 1 << RECENT_BITS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; 1 << RECENT_BITS];
+const RECENT_BITS: u32 = 14;
+static ALL: Mutex<Vec<&Site>> = Mutex::new(Vec::new());
+
 /// Time is counted in allocations.
 pub(crate) fn now() -> u64 {
-    TIME.load(Relaxed)
+    TOTALS.time.load(Relaxed)
 }
 
 pub(crate) fn time_of_peak() -> u64 {
@@ -70,80 +89,78 @@ impl Site {
         let (mut addresses, statement) = ([0; unwind::DEPTH_MAX], statement());
         let (depth, hash) = unwind::capture(&mut addresses);
         let hash = hash ^ u64::from(statement) << 32;
-        lock(&BY_HASH[(hash >> 60) as usize]).entry((hash, space)).or_insert_with(|| {
+        let recent = &RECENT[(hash >> (u64::BITS - RECENT_BITS)) as usize];
+        // SAFETY: a slot is null, or has a site, which is never freed.
+        if let Some(site) = unsafe { recent.load(Acquire).as_ref() }
+            && (site.hash, site.space) == (hash, space)
+        {
+            return site;
+        }
+        let site = *lock(&BY_HASH).entry((hash, space)).or_insert_with(|| {
             let mut all = lock(&ALL);
-            let ([made, freed, most, at_peak], [known_peak, balance_of_times]) = Default::default();
+            let (at_peak, counts) = Default::default();
             let (number, addresses) = (all.len(), addresses[..depth].into());
-            let site = Self {
-                number,
-                space,
-                statement,
-                addresses,
-                made,
-                freed,
-                most,
-                at_peak,
-                known_peak,
-                balance_of_times,
-            };
+            let site = Self { number, space, statement, addresses, hash, at_peak, counts };
             all.push_mut(Box::leak(Box::new(site)))
-        })
+        });
+        recent.store(ptr::from_ref(site).cast_mut(), Release);
+        site
     }
 
     /// Gives the time of the allocation.
     pub(super) fn note_made(&self, bytes: u64) -> u64 {
+        let time = TOTALS.time.fetch_add(1, Relaxed);
+        let is_on_heap = self.space == Space::Heap;
+        let level = if is_on_heap { TOTALS.bytes.fetch_add(bytes, Relaxed) + bytes } else { 0 };
         self.catch_up_with_peak();
-        let time = TIME.fetch_add(1, Relaxed);
-        self.made[0].fetch_add(bytes, Relaxed);
-        self.made[1].fetch_add(1, Relaxed);
-        self.balance_of_times.fetch_sub(time, Relaxed);
+        self.counts.made[0].fetch_add(bytes, Relaxed);
+        self.counts.made[1].fetch_add(1, Relaxed);
+        self.counts.balance_of_times.fetch_sub(time, Relaxed);
         let live = self.live();
-        if live[0] > self.most[0].load(Relaxed) {
-            write(&self.most, live);
+        if live[0] > self.counts.most[0].load(Relaxed) {
+            write(&self.counts.most, live);
         }
-        if self.space == Space::Heap {
-            let level = HEAP_BYTES.fetch_add(bytes, Relaxed) + bytes;
-            if level > PEAK_BYTES.load(Relaxed) {
-                PEAK_BYTES.store(level, Relaxed);
-                TIME_OF_PEAK.store(time, Relaxed);
-            }
+        if level > PEAK_BYTES.load(Relaxed) {
+            PEAK_BYTES.store(level, Relaxed);
+            TIME_OF_PEAK.store(time, Relaxed);
         }
         time
     }
 
     pub(super) fn note_freed(&self, bytes: u64) {
-        self.catch_up_with_peak();
-        self.freed[0].fetch_add(bytes, Relaxed);
-        self.freed[1].fetch_add(1, Relaxed);
-        self.balance_of_times.fetch_add(now(), Relaxed);
         if self.space == Space::Heap {
-            HEAP_BYTES.fetch_sub(bytes, Relaxed);
+            TOTALS.bytes.fetch_sub(bytes, Relaxed);
         }
+        let time = now();
+        self.catch_up_with_peak();
+        self.counts.freed[0].fetch_add(bytes, Relaxed);
+        self.counts.freed[1].fetch_add(1, Relaxed);
+        self.counts.balance_of_times.fetch_add(time, Relaxed);
     }
 
     fn catch_up_with_peak(&self) {
         let peak = time_of_peak();
-        if self.known_peak.load(Relaxed) != peak {
-            self.known_peak.store(peak, Relaxed);
+        if self.counts.known_peak.load(Relaxed) != peak {
+            self.counts.known_peak.store(peak, Relaxed);
             write(&self.at_peak, self.live());
         }
     }
 
     pub fn made(&self) -> [u64; 2] {
-        read(&self.made)
+        read(&self.counts.made)
     }
 
     pub fn live(&self) -> [u64; 2] {
-        let (freed, made) = (read(&self.freed), read(&self.made));
+        let (freed, made) = (read(&self.counts.freed), read(&self.counts.made));
         [made[0].saturating_sub(freed[0]), made[1].saturating_sub(freed[1])]
     }
 
     pub fn most(&self) -> [u64; 2] {
-        read(&self.most)
+        read(&self.counts.most)
     }
 
     pub fn at_peak(&self) -> [u64; 2] {
-        if self.known_peak.load(Relaxed) == time_of_peak() {
+        if self.counts.known_peak.load(Relaxed) == time_of_peak() {
             read(&self.at_peak)
         } else {
             self.live()
@@ -152,6 +169,6 @@ impl Site {
 
     /// The sum over all its blocks, so far.
     pub fn lifetimes(&self) -> u64 {
-        self.balance_of_times.load(Relaxed).wrapping_add(self.live()[1].wrapping_mul(now()))
+        self.counts.balance_of_times.load(Relaxed).wrapping_add(self.live()[1].wrapping_mul(now()))
     }
 }
