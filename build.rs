@@ -2,6 +2,9 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    if std::env::var_os("CARGO_CFG_SANITIZE").is_some() {
+        println!("cargo::rustc-cfg=leakgate_sanitized");
+    }
     #[cfg(feature = "full")]
     {
         full::compile_kernels();
@@ -22,6 +25,7 @@ mod full {
     use std::{env, fs};
 
     const DRIVER: &str = "libcuda.so.1";
+    const KERNELS: &str = "leakgate_kernels";
     const STAND_INS: &str = "src/sim/stand_ins";
 
     fn variable(name: &str) -> String {
@@ -30,7 +34,12 @@ mod full {
 
     pub fn compile_kernels() {
         println!("cargo::rerun-if-changed=kernels");
-        cc::Build::new()
+        kernels().compile(KERNELS);
+    }
+
+    fn kernels() -> cc::Build {
+        let mut build = cc::Build::new();
+        build
             .cpp(true)
             .std("c++17")
             // The kernels use nothing from the C++ library.
@@ -44,8 +53,8 @@ mod full {
             // A debug build would otherwise take minutes over a large tensor.
             .opt_level(3)
             .debug(false)
-            .file("kernels/host.cpp")
-            .compile("leakgate_kernels");
+            .file("kernels/host.cpp");
+        build
     }
 
     /// Writes `regressions.rs`: the name and the bytes of each program.
@@ -97,6 +106,14 @@ mod full {
 
     /// `RUSTFLAGS` are left out: a sanitizer or a fuzzer's hooks would need symbols from the program.
     fn compile_driver(out: &Path) {
+        let mut with_kernels = out.to_owned();
+        if env::var_os("CARGO_CFG_SANITIZE").is_some() {
+            with_kernels.push("plain");
+            fs::create_dir_all(&with_kernels).expect("OUT_DIR is writable");
+            let mut plain = kernels();
+            plain.flag("-fno-sanitize=all").out_dir(&with_kernels).cargo_metadata(false);
+            plain.compile(KERNELS);
+        }
         let mut rustc = Command::new(variable("RUSTC"));
         rustc
             .args([
@@ -106,8 +123,8 @@ mod full {
             ])
             .args(["--edition=2024", "--cap-lints=allow", "--cfg=leakgate_exec"])
             .args(["-Copt-level=2", "-Cpanic=abort", "-Cforce-unwind-tables", "-Cstrip=symbols"])
-            .args(["--target", &variable("TARGET"), "-lstatic=leakgate_kernels", "-lm", "-L"])
-            .arg(out)
+            .args(["--target", &variable("TARGET"), &format!("-lstatic={KERNELS}"), "-lm", "-L"])
+            .arg(with_kernels)
             // cudarc opens the driver and closes it again, to see whether it is there.
             .arg(format!("-Clink-arg=-Wl,-soname,{DRIVER},-z,nodelete"))
             .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))

@@ -72,7 +72,7 @@ impl Symbols {
     ) -> Option<String> {
         let name = self.binary(binary)?.symbol_at((is_thread_local, address))?;
         // `thread_local!` puts the storage in a closure under the name that the user gave.
-        let storage = ["::{{constant}}", "::{constant", "::__RUST_STD_INTERNAL"];
+        let storage = ["::{{constant}}", "::{constant", "::{K#", "::__RUST_STD_INTERNAL"];
         let end = storage.iter().filter_map(|start| name.find(start)).min();
         Some(name[..end.unwrap_or(name.len())].into())
     }

@@ -78,6 +78,7 @@ const COARSE_RESOLUTION: i64 = 256 << 10;
 
 /// A child's heap grows and shrinks by whole arenas, which take 1 MiB in Python.
 const CHILD_RESOLUTION: i64 = 4 << 20;
+const SANITIZED: bool = cfg!(leakgate_sanitized);
 
 pub(crate) const BESIDE_DRIVER: &str = "the C heap and mapped memory, which the driver uses too";
 
@@ -176,7 +177,8 @@ impl Ledger {
         if let Ok(process) = &self.process {
             let usage = process.usage().map_err(Error::Process)?;
             let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed);
-            if let Some(drivers) = driver_bytes().filter(|_| !self.is_beside_driver) {
+            if let Some(drivers) = driver_bytes().filter(|_| !(self.is_beside_driver || SANITIZED))
+            {
                 take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others - drivers);
             }
             take(Resource::Threads, Unit::Count, usage.threads);
@@ -222,7 +224,9 @@ impl Ledger {
             }
             Some(_) => {}
         }
-        if driver_bytes().is_none() && !self.is_beside_driver {
+        if SANITIZED {
+            unwatched.push("mapped memory, where the sanitizer keeps what was freed".into());
+        } else if driver_bytes().is_none() && !self.is_beside_driver {
             unwatched.push("mapped memory, which the driver uses too".into());
         }
         if let Err(cause) = &self.process {

@@ -55,6 +55,7 @@ fn a_leak_on_every_200th_pass() {
 }
 
 #[leakgate::test]
+#[cfg_attr(leakgate_sanitized, ignore = "the sanitizer takes milliseconds over each buffer")]
 fn a_small_leak_beside_a_big_buffer_that_shrinks() {
     let mut buffer = Vec::<u8>::new();
     let finding = caught(Resource::RustHeap, |pass, leak| {
@@ -109,6 +110,7 @@ mod on_linux {
     use super::*;
 
     #[leakgate::test]
+    #[cfg_attr(leakgate_sanitized, ignore = "the sanitizer has its own `malloc`")]
     fn through_malloc() {
         // SAFETY: the block is freed at most once.
         let finding = caught(Resource::CHeap, |_, leak| unsafe {
@@ -122,6 +124,7 @@ mod on_linux {
     }
 
     #[leakgate::test]
+    #[cfg_attr(leakgate_sanitized, ignore = "mapped memory is not watched under a sanitizer")]
     fn through_mmap() {
         // SAFETY: the mapping is new, and unmapped at most once.
         let finding = caught(Resource::Mapped, |_, leak| unsafe {
