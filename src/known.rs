@@ -11,6 +11,7 @@ const FILE_NAME: &str = "leakgate.toml";
 /// Names another file, or none if it is empty.
 const VARIABLE: &str = "LEAKGATE_CONFIG";
 const FORMAT: i64 = 1;
+const SUBJECTS: [&str; 3] = ["engine", "torch", "numpy"];
 const FILE_BYTES_MAX: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub(crate) struct Entry {
     pub excuse: Excuse,
     /// The test that gives it, if it is no finding of the command.
     pub test: Option<String>,
+    /// The `--subject` that gives it.
+    pub subject: Option<String>,
     pub line: usize,
 }
 
@@ -96,6 +99,14 @@ impl Known {
             .map(|entry| Unmatched { file: file.clone(), entry: entry.clone(), is_sampled: false })
             .collect()
     }
+
+    /// The same for the command. A Rust library is no `--subject`.
+    #[cfg(feature = "full")]
+    pub fn unmatched_on(&self, subject: Option<&str>, seen: &[&str]) -> Vec<Unmatched> {
+        let mut unmatched = self.unmatched(None, seen);
+        unmatched.retain(|it| it.entry.subject.as_deref().is_none_or(|own| Some(own) == subject));
+        unmatched
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -108,8 +119,12 @@ pub(crate) struct Unmatched {
 
 impl Unmatched {
     pub fn warning(&self) -> String {
-        let Entry { fingerprint, excuse, line, .. } = &self.entry;
-        let advice = if self.is_sampled { " in this run" } else { "; remove it if it is fixed" };
+        let Entry { fingerprint, excuse, line, test, subject } = &self.entry;
+        let advice = match (test, subject) {
+            _ if self.is_sampled => " in this run",
+            (None, None) => "; give it its `test` or `subject`, or remove it if it is fixed",
+            _ => "; remove it if it is fixed",
+        };
         printable(&format!(
             "{}:{line}: {fingerprint} matched no finding{advice} ({})",
             self.file, excuse.reason
@@ -165,7 +180,7 @@ fn check_keys(table: &Value, allowed: &[&str]) -> Result<(), Mistake> {
 
 /// With the place of its fingerprint.
 fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), Mistake> {
-    check_keys(table, &["fingerprint", "reason", "link", "test"])?;
+    check_keys(table, &["fingerprint", "reason", "link", "test", "subject"])?;
     let optional = |key: &str| {
         let value = table.pointer(&format!("/{key}"))?;
         let string = value.as_str().map(str::trim).filter(|string| !string.is_empty());
@@ -188,7 +203,12 @@ fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), Mistake> {
             "a fingerprint is the 16 hexadecimal digits that a finding shows".into(),
         ));
     }
+    let subject = optional("subject").transpose()?;
+    if let Some((_, offset)) = subject.as_ref().filter(|(name, _)| !SUBJECTS.contains(&&**name)) {
+        return Err((*offset, format!("`subject` is one of {}", SUBJECTS.join(", "))));
+    }
     let entry = Entry {
+        subject: subject.map(|(name, _)| name),
         fingerprint: fingerprint.to_lowercase(),
         excuse: Excuse { reason: required("reason")?.0, link: required("link")?.0 },
         test: optional("test").transpose()?.map(|(test, _)| test),
@@ -214,6 +234,7 @@ mod tests {
             ("\"r\"", "\"r", 5, "not valid TOML"),
             ("\"r\"", "\" \"", 5, "some text"),
             ("link = \"l\"", "", 3, "no `link`"),
+            ("link", "subject = \"jax\"\nlink", 6, "one of engine, torch"),
             ("link", "url", 6, "unknown key `url`"),
             ("\"l\"\n", &format!("\"l\"{}", &GOOD[10..]), 9, "also on line 4"),
         ] {

@@ -83,9 +83,10 @@ impl Output<'_> {
         campaign.unmatched.retain(|_| is_whole);
         campaign.unmatched.iter_mut().for_each(|entry| entry.is_sampled = !settings.obeys_headers);
         let dossier = campaign.dossier();
+        let library = settings.supervisor.library.map(|library| library.name);
         let exit = file_report(&dossier, self.report, self.format);
         print(&match self.format {
-            Format::Text => format!("\n{}", listing::summary(&campaign)),
+            Format::Text => format!("\n{}", listing::summary(&campaign, library)),
             Format::Json => format!("{:#}", dossier.json()),
         });
         exit

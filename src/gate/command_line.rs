@@ -9,6 +9,14 @@ use crate::report::words::quoted_for_shell;
 use crate::subject::python::Installation;
 
 impl Supervisor<'_> {
+    /// What `--subject` calls it. A Rust library has no such name.
+    pub(super) fn subject_name(&self) -> Option<&'static str> {
+        match self.library {
+            None => Some("engine"),
+            Some(library) => library.installation().map(|it| it.package.name()),
+        }
+    }
+
     /// The options that pick this subject and this driver.
     pub(crate) fn subject_options(&self) -> String {
         let driver = if self.driver == DriverName::Cuda { " --driver cuda" } else { "" };

@@ -91,8 +91,8 @@ impl Fuzz<'_> {
                 "the adapter skipped most programs; `self-test` names the calls that it lacks";
             search.failure.get_or_insert(reason.into());
         }
-        search.unmatched = self.known.unmatched(
-            None,
+        search.unmatched = self.known.unmatched_on(
+            self.supervisor.subject_name(),
             &Vec::from_iter(search.found.iter().map(|found| &*found.finding().fingerprint)),
         );
         search.unmatched.iter_mut().for_each(|entry| entry.is_sampled = true);

@@ -152,7 +152,8 @@ impl Pursuit<'_> {
         let expects =
             original.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
         let canary = Program { expects, ..candidate.clone() };
-        let text = as_regression(&canary, suspect, self.planted.filter(|_| needs_bug));
+        let text =
+            as_regression(&canary, suspect, self.planted.filter(|_| needs_bug), self.library);
         let Outcome::Judged(mut report) = (self.run)(text.clone(), rigour, Manner::Explained)?
         else {
             return Ok(None);
@@ -171,7 +172,12 @@ impl Pursuit<'_> {
 }
 
 /// The text of a file for `regressions/`.
-fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) -> String {
+fn as_regression(
+    program: &Program,
+    finding: &Finding,
+    planted: Option<&str>,
+    library: Option<Library>,
+) -> String {
     let bug = planted.and_then(|name| bug_named(name).ok());
     let catches =
         bug.map(|bug| Catch { bug: bug.name.into(), kind: finding.kind, at: Position::default() });
@@ -180,10 +186,11 @@ fn as_regression(program: &Program, finding: &Finding, planted: Option<&str>) ->
         catches: Vec::from_iter(catches),
         ..program.clone()
     };
+    let it = library.map_or("It".into(), |library| format!("On {}, it", library.name));
     let about = bug.map_or_else(
         || match finding.resource {
-            Resource::Subject | Resource::Stack => format!("It gave `{}`.", finding.kind),
-            _ => format!("It gave `{}` on {}.", finding.kind, finding.resource.name()),
+            Resource::Subject | Resource::Stack => format!("{it} gave `{}`.", finding.kind),
+            _ => format!("{it} gave `{}` on {}.", finding.kind, finding.resource.name()),
         },
         |bug| format!("The bug: {}.", bug.cause),
     );

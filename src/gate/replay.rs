@@ -116,7 +116,7 @@ pub(crate) fn replay<'a>(
         }
     }
     let seen = campaign.replays().filter_map(Trial::report).flat_map(|report| &report.findings);
-    campaign.unmatched =
-        settings.known.unmatched(None, &Vec::from_iter(seen.map(|finding| &*finding.fingerprint)));
+    let seen = Vec::from_iter(seen.map(|finding| &*finding.fingerprint));
+    campaign.unmatched = settings.known.unmatched_on(settings.supervisor.subject_name(), &seen);
     Ok(campaign)
 }

@@ -13,6 +13,9 @@ const ORIGINS_SHOWN: usize = 3;
 const HOPS_SHOWN: usize = 7;
 const FRAMES_SHOWN: usize = 12;
 
+/// A line's number and text, the column that it starts at, and a label.
+type Mark<'a> = (u32, &'a str, Option<u32>, String);
+
 /// A `.leak` program.
 #[derive(Clone, Copy)]
 pub(crate) struct Listing<'a> {
@@ -106,19 +109,18 @@ impl Diagnostic<'_> {
 
     fn write_source(&self, out: &mut String, finding: &Finding) -> fmt::Result {
         let Some(Listing { name, text }) = self.program else {
-            let origin =
-                finding.explanation.as_ref().and_then(|explanation| explanation.origins.first());
-            let Some(frame @ Frame { line: Some(line), text: Some(text), .. }) =
-                origin.and_then(|origin| origin.allocation.place())
-            else {
-                return Ok(());
-            };
-            let column = frame.column.map_or(String::new(), |column| format!(":{column}"));
-            let mark = (*line, text.as_str(), frame.column, "made here".to_owned());
-            return self.write_excerpt(out, &format!("{}{column}", frame.location()), &[mark]);
+            let mut explanation = finding.explanation.iter();
+            return explanation.try_for_each(|found| self.write_own_source(out, found));
         };
         let showed = finding.line.filter(|_| finding.line != finding.due_line);
         let is_loop = finding.bytes_per_pass.or(finding.count_per_pass).is_some();
+        let ends_block =
+            |line: u32| text.lines().nth(line as usize - 1).map(str::trim) == Some("}");
+        let seen = match showed {
+            _ if is_loop => "in each pass of this loop",
+            Some(line) if ends_block(line) => "seen here, as the block's variables are dropped",
+            _ => "seen here",
+        };
         let hops = finding
             .explanation
             .iter()
@@ -128,13 +130,13 @@ impl Diagnostic<'_> {
             .filter_map(|hop| hop.allocation.statement)
             .next()
             .filter(|&line| Some(line) != finding.made_line)
-            .filter(|&line| text.lines().nth(line as usize - 1).map(str::trim) != Some("}"));
+            .filter(|&line| !ends_block(line));
         let mut labels: BTreeMap<u32, Vec<&str>> = BTreeMap::new();
         for (line, label) in [
             (finding.made_line, "made here"),
             (holders_line, "its holder is made here"),
             (finding.due_line, "should have died here"),
-            (showed, if is_loop { "in each pass of this loop" } else { "seen here" }),
+            (showed, seen),
         ] {
             line.into_iter().for_each(|line| labels.entry(line).or_default().push(label));
         }
@@ -145,13 +147,24 @@ impl Diagnostic<'_> {
         self.write_excerpt(out, &format!("{name}:{first}"), &marks.collect::<Vec<_>>())
     }
 
-    /// Each mark is a line's number and text, the column that it starts at, and a label.
-    fn write_excerpt(
-        &self,
-        out: &mut String,
-        place: &str,
-        marks: &[(u32, &str, Option<u32>, String)],
-    ) -> fmt::Result {
+    /// The line that made the memory, and that of its container if one file has both.
+    fn write_own_source(&self, out: &mut String, explanation: &Explanation) -> fmt::Result {
+        let made = explanation.origins.first().and_then(|origin| origin.allocation.place());
+        let Some((made, mark)) = made.and_then(|frame| Some((frame, mark_at(frame, "made here")?)))
+        else {
+            return Ok(());
+        };
+        let sure = explanation.holders.first().filter(|holder| holder.guess.is_none());
+        let container = sure.and_then(|holder| holder.hops.iter().nth_back(1)?.allocation.place());
+        let container = container.filter(|it| it.file == made.file && it.line != made.line);
+        let mut marks = vec![mark];
+        marks.extend(container.and_then(|frame| mark_at(frame, "its holder is allocated here")));
+        marks.sort();
+        let column = made.column.map_or(String::new(), |column| format!(":{column}"));
+        self.write_excerpt(out, &format!("{}{column}", made.location()), &marks)
+    }
+
+    fn write_excerpt(&self, out: &mut String, place: &str, marks: &[Mark]) -> fmt::Result {
         let width = marks.last().map_or(1, |mark| mark.0.to_string().len());
         let gutter = |number: &str| self.style.paint(Ink::Gutter, format!(" {number:>width$} |"));
         writeln!(
@@ -287,6 +300,10 @@ impl Diagnostic<'_> {
             more => writeln!(out, "    and {more} more"),
         }
     }
+}
+
+fn mark_at<'a>(frame: &'a Frame, label: &str) -> Option<Mark<'a>> {
+    Some((frame.line?, frame.text.as_deref()?, frame.column, label.into()))
 }
 
 fn frame_in_words(frame: &Frame) -> String {

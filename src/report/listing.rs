@@ -78,8 +78,8 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool, style: Style) -
     text.lines().try_for_each(|line| writeln!(out, "{}", line.strip_prefix(indent).unwrap_or(line)))
 }
 
-/// The last line.
-pub(crate) fn summary(campaign: &Campaign) -> String {
+/// The last lines. With no `library`, the subject was the engine.
+pub(crate) fn summary(campaign: &Campaign, library: Option<&str>) -> String {
     let replays = |status| campaign.replays().filter(|trial| trial.status() == status).count();
     let tallies = [
         (Status::Clean, "clean"),
@@ -94,7 +94,11 @@ pub(crate) fn summary(campaign: &Campaign) -> String {
     let tallies = tallies.iter().filter(|(status, _)| replays(*status) > 0);
     let tallies: Vec<_> =
         tallies.map(|(status, name)| format!("{} {name}", replays(*status))).collect();
-    let mut text = counted(campaign.replays().count() as f64, "program");
+    let mut text = format!(
+        "{} on {}",
+        counted(campaign.replays().count() as f64, "program"),
+        printable(library.unwrap_or("the embedded engine"))
+    );
     if !tallies.is_empty() {
         text = format!("{text}: {}", tallies.join(", "));
     }

@@ -31,7 +31,7 @@ use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
 use crate::oracle::{allocator, deleter};
-use crate::program::{Halt, Mistake, Program, Site, walk};
+use crate::program::{Conventions, Halt, Mistake, Program, Site, walk};
 use crate::report::campaign::{NO_LOOP, Outcome};
 use crate::report::words::counted;
 use crate::steady::{Plan, Stop};
@@ -72,7 +72,7 @@ impl Bench {
         let dialect = subject.dialect();
         if program.gpus > dialect.gpus {
             let (needed, present) = (program.gpus - 1, counted(dialect.gpus as f64, "GPU"));
-            let is_bare = dialect.is_interpreted && dialect.gpus == 0;
+            let is_bare = dialect.conventions == Conventions::Torch && dialect.gpus == 0;
             let hint = if is_bare { "; `leakgate exec` gives a CUDA build some" } else { "" };
             return Outcome::Skipped(format!(
                 "it needs cuda:{needed}, and the subject has {present}{hint}"

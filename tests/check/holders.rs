@@ -61,6 +61,9 @@ fn a_static_map() {
         (found.0["origins"][0]["bytes"].as_f64(), found.0["origins"][0]["blocks"].as_f64()),
         (Some(1000.0), Some(1.0))
     );
+    let text = found.1.to_string();
+    assert!(text.contains("^ its holder is allocated here"), "{text}");
+    assert!(text.contains("if the BTreeMap is a cache that takes over 512 passes"), "{text}");
     assert_held(found, "static", "::CACHE", &["map", "record"]);
 }
 

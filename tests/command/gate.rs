@@ -32,7 +32,7 @@ fn a_planted_bug_must_be_seen_as_the_named_kind() {
 #[test]
 fn a_bug_planted_for_the_whole_gate_turns_it_red() {
     let files = [("a.leak", STEADY), ("deeper/b.LEAK", EXPORTS)];
-    assert_ends(gate(&files, &[]), 0, "2 programs: 2 clean\npassed");
+    assert_ends(gate(&files, &[]), 0, "2 programs on the embedded engine: 2 clean\npassed");
     assert_ends(
         gate(&files, &["--plant=unconsumed-capsule"]),
         1,
@@ -67,7 +67,7 @@ fn the_built_in_set_runs_only_outside_a_project() {
     let one_of_them = ["gate", "--shard=1/1000", "--passes=64"];
     let outside = leakgate_among(&[], &one_of_them);
     assert!(outside.out.contains("built-in programs") && outside.out.contains("built-in/"));
-    assert_ends(outside, 0, "1 program: 1 clean\npassed");
+    assert_ends(outside, 0, "1 program on the embedded engine: 1 clean\npassed");
     let own = leakgate_among(&[("regressions/a.leak", GROWS)], &one_of_them);
     assert!(own.code == 1 && !own.out.contains("built-in"), "{own:?}");
 
@@ -105,5 +105,23 @@ fn a_clean_run_says_what_it_left_out() {
         "{ran:?}"
     );
     assert!(ran.out.contains("not watched: growth, as the program has no `loop`"), "{ran:?}");
-    assert!(!gate(&[("a.leak", STEADY)], &[]).out.contains("not watched"));
+    // A sanitizer hides the C heap and mapped memory.
+    let out = gate(&[("a.leak", STEADY)], &[]).out;
+    assert_eq!(
+        out.matches("not watched").count(),
+        2 * usize::from(cfg!(leakgate_sanitized)),
+        "{out}"
+    );
+}
+
+#[test]
+fn an_entry_for_another_subject_gets_no_warning() {
+    let warns = |key: &str| {
+        let entry = "[[known]]\nfingerprint = '0123456789abcdef'\nreason = 'r'\nlink = 'l'\n";
+        let files = [("regressions/a.leak", STEADY), ("leakgate.toml", &format!("{entry}{key}"))];
+        let ran = leakgate_among(&files, &["gate", "--passes=8"]);
+        assert_eq!(ran.code, 0, "{ran:?}");
+        ran.out.contains("matched no finding")
+    };
+    assert_eq!(["", "subject = 'engine'", "subject = 'numpy'"].map(warns), [true, true, false]);
 }

@@ -48,7 +48,9 @@ impl Package {
         let is_checkout = Path::new(source).join(".git").exists()
             && !Path::new(source).join(".cargo-ok").exists();
         let from = match is_checkout {
-            true => format!("--path {}", quoted_for_shell(source)),
+            true => {
+                format!("--path {}  # for the workflow, use --git URL", quoted_for_shell(source))
+            }
             false => "--git URL_OF_LEAKGATE".into(),
         };
         let add = format!("cargo add --dev leakgate --no-default-features {from}");

@@ -19,6 +19,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+      - name: Get the newest Rust
+        run: rustup update stable --no-self-update
       - name: Check the crate's loops
         run: LEAKGATE_REPORT="$RUNNER_TEMP/report/tests" cargo test --test leakgate
       # A dependency by path must lie inside this repository.

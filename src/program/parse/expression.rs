@@ -43,7 +43,17 @@ impl<'a> Parser<'a> {
             let whole = Box::new(expression);
             let form = match (mark, self.look_ahead(0), self.look_ahead(1).0) {
                 ('.', (Token::Name(method), at), Token::Mark('(')) => {
-                    return Err(no_methods(method, at));
+                    return Err(
+                        match (&whole.form, self.tokens[self.next - 2].0, Op::named(method)) {
+                            (Form::Variable(_), Token::Name(receiver), Some(_)) => {
+                                let is_bare = self.look_ahead(2).0 == Token::Mark(')');
+                                let rest = if is_bare { "" } else { ", ..." };
+                                no_methods(method, at)
+                                    .help(format!("write `{method}({receiver}{rest})`"))
+                            }
+                            _ => no_methods(method, at),
+                        },
+                    );
                 }
                 ('.', (Token::Name(key), _), _) | ('[', (Token::Text(key), _), _) => {
                     Form::Entry(whole, key.to_owned())
@@ -189,6 +199,13 @@ impl<'a> Parser<'a> {
                             .help(suggest(keyword, names()))
                     })?
                 }
+                (Token::Number(_), _, Some(1))
+                    if matches!(op, Op::Zeros | Op::Ones | Op::Randn)
+                        && is_number(&arguments[0]) =>
+                {
+                    let help = format!("write `{name}([8, 16])`");
+                    return Err(at.mistake("a shape is one list").help(help));
+                }
                 (.., Some(index)) if index < parameters.len() => {
                     next_by_place = Some(index + 1);
                     index
@@ -230,6 +247,10 @@ impl<'a> Parser<'a> {
         }
         Ok(Form::Call(op, arguments))
     }
+}
+
+fn is_number(argument: &Option<Expression>) -> bool {
+    matches!(argument, Some(Expression { form: Form::Literal(Value::Int(_)), .. }))
 }
 
 fn number(text: &str, at: Position) -> Result<Value> {

@@ -52,6 +52,8 @@ impl<'a> Names<'a> {
             )
         } else if name == "gpu" && constants.contains(&"cuda") {
             "did you mean `cuda`?".to_owned()
+        } else if let Some(Ok(gpu)) = name.strip_prefix("cuda").map(str::parse::<usize>) {
+            format!("did you mean `cuda:{gpu}`?")
         } else if let Some(op) = Op::named(name) {
             format!("to call the operation, write `{}`", op.usage())
         } else if let Some(near) = nearest(name, constants.iter().copied().chain(variables)) {

@@ -67,7 +67,10 @@ impl Interpreter {
         let gil = Gil::take();
         let started = Self::import(&gil, *package).map_err(|error| {
             let (name, words) = (package.name(), on_one_line(&error.to_text(&gil)));
-            format!("`{}` cannot import {name}: {words}", executable.display())
+            format!(
+                "`{}` cannot import {name}: {words}; `--python` picks another interpreter",
+                executable.display()
+            )
         })?;
         // So that the ledger knows of an interpreter from the start.
         interpreter::announce(0, &[], None);
