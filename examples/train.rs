@@ -75,7 +75,8 @@ impl Trainer {
     /// One step of gradient descent. Returns the loss before it.
     fn step(&mut self) -> engine::Result<f32> {
         let [x, y] = self.next_batch()?.try_into().expect("a batch is inputs and targets");
-        let y = y.to_non_blocking(GPUS[0])?;
+        // SAFETY: nothing changes a batch.
+        let y = unsafe { y.to_non_blocking(GPUS[0]) }?;
         let error = self.predict(x)?.sub(&y)?;
         let loss = error.mul(&error)?.mean()?;
         loss.backward()?;

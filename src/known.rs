@@ -158,7 +158,8 @@ fn entries_in(text: &str) -> Result<Vec<Entry>, Mistake> {
     for table in tables {
         let (entry, offset) = entry_of(table, text)?;
         if let Some(earlier) = entries.iter().find(|earlier| {
-            (&earlier.fingerprint, &earlier.test) == (&entry.fingerprint, &entry.test)
+            (&earlier.fingerprint, &earlier.test, &earlier.subject)
+                == (&entry.fingerprint, &entry.test, &entry.subject)
         }) {
             return Err((offset, format!("this fingerprint is also on line {}", earlier.line)));
         }

@@ -72,7 +72,11 @@ pub fn command() -> ExitCode {
     let report = command.report_folder().map(Path::to_owned);
     let checked =
         report.as_deref().map_or(Ok(()), gate::check_writable).map_err(|error| error.to_string());
-    let known = match checked.and_then(|()| Known::find()) {
+    let known = || match command {
+        Command::Bugs | Command::Score(_) | Command::Shrink { .. } => Ok(Known::default()),
+        _ => Known::find(),
+    };
+    let known = match checked.and_then(|()| known()) {
         Ok(known) => known,
         Err(error) => {
             complain(error);

@@ -54,8 +54,12 @@ pub enum Error {
         reason: String,
     },
     /// The engine has fewer GPUs.
-    #[error("there is no device {0}")]
-    NoDevice(Device),
+    #[error("there is no device {device}")]
+    #[non_exhaustive]
+    NoDevice {
+        /// The one that was asked for.
+        device: Device,
+    },
     /// There was no room, even with the cache emptied.
     #[error("{device} is out of memory: {bytes} bytes were asked for")]
     #[non_exhaustive]

@@ -203,7 +203,7 @@ impl Engine {
     }
 
     pub(super) fn gpu(&self, device: usize) -> Result<&GpuState> {
-        self.0.gpus.get(device).ok_or(Error::NoDevice(Device::Cuda(device)))
+        self.0.gpus.get(device).ok_or(Error::NoDevice { device: Device::Cuda(device) })
     }
 
     pub(super) fn has(&self, bug: Bug) -> bool {

@@ -128,7 +128,8 @@ fn a_limit_counts_from_what_is_reserved() -> Result<()> {
 /// Frees a block that waits for the current stream, which `stream` has just been ordered before.
 fn free_behind(engine: &Engine, stream: &Stream) -> Result<()> {
     stream.make_current_wait()?;
-    engine.ones(&[1], Device::Pinned)?.to_non_blocking(GPUS[0]).map(drop)
+    // SAFETY: the source is dropped at once.
+    unsafe { engine.ones(&[1], Device::Pinned)?.to_non_blocking(GPUS[0]) }.map(drop)
 }
 
 #[test]

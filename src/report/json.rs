@@ -108,7 +108,7 @@ fn holder(Holder { root, hops, guess }: &Holder) -> Value {
         #[cfg(feature = "__python")]
         RootKind::Variable => "variable",
         #[cfg(feature = "__python")]
-        RootKind::Global => "static",
+        RootKind::Global => "global",
         #[cfg(feature = "full")]
         RootKind::Subject => "subject",
         RootKind::Stack => "stack",

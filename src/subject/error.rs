@@ -7,7 +7,8 @@ use super::Failure;
 /// What a [`Subject`](super::Subject) gives back.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a call was not made. `?` turns any library's error into one.
+/// Why a call was not made. `?` turns any `std::error::Error` into one; for a `String`, a boxed
+/// error or anyhow's, write `.map_err(Error::new)?`.
 #[derive(Debug)]
 pub struct Error {
     reason: String,

@@ -43,7 +43,8 @@ fn a_freed_block_is_reused_too_early_unless_the_stream_is_recorded() -> Result<(
 #[test]
 fn a_pinned_source_is_not_reused_before_its_copy_has_run() -> Result<()> {
     let engine = Engine::new();
-    let copy = engine.ones(&[4], Device::Pinned)?.to_non_blocking(GPU)?;
+    // SAFETY: the source is dropped at once.
+    let copy = unsafe { engine.ones(&[4], Device::Pinned)?.to_non_blocking(GPU) }?;
     let _next = engine.zeros(&[4], Device::Pinned)?;
     assert_eq!(copy.to_vec::<f32>()?, [1.0; 4]);
     assert_eq!(engine.device_fault(), None);

@@ -168,7 +168,8 @@ fn every_route_between_devices_keeps_the_values() {
     for_all(CASES, (input(0), route), |engine, device, (input, route)| {
         let mut x = input.tensor(engine, device)?;
         for (device, non_blocking) in route {
-            x = if non_blocking { x.to_non_blocking(device)? } else { x.to(device)? };
+            // SAFETY: no source is changed, and a pinned result is waited for below.
+            x = if non_blocking { unsafe { x.to_non_blocking(device) }? } else { x.to(device)? };
             prop_assert_eq!(x.device(), device);
             if non_blocking && device == Device::Pinned {
                 engine.synchronize()?;

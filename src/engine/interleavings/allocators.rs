@@ -61,7 +61,8 @@ fn read_on_a_stream(engine: &Engine, blocks: Receiver<Arc<Block>>) -> Result<Vec
         let tensor = &block.tensor;
         copies.push(stream.run(|| match tensor.device() {
             // This records the stream itself.
-            Device::Pinned => tensor.to_non_blocking(GPU),
+            // SAFETY: nothing changes a block's tensor.
+            Device::Pinned => unsafe { tensor.to_non_blocking(GPU) },
             _ => tensor.duplicate().and_then(|copy| tensor.record_stream(&stream).map(|()| copy)),
         })?);
         last = (block.number == BLOCKS - 1).then_some(block);

@@ -93,9 +93,12 @@ impl Tensor {
         self.transfer(device, false)
     }
 
-    /// [`Self::to`] that does not wait for the stream. Until the stream gets there, the CPU must
-    /// not change a pinned source or read a pinned result.
-    pub fn to_non_blocking(&self, device: Device) -> Result<Self> {
+    /// [`Self::to`] that does not wait for the stream.
+    ///
+    /// # Safety
+    /// Until the stream has made the copy, the CPU neither changes a pinned source nor uses a pinned
+    /// result. Dropping either is safe.
+    pub unsafe fn to_non_blocking(&self, device: Device) -> Result<Self> {
         self.transfer(device, true)
     }
 

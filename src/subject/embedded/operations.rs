@@ -61,7 +61,10 @@ impl Embedded {
             (Op::Transpose, [_, a, b]) => input().transpose(dim(a), dim(b))?,
             (Op::Cat, [parts, along]) => Tensor::cat(&self.tensors(parts), dim(along))?,
             (Op::Detach, _) => input().detach(),
-            (Op::To, [_, place, Value::Bool(true)]) => input().to_non_blocking(place.device())?,
+            // SAFETY: the model refuses a program whose CPU races with the copy.
+            (Op::To, [_, place, Value::Bool(true)]) => unsafe {
+                input().to_non_blocking(place.device())?
+            },
             (Op::To, [_, place, _]) => input().to(place.device())?,
             (Op::Grad, _) => return Ok(self.keep_if_any(input().grad())),
             (Op::FromDlpack, [capsule]) => {
