@@ -53,7 +53,8 @@ impl<'a> Check<'a> {
     }
 
     /// Runs this many passes before the first reading. Lazy start-up needs none: it is for caches
-    /// that take thousands of passes to fill, and to keep start-up out of the two limits.
+    /// that take thousands of passes to fill, and to keep start-up out of the two limits. Each
+    /// further 1,024 of them lengthen the run, lest they give a leaking `Vec` room to hide in.
     pub fn warmup(mut self, passes: usize) -> Self {
         self.warmup = passes;
         self

@@ -16,7 +16,7 @@ use crate::probe::lock;
 use crate::probe::private::unseen;
 use crate::report::dossier::{Dossier, Exit, Run, Status};
 use crate::report::files::file_stem;
-use crate::report::words::{counted, quoted_for_shell};
+use crate::report::words::quoted_for_shell;
 use crate::report::{Report, Undecided};
 
 /// Each check writes its report into a folder of its own in this one.
@@ -38,7 +38,7 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
         finding.explanation =
             target.and_then(|target| explain::explain(&finding.resource, target, &[]));
         name_culprit(finding);
-        finding.notes.extend(cache_hint(finding, report.passes));
+        finding.notes.extend(cache_hint(finding));
     }
     let suspect = report.undecided.as_mut().and_then(|undecided| undecided.suspect.as_mut());
     if let Some((suspect, trails)) = suspect.zip(meter.trails.as_ref()) {
@@ -55,15 +55,11 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
 }
 
 /// No reading tells a map that leaks from one that has yet to reach its bound.
-fn cache_hint(finding: &Finding, passes: usize) -> Option<String> {
+fn cache_hint(finding: &Finding) -> Option<String> {
     let hops = &finding.explanation.as_ref()?.holders.first()?.hops;
     let map = hops.iter().map(|hop| &hop.allocation.what).find(|what| what.ends_with("Map"))?;
-    (finding.kind == Kind::Growth).then(|| {
-        let passes = counted(passes as f64, "pass");
-        format!(
-            "if the {map} is a cache that takes over {passes} to fill, give the check a `warmup`"
-        )
-    })
+    (finding.kind == Kind::Growth)
+        .then(|| format!("if the {map} is a cache with a bound, set a `warmup` that fills it"))
 }
 
 fn name_culprit(finding: &mut Finding) {

@@ -69,7 +69,8 @@ impl<'a> Session<'a> {
         }
         let names = self.check.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
         let own = names.zip(self.own_readings.iter().copied()).collect();
-        self.meter = Some(Meter::start(&self.ledger, self.check.plan, own)?);
+        let plan = self.check.plan.after_warmup(self.check.warmup);
+        self.meter = Some(Meter::start(&self.ledger, plan, own)?);
         self.started = (Instant::now(), record::now());
         if self.check.max_peak.is_some() {
             self.ledger.reset_peaks();

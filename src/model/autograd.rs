@@ -196,7 +196,7 @@ impl Model {
                 Saved::Nothing => {}
                 Saved::Released => {
                     fault = Some(
-                        "an earlier backward released the graph; give that one `retain_graph=true`",
+                        "an earlier backward released the graph; `detach` a value that outlives its step, or give that backward `retain_graph=true`",
                     );
                 }
                 Saved::Held(saving) => {

@@ -186,8 +186,7 @@ impl Search {
         }
         self.unmatched.iter().for_each(|entry| _ = writeln!(text, "warning: {}", entry.warning()));
         if self.conclusion().0 == Exit::Findings && self.planted.is_none() {
-            text +=
-                "help: a finding whose fingerprint is in `leakgate.toml` stops and fails nothing\n";
+            text += "help: to search on past a finding, list its fingerprint under `[[known]]` in `leakgate.toml`\n";
         }
         if self.conclusion().0 == Exit::Clean && 2 * self.pursuing > self.took {
             text += "warning: most of the time went to shrinking and confirming; raise `--time`\n";

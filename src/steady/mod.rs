@@ -44,6 +44,22 @@ impl Plan {
         (self.clear_from == usize::MAX).then_some(self.passes_max)
     }
 
+    /// A container that leaked through the warm-up has room for as many passes again, and shows its
+    /// doublings only in a run that is as much longer.
+    pub fn after_warmup(self, passes: usize) -> Self {
+        const HEAD_START_MAX: usize = 1024;
+        const STRETCH_MAX: usize = 64;
+        if self.clear_from == usize::MAX {
+            return self;
+        }
+        let stretch = passes.div_ceil(HEAD_START_MAX).clamp(1, STRETCH_MAX);
+        Self {
+            clear_from: self.clear_from * stretch,
+            passes_max: self.passes_max * stretch,
+            ..self
+        }
+    }
+
     pub fn exactly(self, passes: usize) -> Self {
         Self { clear_from: usize::MAX, passes_max: passes, ..self }
     }

@@ -71,6 +71,17 @@ fn a_doubling_container_is_growth_also_with_a_head_start() {
 }
 
 #[test]
+fn a_warm_up_does_not_hide_a_doubling_container() {
+    for warmup in [1025, 2049, 2500, 3000, 4097, 5000, 10_000, 20_000, 65_536] {
+        let plan = Plan { max_time: Duration::MAX, ..Plan::FULL }.after_warmup(warmup);
+        let capacity = |pass| (pass as usize + warmup).next_power_of_two() as i64;
+        assert!(matches!(judge_with(plan, EXACT, capacity).0, Trend::Growing(_)), "{warmup}");
+        let bounded = |pass| capacity(pass).min(capacity(0));
+        assert_eq!(judge_with(plan, EXACT, bounded).0, Trend::Steady, "{warmup}");
+    }
+}
+
+#[test]
 fn a_doubling_container_has_its_rate_also_under_noise() {
     for mut rng in seeds() {
         let trend =

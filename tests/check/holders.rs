@@ -63,7 +63,7 @@ fn a_static_map() {
     );
     let text = found.1.to_string();
     assert!(text.contains("^ its holder is allocated here"), "{text}");
-    assert!(text.contains("if the BTreeMap is a cache that takes over 512 passes"), "{text}");
+    assert!(text.contains("if the BTreeMap is a cache with a bound"), "{text}");
     assert_held(found, "static", "::CACHE", &["map", "record"]);
 }
 

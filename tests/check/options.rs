@@ -119,3 +119,18 @@ fn assert_steady_fails_with_the_report() {
 fn assert_grows_fails_on_a_steady_body() {
     leakgate::assert_grows(|| ());
 }
+
+#[leakgate::test]
+fn a_warm_up_for_a_cache_does_not_hide_a_list_of_losses() {
+    let mut losses = Vec::new();
+    let mut report = |kept| {
+        Check::new().warmup(2500).run(|_| {
+            losses.truncate(kept);
+            losses.push(1_f32);
+        })
+    };
+    assert!(report(0).is_clean());
+    let report = report(usize::MAX);
+    let finding = report.findings().first().map(|found| (found.kind, &found.resource));
+    assert_eq!(finding, Some((Kind::Growth, &Resource::RustHeap)), "{report}");
+}

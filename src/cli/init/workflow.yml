@@ -29,6 +29,8 @@ jobs:
         run: |
           manifest=$(cargo metadata --format-version 1 | jq -r '.packages[] | select(.name == "leakgate") | .manifest_path')
           cargo install --locked --path "$(dirname "$manifest")" --target-dir "$RUNNER_TEMP/target"
+      # This runs them on the embedded engine. For PyTorch or NumPy, install it and add a step with
+      # `leakgate gate --subject torch`, and one with `leakgate fuzz --subject torch --time 10m`.
       - name: Replay the regressions
         if: ${{ !cancelled() }}
         run: leakgate gate --profile nightly --report "$RUNNER_TEMP/report/gate"

@@ -271,6 +271,7 @@ fn unknown_operation(name: &str, at: Position) -> Mistake {
     }
     let help = match name {
         "sub_" => "in place, write `add_(a, mul(b, -1))`".to_owned(),
+        "item" => "to keep a value without its graph, write `detach(a)`".to_owned(),
         "div_" => "in place, write `mul_(a, div(1, b))`".to_owned(),
         _ => suggest(name, Op::ALL.iter().map(|op| op.name()).chain(["drop"])),
     };
