@@ -98,7 +98,9 @@ fn measure_server(criterion: &mut Criterion, side: &str, threads: usize, server:
     let Ok(mut server) = server.spawn() else { return eprintln!("{side} is not installed") };
     let lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut answers = lines.filter_map(|line| line.unwrap().strip_prefix(ANSWER)?.parse().ok());
-    criterion.benchmark_group(format!("recording-{threads}")).bench_function(side, |timer| {
+    let mut group = criterion.benchmark_group(format!("recording-{threads}"));
+    // In a short sample the threads hardly overlap, and heaptrack's pipe never fills.
+    group.measurement_time(Duration::from_millis(500)).bench_function(side, |timer| {
         timer.iter_custom(|rounds| {
             writeln!(server.stdin.as_ref().unwrap(), "{rounds}").unwrap();
             Duration::from_nanos(answers.next().unwrap())
@@ -119,8 +121,8 @@ fn main() {
         criterion
             .benchmark_group(format!("counting-{threads}"))
             .bench_function("leakgate", |it| it.iter_custom(|n| churn_on(threads, &HEAP, n)))
-            .bench_function("bare", |it| it.iter_custom(|n| churn_on(threads, &BareCounter, n)))
-            .bench_function("system", |it| it.iter_custom(|n| churn_on(threads, &System, n)));
+            .bench_function("system", |it| it.iter_custom(|n| churn_on(threads, &System, n)))
+            .bench_function("bare", |it| it.iter_custom(|n| churn_on(threads, &BareCounter, n)));
         let mut recorder = Command::new(&own);
         measure_server(criterion, "leakgate", threads, recorder.env("LEAKGATE_RECORD", "1"));
         let mut peer = Command::new("heaptrack");

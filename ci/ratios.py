@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import NamedTuple
 
 # Processors differ by about this much in how they favour one side.
@@ -25,6 +25,10 @@ def median_time(folder: Path) -> float:
     return float(estimates["median"]["point_estimate"])
 
 
+def has_run(row: Row, results: Path) -> bool:
+    return (results / ("scale.txt" if row.part == "scale" else row.name)).exists()
+
+
 def measured(row: Row, results: Path) -> float:
     if row.part == "scale":
         lines = (results / "scale.txt").read_text().splitlines()
@@ -33,11 +37,16 @@ def measured(row: Row, results: Path) -> float:
     return median_time(results / row.name / row.ours) / fastest
 
 
+def middle_half(ratios: list[float]) -> tuple[float, float]:
+    low, _, high = quantiles(ratios, method="inclusive")
+    return low, high
+
+
 def standing(row: Row, ratios: list[float]) -> str:
-    """A disturbance spoils some rounds, and slower code spoils them all."""
+    """A disturbance spoils some rounds, and slower code spoils nearly all."""
     if row.target != "-" and median(ratios) <= float(row.target):
         return "met"
-    if row.stored != "-" and min(ratios) > LOSS_FROM * float(row.stored):
+    if row.stored != "-" and middle_half(ratios)[0] > LOSS_FROM * float(row.stored):
         return "LOSS"
     return "" if row.target == "-" else "missed"
 
@@ -54,18 +63,20 @@ def main() -> int:
     parser.add_argument("parts", nargs="+")
     arguments = parser.parse_args()
     rows = [Row(*line.split()) for line in arguments.table.read_text().splitlines()]
-    print(f"{line_of(rows[0]):68}now     rounds")
+    print(f"{line_of(rows[0]):68}now     middle half")
     has_loss = has_gap = False
     for at, row in enumerate(rows):
         if row.part not in arguments.parts:
             continue
         try:
-            ratios = [measured(row, folder) for folder in arguments.results.iterdir()]
-        except (OSError, KeyError) as error:
+            rounds = [folder for folder in arguments.results.iterdir() if has_run(row, folder)]
+            ratios = [measured(row, folder) for folder in rounds]
+            spread = "{:.2f} to {:.2f}".format(*middle_half(ratios))
+        except (OSError, KeyError, ValueError) as error:
             print(f"{line_of(row):68}not measured: {error}")
             has_gap = True
             continue
-        ratio, spread = median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
+        ratio = median(ratios)
         print(f"{line_of(row):68}{ratio:<8.2f}{spread:16}{standing(row, ratios)}")
         has_loss |= standing(row, ratios) == "LOSS"
         rows[at] = row._replace(stored=f"{ratio:.2f}")

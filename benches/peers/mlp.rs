@@ -124,8 +124,8 @@ fn on_burn(problem: &Problem) -> Step {
 fn mlp(criterion: &mut Criterion) {
     let problem = Problem::new();
     let mut sides = [
-        ("leakgate", on_leakgate(&problem)),
         ("candle", on_candle(&problem)),
+        ("leakgate", on_leakgate(&problem)),
         ("burn", on_burn(&problem)),
     ];
     // They must be doing the same work.

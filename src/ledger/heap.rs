@@ -2,9 +2,11 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::cold_path;
-use std::sync::atomic::{AtomicI64, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU8};
 
-use super::{os, record, tally};
+use super::tally::{self, Field, Tally};
+use super::{os, record};
 use crate::probe::{arena, private};
 
 /// The global allocator that leakgate counts the Rust heap with.
@@ -56,6 +58,8 @@ pub(super) enum Extra {
     Record = 8,
     /// Ask whether to record, before the first block is given out.
     Decide = 16,
+    /// Send the blocks of the private mapping back there.
+    Arena = 32,
 }
 
 static EXTRAS: AtomicU8 = AtomicU8::new(Extra::Decide as u8);
@@ -64,8 +68,12 @@ static EXTRAS: AtomicU8 = AtomicU8::new(Extra::Decide as u8);
 const FRESH_FROM: usize = 32 << 20;
 
 impl Extra {
+    #[inline]
     pub fn switch_on(self) {
-        EXTRAS.fetch_or(self as u8, Relaxed);
+        if EXTRAS.load(Acquire) & self as u8 == 0 {
+            Tally::ask_for_more();
+            EXTRAS.fetch_or(self as u8, Release);
+        }
     }
 
     #[inline]
@@ -88,7 +96,45 @@ pub(super) fn peak_rise() -> i64 {
     PEAK_RISE.load(Relaxed)
 }
 
-impl<A> Heap<A> {
+impl<A: GlobalAlloc> Heap<A> {
+    /// # Safety
+    /// As for `GlobalAlloc::alloc`.
+    #[inline(never)]
+    unsafe fn allocate_with_extras(&self, layout: Layout, is_zeroed: bool) -> *mut u8 {
+        if private::is_unseen() {
+            Extra::Arena.switch_on();
+            return if is_zeroed {
+                arena::allocate_zeroed(layout)
+            } else {
+                arena::allocate(layout)
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match is_zeroed {
+                true => {
+                    self.count_new(self.inner.alloc_zeroed(layout), layout.size(), layout.size())
+                }
+                false => self.count_new(self.inner.alloc(layout), layout.size(), 0),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `GlobalAlloc::dealloc`.
+    #[inline(never)]
+    unsafe fn free_with_extras(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller gives back a live block with the layout that it was made with.
+        unsafe {
+            if arena::owns(block) {
+                return arena::free(block, layout);
+            }
+            self.extras_before_freeing(block, layout.size());
+            count_freed(tally::add, layout.size());
+            self.inner.dealloc(block, layout);
+        }
+    }
+
     /// The first `set` bytes have their contents.
     ///
     /// # Safety
@@ -96,19 +142,16 @@ impl<A> Heap<A> {
     #[inline]
     unsafe fn count_new(&self, block: *mut u8, bytes: usize, set: usize) -> *mut u8 {
         if !block.is_null() {
-            tally::add_allocated(bytes);
-            if EXTRAS.load(Relaxed) != 0 {
-                cold_path();
-                // SAFETY: the caller's promise.
-                unsafe { self.extras_after_allocating(block, bytes, set) };
-            }
+            count_allocated(tally::add, bytes);
+            // SAFETY: the caller's promise.
+            unsafe { self.extras_after_allocating(block, bytes, set) };
         }
         block
     }
 
     /// # Safety
     /// `block` is live and from the inner allocator.
-    #[inline(never)]
+    #[inline]
     unsafe fn extras_after_allocating(&self, block: *mut u8, bytes: usize, set: usize) {
         if Extra::Decide.is_on() {
             EXTRAS.fetch_and(!(Extra::Decide as u8), Relaxed);
@@ -124,7 +167,7 @@ impl<A> Heap<A> {
         }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
-            tally::add_chunk_allocated(unsafe { os::chunk_bytes(block) });
+            tally::add(Field::ChunkBytesAllocated, unsafe { os::chunk_bytes(block) });
         }
         if Extra::Peak.is_on() {
             PEAK_RISE.fetch_max(RISE.fetch_add(bytes as i64, Relaxed) + bytes as i64, Relaxed);
@@ -133,14 +176,14 @@ impl<A> Heap<A> {
 
     /// # Safety
     /// `block` is live and from the inner allocator.
-    #[inline(never)]
+    #[inline]
     unsafe fn extras_before_freeing(&self, block: *mut u8, bytes: usize) {
         if Extra::Record.is_on() {
             record::heap_block_ends(block as usize);
         }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
-            tally::add_chunk_freed(unsafe { os::chunk_bytes(block) });
+            tally::add(Field::ChunkBytesFreed, unsafe { os::chunk_bytes(block) });
         }
         if Extra::Peak.is_on() {
             RISE.fetch_sub(bytes as i64, Relaxed);
@@ -152,43 +195,52 @@ impl<A> Heap<A> {
     }
 }
 
+#[inline]
+fn count_allocated(add: impl Fn(Field, usize), bytes: usize) {
+    add(Field::BytesAllocated, bytes);
+    add(Field::BlocksAllocated, 1);
+}
+
+#[inline]
+fn count_freed(add: impl Fn(Field, usize), bytes: usize) {
+    add(Field::BytesFreed, bytes);
+    add(Field::BlocksFreed, 1);
+}
+
 // SAFETY: every block comes from the inner allocator or the arena, with the caller's layout, and
-// its address sends it back to the same one.
+// its address sends it back to the same one. No tally is enough once the arena has given out a block.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if private::is_unseen() {
+        let Some(tally) = Tally::if_enough().filter(|_| !private::is_unseen()) else {
             cold_path();
-            return arena::allocate(layout);
+            // SAFETY: the caller keeps the contract of `alloc`.
+            return unsafe { self.allocate_with_extras(layout, false) };
+        };
+        // SAFETY: as above.
+        let block = unsafe { self.inner.alloc(layout) };
+        if !block.is_null() {
+            count_allocated(|field, amount| tally.add(field, amount), layout.size());
         }
-        // SAFETY: the caller keeps the contract of `alloc`.
-        unsafe { self.count_new(self.inner.alloc(layout), layout.size(), 0) }
+        block
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        if private::is_unseen() {
-            return arena::allocate_zeroed(layout);
-        }
         // SAFETY: the caller keeps the contract of `alloc_zeroed`.
-        unsafe { self.count_new(self.inner.alloc_zeroed(layout), layout.size(), layout.size()) }
+        unsafe { self.allocate_with_extras(layout, true) }
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller gives back a live block with the layout that it was made with.
-        unsafe {
-            if arena::owns(block) {
-                cold_path();
-                return arena::free(block, layout);
-            }
-            if EXTRAS.load(Relaxed) != 0 {
-                cold_path();
-                self.extras_before_freeing(block, layout.size());
-            }
-            tally::add_freed(layout.size());
-            self.inner.dealloc(block, layout);
-        }
+        let Some(tally) = Tally::if_enough() else {
+            cold_path();
+            // SAFETY: the caller keeps the contract of `dealloc`.
+            return unsafe { self.free_with_extras(block, layout) };
+        };
+        count_freed(|field, amount| tally.add(field, amount), layout.size());
+        // SAFETY: as above.
+        unsafe { self.inner.dealloc(block, layout) };
     }
 
     #[inline]
@@ -198,15 +250,13 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
             if arena::owns(block) {
                 return arena::resize(block, layout, bytes);
             }
-            if EXTRAS.load(Relaxed) != 0 {
-                self.extras_before_freeing(block, layout.size());
-            }
+            self.extras_before_freeing(block, layout.size());
             let moved = self.inner.realloc(block, layout, bytes);
             if moved.is_null() {
                 self.extras_after_allocating(block, layout.size(), layout.size());
             } else {
                 self.count_new(moved, bytes, layout.size());
-                tally::add_freed(layout.size());
+                count_freed(tally::add, layout.size());
             }
             moved
         }

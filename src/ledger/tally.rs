@@ -4,6 +4,7 @@
 //! other threads can make a reading too high but never too low, and floors stay true.
 
 use std::cell::Cell;
+use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -18,25 +19,47 @@ pub(super) enum Field {
 }
 
 #[repr(align(128))]
-struct Tally {
+pub(super) struct Tally {
     fields: [AtomicU64; 6],
     taken: AtomicBool,
+    /// Counting here is not all that an allocation needs.
+    needs_more: AtomicBool,
 }
 
 impl Tally {
-    const fn new() -> Self {
-        Self { fields: [const { AtomicU64::new(0) }; 6], taken: AtomicBool::new(false) }
+    const fn new(needs_more: bool) -> Self {
+        let (taken, needs_more) = (AtomicBool::new(false), AtomicBool::new(needs_more));
+        Self { fields: [const { AtomicU64::new(0) }; 6], taken, needs_more }
+    }
+
+    /// This thread's own, while counting is all there is to do.
+    #[inline]
+    pub fn if_enough() -> Option<&'static Self> {
+        // Unlike `get`, `try_with` is always inlined into a user's crate.
+        SEAT.try_with(Cell::get).ok().filter(|tally| !tally.needs_more.load(Relaxed))
+    }
+
+    /// From now on, [`Self::if_enough`] gives none.
+    pub fn ask_for_more() {
+        OWNED.iter().for_each(|tally| tally.needs_more.store(true, Relaxed));
+    }
+
+    /// Only one thread writes here, so no locked instruction is needed.
+    #[inline]
+    pub fn add(&self, field: Field, amount: usize) {
+        let counter = &self.fields[field as usize];
+        counter.store(counter.load(Relaxed).wrapping_add(amount as u64), Release);
     }
 }
 
 /// A thread that ends leaves its counts in place, and the next one adds to them.
-static OWNED: [Tally; 256] = [const { Tally::new() }; 256];
+static OWNED: [Tally; 256] = [const { Tally::new(false) }; 256];
 static OWNED_EVER_USED: AtomicUsize = AtomicUsize::new(0);
 /// For threads that found none free, and for those that have given theirs up.
-static SHARED: Tally = Tally::new();
+static SHARED: Tally = Tally::new(true);
 
 thread_local! {
-    static SEAT: Cell<Option<&'static Tally>> = const { Cell::new(None) };
+    static SEAT: Cell<&'static Tally> = const { Cell::new(&SHARED) };
     static HAS_SOUGHT_A_SEAT: Cell<bool> = const { Cell::new(false) };
     static VACATE_AT_EXIT: Vacate = const { Vacate };
 }
@@ -45,59 +68,28 @@ struct Vacate;
 
 impl Drop for Vacate {
     fn drop(&mut self) {
-        if let Some(tally) = SEAT.take() {
-            tally.taken.store(false, Release);
-        }
+        SEAT.replace(&SHARED).taken.store(false, Release);
     }
 }
 
-/// Adds `bytes` to one field, and one block to another.
-#[inline(always)]
-fn add(field: Field, bytes: usize, blocks_field: Option<Field>) {
-    // Unlike `get`, `try_with` is always inlined into a user's crate.
-    let Ok(Some(tally)) = SEAT.try_with(Cell::get) else {
-        return add_without_a_seat(field, bytes, blocks_field);
-    };
-    let raise = |field: Field, amount: usize| {
-        // Only this thread writes here, so no locked instruction is needed.
-        let counter = &tally.fields[field as usize];
-        counter.store(counter.load(Relaxed).wrapping_add(amount as u64), Release);
-    };
-    raise(field, bytes);
-    blocks_field.inspect(|&field| raise(field, 1));
+#[inline]
+pub(super) fn add(field: Field, amount: usize) {
+    match SEAT.try_with(Cell::get) {
+        Ok(tally) if !ptr::eq(tally, &SHARED) => tally.add(field, amount),
+        _ => add_without_a_seat(field, amount),
+    }
 }
 
 #[cold]
-#[inline(never)]
-fn add_without_a_seat(field: Field, bytes: usize, blocks_field: Option<Field>) {
+fn add_without_a_seat(field: Field, amount: usize) {
     if !HAS_SOUGHT_A_SEAT.replace(true)
         && VACATE_AT_EXIT.try_with(|_| ()).is_ok()
         && let Some(index) = OWNED.iter().position(|tally| !tally.taken.swap(true, Acquire))
     {
         OWNED_EVER_USED.fetch_max(index + 1, Release);
-        SEAT.set(Some(&OWNED[index]));
+        SEAT.set(&OWNED[index]);
     }
-    let fields = &SEAT.get().unwrap_or(&SHARED).fields;
-    fields[field as usize].fetch_add(bytes as u64, Release);
-    blocks_field.map(|field| fields[field as usize].fetch_add(1, Release));
-}
-
-#[inline]
-pub(super) fn add_allocated(bytes: usize) {
-    add(Field::BytesAllocated, bytes, Some(Field::BlocksAllocated));
-}
-
-#[inline]
-pub(super) fn add_freed(bytes: usize) {
-    add(Field::BytesFreed, bytes, Some(Field::BlocksFreed));
-}
-
-pub(super) fn add_chunk_allocated(bytes: usize) {
-    add(Field::ChunkBytesAllocated, bytes, None);
-}
-
-pub(super) fn add_chunk_freed(bytes: usize) {
-    add(Field::ChunkBytesFreed, bytes, None);
+    SEAT.get().fields[field as usize].fetch_add(amount as u64, Release);
 }
 
 /// The sum over all threads.

@@ -14,10 +14,8 @@ const BLOCK_MIN: usize = 16;
 /// From this size, a free block's pages go back to the system.
 const DISCARD_FROM: usize = 4 << 20;
 
-/// The start and the length. Each free reads both, and finds them together.
-static RANGE: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-const START: &AtomicUsize = &RANGE[0];
-const LENGTH: &AtomicUsize = &RANGE[1];
+static START: AtomicUsize = AtomicUsize::new(0);
+static LENGTH: AtomicUsize = AtomicUsize::new(0);
 
 /// Guards the two below. `Mutex` allocates on some systems, so it cannot be used here.
 static LOCKED: AtomicBool = AtomicBool::new(false);
