@@ -98,14 +98,16 @@ fn measure_server(criterion: &mut Criterion, side: &str, threads: usize, server:
     let Ok(mut server) = server.spawn() else { return eprintln!("{side} is not installed") };
     let lines = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut answers = lines.filter_map(|line| line.unwrap().strip_prefix(ANSWER)?.parse().ok());
+    let mut time_of = |rounds: u64| {
+        writeln!(server.stdin.as_ref().unwrap(), "{rounds}").unwrap();
+        Duration::from_nanos(answers.next().unwrap())
+    };
+    // heaptrack stalls while its reader starts.
+    time_of(5000);
     let mut group = criterion.benchmark_group(format!("recording-{threads}"));
     // In a short sample the threads hardly overlap, and heaptrack's pipe never fills.
-    group.measurement_time(Duration::from_millis(500)).bench_function(side, |timer| {
-        timer.iter_custom(|rounds| {
-            writeln!(server.stdin.as_ref().unwrap(), "{rounds}").unwrap();
-            Duration::from_nanos(answers.next().unwrap())
-        });
-    });
+    group.warm_up_time(Duration::from_millis(100)).measurement_time(Duration::from_millis(400));
+    group.bench_function(side, |timer| timer.iter_custom(&mut time_of));
     assert!(server.wait().unwrap().success());
 }
 
