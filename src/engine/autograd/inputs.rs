@@ -21,8 +21,18 @@ impl Inputs {
     }
 
     /// Gives one of the nodes that this owned, and adds the others to `pending`.
-    #[inline]
+    #[inline(always)]
     fn let_go(&mut self, pending: &mut SmallVec<[Arc<Node>; 8]>) -> Option<Arc<Node>> {
+        match (self.planted, &mut self.edges[..]) {
+            (None, [only]) => match only.take() {
+                Some(Edge::Node(next)) => Some(next),
+                _ => None,
+            },
+            _ => self.let_several_go(pending),
+        }
+    }
+
+    fn let_several_go(&mut self, pending: &mut SmallVec<[Arc<Node>; 8]>) -> Option<Arc<Node>> {
         let mut last = None;
         for edge in &mut self.edges {
             if let (Some(bug), Some(Edge::Node(next))) = (self.planted, &*edge) {
