@@ -107,6 +107,7 @@ static void add_sums(std::vector<Case>& cases, std::string form, Kernel kernel) 
     add("everything", {5003}, {0}, {1});
     add("rows just past a block", {3, 257}, {1, 0}, {257, 1});
     add("columns just short of a block", {255, 3}, {0, 1}, {3, 1});
+    add("columns in three batches of the host", {5, 131}, {0, 2}, {140, 1});
     add("alternate dimensions", {2, 23, 2, 29}, {1, 0, 4, 0}, {1, 2, 1400, 47});
     add("broadcast", {2, 300, 3}, {1, 0, 0}, {3, 0, 1});
     add("nothing summed", {3}, {1}, {2});
