@@ -158,6 +158,7 @@ mod on_linux {
     }
 
     #[leakgate::test]
+    #[cfg_attr(leakgate_sanitized, ignore = "the sanitizer has its own `malloc`")]
     fn a_rust_leak_is_not_blamed_on_the_c_heap() {
         #[repr(align(256))]
         struct Aligned(#[expect(dead_code)] [u8; 256]);
