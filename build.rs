@@ -66,7 +66,10 @@ mod full {
         for path in BTreeSet::from_iter(paths.map(|entry| entry.path())) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if name.ends_with(".leak") && !name.starts_with('.') {
-                let _ = writeln!(table, "({name:?}, include_bytes!({path:?})),");
+                // Not an absolute path: cargo keeps this output when the package is moved.
+                let file = format!("/regressions/{name}");
+                let file = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), {file:?})");
+                let _ = writeln!(table, "({name:?}, include_bytes!({file})),");
             }
         }
         let out = Path::new(&variable("OUT_DIR")).join("regressions.rs");
