@@ -3,11 +3,10 @@
 // Without the engine there is no driver to write here and no runner to read the audit.
 #![cfg_attr(not(feature = "full"), allow(dead_code))]
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::lock;
-use super::{Fault, Memory, private};
+use super::{AddressMap, Fault, Memory, private};
 
 static BOOKS: Mutex<Books> =
     Mutex::new(Books { device: Account::new(), pinned: Account::new(), streams: 0, events: 0 });
@@ -103,7 +102,7 @@ impl Account {
 
 /// Address ranges that do not overlap.
 pub(crate) struct Ranges {
-    by_start: BTreeMap<u64, Range>,
+    by_start: AddressMap<Range>,
     pub bytes: u64,
     /// How many ranges were ever inserted.
     pub inserted: u64,
@@ -116,7 +115,7 @@ struct Range {
 
 impl Ranges {
     const fn new() -> Self {
-        Self { by_start: BTreeMap::new(), bytes: 0, inserted: 0 }
+        Self { by_start: AddressMap::new(), bytes: 0, inserted: 0 }
     }
 
     pub fn count(&self) -> usize {
@@ -125,24 +124,25 @@ impl Ranges {
 
     /// Tells the range at `address` from those that had that address before or will have it later.
     pub fn serial(&self, address: u64) -> Option<u64> {
-        self.by_start.get(&address).map(|range| range.serial)
+        self.by_start.get(address).map(|range| range.serial)
     }
 
     fn insert(&mut self, address: u64, bytes: u64) {
         self.inserted += 1;
-        let replaced = self.by_start.insert(address, Range { bytes, serial: self.inserted });
-        self.bytes = self.bytes + bytes - replaced.map_or(0, |range| range.bytes);
+        self.remove(address);
+        self.by_start.insert(address, Range { bytes, serial: self.inserted });
+        self.bytes += bytes;
     }
 
     fn remove(&mut self, address: u64) -> Option<u64> {
-        let range = self.by_start.remove(&address)?;
+        let range = self.by_start.remove(address)?;
         self.bytes -= range.bytes;
         Some(range.bytes)
     }
 
     /// Where the last range that starts before `limit` ends.
     fn end_of_last_before(&self, limit: u64) -> Option<u64> {
-        let (start, range) = self.by_start.range(..limit).next_back()?;
+        let (start, range) = self.by_start.last_before(limit)?;
         Some(start.saturating_add(range.bytes))
     }
 

@@ -12,6 +12,7 @@
 //! probe::took_back(Memory::Device, address);
 //! ```
 
+mod address_map;
 pub(crate) mod arena;
 mod books;
 mod fault;
@@ -23,6 +24,7 @@ pub(crate) mod private;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use address_map::AddressMap;
 pub(crate) use books::{Books, with_books};
 pub(crate) use fault::Fault;
 pub(crate) use observer::{Change, Observed, observe_with};

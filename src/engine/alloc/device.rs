@@ -1,14 +1,15 @@
 //! The device allocator: segments from the driver, split into blocks, cached for each stream.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::MemoryStats;
+use super::cache::{Block, Cache, Class, Pool};
 use super::deferred::Deferred;
 use crate::engine::device::Driver;
 use crate::engine::planted::Bug;
 use crate::engine::{Device, Error, Result};
-use crate::probe::{self, Memory};
+use crate::probe::{self, AddressMap, Memory};
 use crate::sim::{DriverError, Place, StreamId};
 
 const MIB: usize = 1 << 20;
@@ -24,22 +25,14 @@ pub(in crate::engine) struct DeviceAllocator {
     driver: Arc<dyn Driver>,
     device: usize,
     planted: Option<Bug>,
-    /// Every block by its address. Those of a segment tile it.
-    blocks: BTreeMap<u64, Block>,
-    /// By pool, size, the segment's number and address, so the first that is large enough is the
-    /// best fit. Ties go to the oldest segment, wherever the driver has put it.
-    free: BTreeSet<(Pool, usize, u64, u64)>,
+    /// The blocks that are in use or wait for a stream, by address, and what was asked for.
+    active: AddressMap<(Block, usize)>,
+    /// Boxed, so that the path to a cached segment always names the allocator.
+    cache: Box<Cache>,
     /// How many segments each stream has, and whether the stream is gone.
     owners: BTreeMap<StreamId, Owner>,
     deferred: Deferred,
     stats: MemoryStats,
-}
-
-/// Pools never lend to each other.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Pool {
-    stream: StreamId,
-    small: bool,
 }
 
 #[derive(Default)]
@@ -48,36 +41,14 @@ struct Owner {
     retired: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Block {
-    pool: Pool,
-    size: usize,
-    segment: u64,
-    segment_size: usize,
-    /// How many segments were reserved before this block's.
-    segment_number: u64,
-    /// What was asked for, while the block is in use or waits for a stream.
-    requested: Option<usize>,
-}
-
-impl Block {
-    fn is_whole_segment(&self) -> bool {
-        self.size == self.segment_size
-    }
-
-    fn key(&self, address: u64) -> (Pool, usize, u64, u64) {
-        (self.pool, self.size, self.segment_number, address)
-    }
-}
-
 impl DeviceAllocator {
     pub fn new(driver: Arc<dyn Driver>, device: usize, planted: Option<Bug>) -> Self {
         Self {
             driver,
             device,
             planted,
-            blocks: BTreeMap::new(),
-            free: BTreeSet::new(),
+            active: AddressMap::new(),
+            cache: Box::default(),
             owners: BTreeMap::new(),
             deferred: Deferred::default(),
             stats: MemoryStats::default(),
@@ -94,36 +65,31 @@ impl DeviceAllocator {
             self.poll()?;
         }
         let size = bytes.next_multiple_of(BLOCK_STEP);
-        let pool = Pool { stream, small: size <= SMALL_MAX };
-        let address = match self.best_fit(pool, size) {
+        let class = if size <= SMALL_MAX { Class::Small } else { Class::Large };
+        let pool = Pool { stream, class };
+        let mut block = match self.cache.take_best_fit(pool, size) {
             Some(cached) => cached,
             None => self.find_room(pool, size)?,
         };
-        let mut block = self.take_free(address);
+        self.count_as_taken(&block);
         let remainder = block.size - size;
-        if if pool.small { remainder >= BLOCK_STEP } else { remainder > SMALL_MAX } {
-            self.put_free(address + size as u64, Block { size: remainder, ..block });
-            block.size = size;
+        if if class == Class::Small { remainder >= BLOCK_STEP } else { remainder > SMALL_MAX } {
+            self.put_free(block.split_off(size));
         }
-        self.blocks.insert(address, Block { requested: Some(bytes), ..block });
-        self.stats.update(pool.small, |stats| {
+        self.active.insert(block.address, (block, bytes));
+        self.stats.update(pool.class, |stats| {
             stats.allocation.add(1);
             stats.allocated_bytes.add(block.size);
             stats.active.add(1);
             stats.active_bytes.add(block.size);
             stats.requested_bytes.add(bytes);
         });
-        probe::gave_out(Memory::Device, address, bytes);
-        Ok(address)
-    }
-
-    fn best_fit(&self, pool: Pool, size: usize) -> Option<u64> {
-        let mut fits = self.free.range((pool, size, 0, 0)..=(pool, usize::MAX, u64::MAX, u64::MAX));
-        fits.next().map(|&(.., address)| address)
+        probe::gave_out(Memory::Device, block.address, bytes);
+        Ok(block.address)
     }
 
     /// A free block of at least `size`, when the cache has none.
-    fn find_room(&mut self, pool: Pool, size: usize) -> Result<u64> {
+    fn find_room(&mut self, pool: Pool, size: usize) -> Result<Block> {
         match self.reserve(pool, size) {
             Err(DriverError::OUT_OF_MEMORY) => {}
             reserved => return reserved.map_err(Error::driver),
@@ -138,7 +104,7 @@ impl DeviceAllocator {
         let room = self.reserve(pool, size).or_else(|error| match error {
             // A free that has just completed may have left room in a segment that is still in use.
             // PyTorch does not look.
-            DriverError::OUT_OF_MEMORY => self.best_fit(pool, size).ok_or(error),
+            DriverError::OUT_OF_MEMORY => self.cache.take_best_fit(pool, size).ok_or(error),
             _ => Err(error),
         });
         room.map_err(|error| {
@@ -147,47 +113,41 @@ impl DeviceAllocator {
         })
     }
 
-    fn reserve(&mut self, pool: Pool, size: usize) -> std::result::Result<u64, DriverError> {
+    fn reserve(&mut self, pool: Pool, size: usize) -> std::result::Result<Block, DriverError> {
         let size = match size {
             ..=SMALL_MAX => SMALL_SEGMENT,
             FITTED_FROM.. => size.next_multiple_of(FITTED_STEP),
             _ => MEDIUM_SEGMENT,
         };
-        let segment = self.driver.allocate(Place::Device(self.device), size)?;
+        let address = self.driver.allocate(Place::Device(self.device), size)?;
         self.owners.entry(pool.stream).or_default().segments += 1;
         let segment_number = self.stats.all.segment.allocated;
-        self.stats.update(pool.small, |stats| {
+        self.stats.update(pool.class, |stats| {
             stats.segment.add(1);
             stats.reserved_bytes.add(size);
         });
-        let segment_size = size;
-        let block = Block { pool, size, segment, segment_size, segment_number, requested: None };
-        self.put_free(segment, block);
-        Ok(segment)
+        Ok(Block { pool, address, size, offset: 0, segment_size: size, segment_number })
     }
 
-    fn put_free(&mut self, address: u64, block: Block) {
-        self.blocks.insert(address, block);
-        self.free.insert(block.key(address));
+    #[inline]
+    fn put_free(&mut self, block: Block) {
+        self.cache.put(block);
         if !block.is_whole_segment() {
-            self.stats.update(block.pool.small, |stats| {
+            self.stats.update(block.pool.class, |stats| {
                 stats.inactive_split.add(1);
                 stats.inactive_split_bytes.add(block.size);
             });
         }
     }
 
-    /// Its entry in `blocks` stays, for the caller to replace or remove.
-    fn take_free(&mut self, address: u64) -> Block {
-        let block = self.blocks[&address];
-        self.free.remove(&block.key(address));
+    #[inline]
+    fn count_as_taken(&mut self, block: &Block) {
         if !block.is_whole_segment() {
-            self.stats.update(block.pool.small, |stats| {
+            self.stats.update(block.pool.class, |stats| {
                 stats.inactive_split.subtract(1);
                 stats.inactive_split_bytes.subtract(block.size);
             });
         }
-        block
     }
 
     /// Keeps the block from reuse until `stream` has done the work that it has when it is freed.
@@ -196,7 +156,7 @@ impl DeviceAllocator {
         if address == 0 && self.planted != Some(Bug::RecordStreamNull) {
             return Ok(());
         }
-        let Some(block) = self.blocks.get(&address) else {
+        let Some((block, _)) = self.active.get(address) else {
             if self.planted == Some(Bug::RecordStreamOffsetView) {
                 return Ok(());
             }
@@ -210,70 +170,73 @@ impl DeviceAllocator {
     }
 
     pub fn free(&mut self, address: u64) -> Result<()> {
-        let block = self.blocks[&address];
-        self.stats.update(block.pool.small, |stats| {
+        let (block, requested) = self.active.remove(address).expect("a storage frees only once");
+        self.stats.update(block.pool.class, |stats| {
             stats.allocation.subtract(1);
             stats.allocated_bytes.subtract(block.size);
         });
         probe::took_back(Memory::Device, address);
-        if self.deferred.defer(&*self.driver, address)? { Ok(()) } else { self.recycle(address) }
+        match self.deferred.defer(&*self.driver, address) {
+            Ok(false) => self.recycle(block, requested),
+            waits => {
+                self.active.insert(address, (block, requested));
+                waits.map(drop)
+            }
+        }
     }
 
     /// Returns a block to its pool, merged with its free neighbours.
-    fn recycle(&mut self, mut address: u64) -> Result<()> {
-        let mut block = self.blocks[&address];
-        let requested = block.requested.take().expect("the block was active");
-        self.stats.update(block.pool.small, |stats| {
+    #[inline]
+    fn recycle(&mut self, mut block: Block, requested: usize) -> Result<()> {
+        self.stats.update(block.pool.class, |stats| {
             stats.active.subtract(1);
             stats.active_bytes.subtract(block.size);
             stats.requested_bytes.subtract(requested);
         });
-        let mergeable = |neighbour: Option<(&u64, &Block)>| {
-            let (&at, neighbour) = neighbour?;
-            (neighbour.segment == block.segment && neighbour.requested.is_none()).then_some(at)
-        };
-        let before = mergeable(self.blocks.range(..address).next_back());
-        let after = mergeable(self.blocks.get_key_value(&(address + block.size as u64)));
-        for neighbour in [before, after].into_iter().flatten() {
-            block.size += self.take_free(neighbour).size;
-            self.blocks.remove(&address.max(neighbour));
-            address = address.min(neighbour);
+        if let Some(before) = self.cache.take_before(&block) {
+            self.count_as_taken(&before);
+            block = Block { size: before.size + block.size, ..before };
         }
-        self.put_free(address, block);
+        if let Some(after) = self.cache.take_after(&block) {
+            self.count_as_taken(&after);
+            block.size += after.size;
+        }
         if block.is_whole_segment() && self.owners[&block.pool.stream].retired {
-            self.release(address)?;
+            return self.release(block);
         }
+        self.put_free(block);
         Ok(())
     }
 
     pub fn poll(&mut self) -> Result<()> {
-        self.deferred.finished(&*self.driver)?.into_iter().try_for_each(|block| self.recycle(block))
+        self.deferred.finished(&*self.driver)?.into_iter().try_for_each(|address| {
+            let (block, requested) = self.active.remove(address).expect("it was waiting");
+            self.recycle(block, requested)
+        })
     }
 
-    /// Gives the driver back a segment that is wholly free.
-    fn release(&mut self, segment: u64) -> Result<()> {
-        let block = self.take_free(segment);
-        self.blocks.remove(&segment);
-        let owner = self.owners.get_mut(&block.pool.stream).expect("the segment was counted");
+    /// Gives the driver back a segment that is wholly free, and out of the cache.
+    fn release(&mut self, segment: Block) -> Result<()> {
+        let owner = self.owners.get_mut(&segment.pool.stream).expect("the segment was counted");
         owner.segments -= 1;
         if owner.segments == 0 {
-            self.owners.remove(&block.pool.stream);
+            self.owners.remove(&segment.pool.stream);
         }
-        self.stats.update(block.pool.small, |stats| {
+        self.stats.update(segment.pool.class, |stats| {
             stats.segment.subtract(1);
-            stats.reserved_bytes.subtract(block.size);
+            stats.reserved_bytes.subtract(segment.size);
         });
-        self.driver.free(segment).map_err(Error::driver)
+        self.driver.free(segment.address).map_err(Error::driver)
     }
 
     /// Releases the wholly free segments of the streams from `first` to `last`.
     fn release_free_segments(&mut self, first: StreamId, last: StreamId) -> Result<()> {
-        let start = (Pool { stream: first, small: false }, 0, 0, 0);
-        let end = (Pool { stream: last, small: true }, usize::MAX, u64::MAX, u64::MAX);
-        let free = self.free.range(start..=end).map(|&(.., address)| address);
-        let whole: Vec<_> =
-            free.filter(|address| self.blocks[address].is_whole_segment()).collect();
-        whole.into_iter().try_for_each(|segment| self.release(segment))
+        let free = self.cache.of_streams(first, last).copied();
+        let whole: Vec<_> = free.filter(Block::is_whole_segment).collect();
+        whole.into_iter().try_for_each(|segment| {
+            self.cache.take(segment.address);
+            self.release(segment)
+        })
     }
 
     /// Forgets a stream that has finished its work. Nothing can reuse its segments, so each goes
@@ -300,8 +263,13 @@ impl DeviceAllocator {
     /// Each block as (address, size, segment, is free).
     #[cfg(test)]
     pub(super) fn layout(&self) -> Vec<(u64, usize, u64, bool)> {
-        let row =
-            |(&at, block): (_, &Block)| (at, block.size, block.segment, block.requested.is_none());
-        self.blocks.iter().map(row).collect()
+        let row = |block: &Block, is_free| {
+            (block.address, block.size, block.address - block.offset as u64, is_free)
+        };
+        let free = self.cache.of_streams(StreamId(0), StreamId(u64::MAX)).map(|it| row(it, true));
+        let mut rows: Vec<_> =
+            self.active.values().map(|it| row(&it.0, false)).chain(free).collect();
+        rows.sort_unstable();
+        rows
     }
 }

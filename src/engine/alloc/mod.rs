@@ -1,5 +1,6 @@
 //! The caching allocators, by PyTorch's rules and with its statistics.
 
+mod cache;
 mod deferred;
 mod device;
 mod pinned;

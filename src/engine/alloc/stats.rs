@@ -1,5 +1,7 @@
 //! Allocator statistics, with the names of `torch.cuda.memory_stats`.
 
+use super::cache::Class;
+
 /// One quantity over time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -69,9 +71,9 @@ pub struct MemoryStats {
 
 impl MemoryStats {
     /// Applies `change` to one pool and to the total.
-    pub(super) fn update(&mut self, small: bool, change: impl Fn(&mut PoolStats)) {
+    pub(super) fn update(&mut self, class: Class, change: impl Fn(&mut PoolStats)) {
         change(&mut self.all);
-        change(if small { &mut self.small_pool } else { &mut self.large_pool });
+        change(if class == Class::Small { &mut self.small_pool } else { &mut self.large_pool });
     }
 }
 
