@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 const PAINT: usize = 0x5ca1_ab1e;
 const WORD: usize = size_of::<usize>();
+const STRIDE: usize = 16;
 /// Room for the frames of the gauge itself.
 const MARGIN: usize = 4096;
 
@@ -46,13 +47,17 @@ impl Gauge {
     #[inline(never)]
     pub fn read(&self) -> Option<usize> {
         let (mut address, unpainted) = (self.bottom, stack_pointer() - MARGIN);
-        while address < unpainted {
-            // SAFETY: it is on this thread's stack, and has been written.
-            if unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
-                != PAINT
-            {
-                break;
-            }
+        let smudge = |address| {
+            // SAFETY: each address below is on this thread's stack, and has been written.
+            PAINT ^ unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
+        };
+        // Most of the paint is untouched, so it is first read with one branch for many words.
+        while address + STRIDE * WORD <= unpainted
+            && (0..STRIDE).fold(0, |all, word| all | smudge(address + word * WORD)) == 0
+        {
+            address += STRIDE * WORD;
+        }
+        while address < unpainted && smudge(address) == 0 {
             address += WORD;
         }
         self.paint_down_to(address);
