@@ -91,7 +91,10 @@ class LeakError(AssertionError):
 
 @dataclass(frozen=True, kw_only=True)
 class Readings:
-    """Every counter after each pass, by the name of its resource."""
+    """Every counter after each pass, by the name of its resource.
+
+    A counter of your own that has a resource's name, such as `threads`, is under `counter:threads`.
+    """
 
     passes: int
     bytes: dict[str, list[int]] = field(repr=False)

@@ -36,6 +36,14 @@ def test_a_check_makes_no_object_of_its_own():
     assert len(set(readings.count["python-objects"][8:])) == 1
 
 
+def test_a_counter_named_like_a_resource_is_kept_apart_from_it():
+    queue = []
+    options = {"counters": {"threads": lambda: len(queue)}, "passes": 64}
+    counts = leakgate.measure(lambda: queue.append(None), **options).count
+    assert len(set(counts["counter:threads"])) == 64
+    assert len(set(counts["threads"])) == 1
+
+
 def test_a_counter_of_ones_own_is_read_after_settle():
     queue = []
     counters = {"queue": lambda: len(queue)}

@@ -1,5 +1,6 @@
 //! What it can go wrong with.
 
+use std::borrow::Cow;
 use std::fmt;
 
 /// What a finding or a counter is about.
@@ -48,9 +49,35 @@ pub enum Resource {
 }
 
 impl Resource {
-    /// The spelling in JSON reports.
-    pub fn name(&self) -> &str {
-        self.spellings().0
+    const BUILT_IN: [Self; 17] = [
+        Self::RustHeap,
+        Self::CHeap,
+        Self::Mapped,
+        Self::Device,
+        Self::DeviceReserved,
+        Self::Pinned,
+        Self::PinnedReserved,
+        Self::Threads,
+        Self::Descriptors,
+        Self::Streams,
+        Self::Events,
+        Self::PythonObjects,
+        Self::Storages,
+        Self::Processes,
+        Self::ChildMemory,
+        Self::Stack,
+        Self::Subject,
+    ];
+
+    /// The spelling in JSON reports. A counter that has the name of another resource, such as
+    /// `events`, is spelled `counter:events`.
+    pub fn name(&self) -> Cow<'_, str> {
+        match self {
+            Self::Counter(name) if Self::BUILT_IN.iter().any(|it| it.spellings().0 == name) => {
+                format!("counter:{name}").into()
+            }
+            _ => self.spellings().0.into(),
+        }
     }
 
     /// Whether blocks of the heap can tell two of its leaks apart.

@@ -87,8 +87,10 @@ pub(crate) fn verdict(
         let (&middle, &high) = (half.bytes.get(at)?, whole.bytes.get(at)?);
         let (first, second) = (middle.checked_sub(low)?, high.checked_sub(middle)?);
         (first >= RISE_MIN && 2 * second >= 3 * first).then(|| {
+            // With no gradients, only views and owners can chain.
+            let chain = if dialect.has(Op::Backward) { "graph" } else { "chain" };
             let message = format!(
-                "stack use grows with the graph: {} after {}, and {} after {}",
+                "stack use grows with the {chain}: {} after {}, and {} after {}",
                 counted(low as f64, "byte"),
                 counted(quarter.repeats as f64, "repeat"),
                 counted(high as f64, ""),
@@ -99,9 +101,10 @@ pub(crate) fn verdict(
             let mut finding =
                 Finding::new(Kind::StackDepth, Resource::Stack, culprit, message).at_line(at.line);
             if !dialect.is_engine() {
-                let place =
-                    if is_backward { "in `backward`" } else { "where the graph is dropped" };
-                finding.notes.push(format!("look for recursion {place}"));
+                finding.notes.push(match is_backward {
+                    true => "look for recursion in `backward`".into(),
+                    false => format!("look for recursion where the {chain} is dropped"),
+                });
             }
             // The engine walks a plain chain in a loop, and could still recurse where links branch.
             if dialect.is_engine() && last_chain_branches(&program.body, at.line) == Some(true) {

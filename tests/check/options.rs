@@ -100,6 +100,15 @@ fn a_counter_of_ones_own_is_held_to_the_rule() {
 }
 
 #[leakgate::test]
+fn a_counter_named_like_a_resource_is_spelled_apart_from_it() {
+    let last = Cell::new(0_usize);
+    let check = Check::new().counter("events", || last.get()).counter("jobs", || last.get());
+    let report = check.run(|pass| last.set(pass));
+    let names: Vec<_> = report.findings().iter().map(|it| it.resource.name()).collect();
+    assert_eq!(names, ["counter:events", "jobs"]);
+}
+
+#[leakgate::test]
 fn measure_returns_the_readings() {
     let mut kept = Vec::with_capacity(4);
     let readings = Check::new().passes(4).measure(|_| kept.push(Box::new(0_u32))).unwrap();
