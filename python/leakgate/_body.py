@@ -47,6 +47,7 @@ class Body:
         self._takes_number = _takes_number(function)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._count = _COUNT_START
+        self.has_raised = False
 
     @property
     def passes(self) -> int:
@@ -58,6 +59,18 @@ class Body:
         return getattr(inspect.unwrap(inner), "__code__", None)
 
     def run(self) -> None:
+        try:
+            self._run()
+        except Exception as error:
+            self.has_raised = True
+            if isinstance(error, StopIteration):
+                raise RuntimeError(
+                    f"an iterator ran out in pass {self.passes}, and a check takes thousands; "
+                    "have the body start it again, as `while True: yield from loader` does"
+                ) from error
+            raise
+
+    def _run(self) -> None:
         result = self.function(self.passes) if self._takes_number else self.function()
         if inspect.iscoroutine(result):
             self._loop = self._loop or _new_loop(result)

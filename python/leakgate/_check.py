@@ -91,9 +91,9 @@ def _check(function: Callable[..., object], options: Options, *, must_grow: bool
     run = _Run(function, options, must_grow)
     with run.passes() as has_verdict:
         evidence = {"faults": run.counters.faults(), "unwatched": run.counters.unwatched}
-        findings = json.loads(run.session.judge()) if has_verdict else []
-        if not evidence["faults"]:
-            evidence |= explain(run.body, run.collector, findings, run.seconds_per_pass)
+        verdict = json.loads(run.session.judge()) if has_verdict else None
+        if verdict and not evidence["faults"]:
+            evidence |= explain(run.body, run.collector, verdict, run.seconds_per_pass)
     return conclude(run.session, evidence)
 
 

@@ -16,7 +16,12 @@ from ._origins import Origin, Places
 from ._references import describe
 from ._storages import watch
 
+_ROUNDS_MAX = 7
 _SECONDS_FOR_PASSES = 0.5
+# What all the rounds may cost, where each must last until a rare leak has come round.
+_SECONDS_FOR_RARE_LEAK = 20
+_BYTES_FOR_RARE_LEAK = 1 << 29
+_SCARCE = ("threads", "descriptors", "processes")
 
 
 def _functions(origins: list[Origin]) -> list[str]:
@@ -25,10 +30,13 @@ def _functions(origins: list[Origin]) -> list[str]:
     return sorted({f"{os.path.basename(it['file'])}:{it['function']}" for it in places if it})
 
 
-def _help(holders: list[Any], resources: set[str]) -> str | None:
+def _help(holders: list[Any], resources: set[str], passes: int) -> str | None:
     if not holders:
         is_memory = resources & {"c-heap", "python-objects", "storages", "device", "pinned"}
-        native = "no Python object holds more with each pass, so native code has kept it"
+        native = (
+            f"no Python object held more after each of two rounds of {passes} passes, "
+            "so native code has kept it, unless it leaks more rarely than that"
+        )
         return native if is_memory else None
     hops = " ".join(hop["what"] for hop in holders[0]["hops"])
     if holders[0]["identity"] == ".grad":
@@ -79,7 +87,7 @@ def _growth(
         "descriptors": descriptors,
         "holders": holders,
         "functions": _functions(makers + descriptors),
-        "help": _help(holders, resources),
+        "help": _help(holders, resources, passes),
         "is_no_cache": _is_no_cache(holders),
     }
 
@@ -108,20 +116,45 @@ def _cycle(body: Body, passes: int, *, needs_array: bool) -> dict[str, Any]:
     }
 
 
-def explain(
-    body: Body, collector: Collector, findings: list[dict[str, Any]], seconds_per_pass: float
-) -> dict[str, Any]:
-    """The evidence for `findings`, which are as the native session gave them."""
-    growing = [it for it in findings if it["kind"] == "growth"]
+def _passes_a_round(
+    body: Body, growing: list[dict[str, Any]], period: int, seconds_per_pass: float
+) -> int:
     rate = _slowest(growing, "count_per_pass", 1)
     affordable = int(_SECONDS_FOR_PASSES / max(seconds_per_pass, 1e-9))
-    # A run may have been stopped to protect the machine, and there are up to seven rounds.
-    passes = max(2, min(max(32, int(8 / rate)), max(affordable, 4), body.passes // 21))
+    # A run may have been stopped to protect the machine, so the rounds add a third to it at most.
+    safe = body.passes // (3 * _ROUNDS_MAX)
+    passes = max(2, min(max(32, int(8 / rate)), max(affordable, 4), safe))
+    if passes >= period:
+        return passes - passes % period
+    size = max((it["bytes_per_pass"] or 0 for it in growing), default=0)
+    is_cheap = (
+        _ROUNDS_MAX * period * seconds_per_pass <= _SECONDS_FOR_RARE_LEAK
+        and _ROUNDS_MAX * period * size <= _BYTES_FOR_RARE_LEAK
+    )
+    has_only_bytes_to_lose = not any(it["resource"] in _SCARCE for it in growing)
+    return period if is_cheap and has_only_bytes_to_lose else passes
+
+
+def explain(
+    body: Body, collector: Collector, verdict: dict[str, Any], seconds_per_pass: float
+) -> dict[str, Any]:
+    """The evidence for the findings of `verdict`, which is as the native session gave it."""
+    growing = [it for it in verdict["findings"] if it["kind"] == "growth"]
     evidence = {}
-    if growing:
-        evidence["growth"] = _growth(body, collector, passes, growing)
-    for finding in findings:
-        if finding["message"].endswith("cycle collector frees"):
-            needs_array = finding["resource"] == "storages"
-            evidence["cycle"] = _cycle(body, body.passes // 4, needs_array=needs_array)
+    try:
+        if growing:
+            passes = _passes_a_round(body, growing, verdict["period"], seconds_per_pass)
+            evidence["growth"] = _growth(body, collector, passes, growing)
+        for finding in verdict["findings"]:
+            if finding["message"].endswith("cycle collector frees"):
+                needs_array = finding["resource"] == "storages"
+                evidence["cycle"] = _cycle(body, body.passes // 4, needs_array=needs_array)
+    except Exception as error:
+        if not body.has_raised:
+            raise
+        reason = (
+            f"its line and holder take further passes, and in pass {body.passes} the body raised "
+            f"{type(error).__name__}: {error}"
+        )
+        return {"growth": {"help": reason}, "cycle": {"help": reason}, **evidence}
     return evidence

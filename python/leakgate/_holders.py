@@ -167,6 +167,15 @@ def _gains(before: _Survey, after: _Survey) -> tuple[list[tuple[int, int]], list
     return sorted(gains, reverse=True), new
 
 
+def _was_emptied(at: int, before: _Survey, after: _Survey, rounds: float) -> bool:
+    """Whether it is a container with far less than it would have, had it gained in all `rounds`."""
+    thing = after.order[at]
+    then = before.places.get(id(thing))
+    if then is None or not issubclass(type(thing), CONTAINERS):
+        return False
+    return 4 * after.weights[at] < rounds * (after.weights[at] - before.weights[then])
+
+
 def _down_to_memory(at: int, survey: _Survey, before: _Survey, new: list[int]) -> int:
     """From a holder along its heaviest new objects, as far as a tensor's graph."""
     heaviest: dict[int, int] = {}
@@ -233,11 +242,15 @@ def of_growth(
     # A cache that fills once, perhaps for the survey itself, gains in one round alone.
     gainers = {_key(before.order[at]) for gain, at in _gains(first, before)[0] if gain >= least}
     freeze()
+    started = body.passes
     run()
+    rounds = body.passes / (body.passes - started)
     young = gc.get_objects()
     after = _Survey(body, before)
     gains, new = _gains(before, after)
     lasting = [at for gain, at in gains if gain >= least and _key(after.order[at]) in gainers]
+    # A table that is purged when full, as a loader has, also gains for a while.
+    lasting = [at for at in lasting if not _was_emptied(at, before, after, rounds)] or lasting
     ends = [_down_to_memory(at, after, before, new) for at in lasting[:_HOLDERS_MAX]]
     holders = [_holder(path_to(end, after.order, after.parents)) for end in ends]
     distinct = list({holder["identity"]: holder for holder in reversed(holders)}.values())[::-1]

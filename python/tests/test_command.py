@@ -90,6 +90,8 @@ def test_the_gate_on_what_numpy_is_known_for(monkeypatch, folder):
 def test_a_missing_interpreter_is_exit_3():
     ran = leakgate("run", "program.leak", python="no-such-python")
     assert ran.returncode == 3 and "cannot run `no-such-python`" in ran.stderr
+    ran = leakgate("run", "program.leak", python=".")
+    assert ran.returncode == 3 and "it is a folder" in ran.stderr
 
 
 @pytest.mark.parametrize("arguments", ["run program.leak", "gate .", "fuzz", "shrink program.leak"])

@@ -137,8 +137,53 @@ def check_child(keeps):
 def test_memory_that_grows_in_a_child():
     assert check_child(keeps=False).is_clean
     finding = the_finding(check_child(keeps=True), "growth")
-    assert finding.resource == "child-memory"
+    assert (finding.resource, finding.line, finding.holder) == ("child-memory", None, None)
     assert finding.bytes_per_pass == pytest.approx(256 << 10, rel=0.05)
+
+
+def test_a_snapshot_every_hundred_passes_is_traced_at_its_rate():
+    def keeping(most):
+        snapshots = []
+
+        def step(number):
+            if number % 100 == 0:
+                snapshots.append(np.ones(125_000))
+                del snapshots[:-most]
+
+        return step
+
+    leakgate.assert_steady(keeping(2), passes=512)
+    finding = the_finding(leakgate.check(keeping(1000), passes=512), "growth")
+    assert finding.bytes_per_pass == pytest.approx(10_000, rel=0.02)
+    assert finding.holder == "snapshots"
+    assert blamed_line(finding) == "snapshots.append(np.ones(125_000))"
+
+
+def test_a_table_that_is_purged_when_full_is_not_blamed_for_a_leak_beside_it():
+    def keeping(keeps):
+        table, kept = [], []
+
+        def step(number):
+            del table[: None if number % 512 == 500 else 0]
+            table.append([[], [], []])
+            del kept[: None if not keeps else 0]
+            kept.append([])
+
+        return step
+
+    leakgate.assert_steady(keeping(False))
+    report = leakgate.check(keeping(True))
+    assert the_finding(report, "growth").holder == "kept"
+    assert "`table`" not in str(report)
+
+
+def test_a_finding_outlives_a_body_that_raises_once_the_passes_are_over():
+    kept, batches = [], iter(range(256))
+    report = leakgate.check(lambda: kept.append([next(batches)]), passes=256)
+    assert the_finding(report, "growth").resource == "python-objects"
+    assert "an iterator ran out in pass 256" in str(report)
+    with pytest.raises(RuntimeError, match="an iterator ran out in pass 0"):
+        leakgate.check(lambda: next(batches))
 
 
 def test_a_cache_that_fills_is_no_leak():

@@ -25,6 +25,9 @@ const OPTIONS: Options = Options {
     skip_start_up: "skip it with `warmup`",
 };
 
+const IN_CHILD: &str = "look in what the child runs, such as a dataset or a `collate_fn`; \
+    check that in this process, as with `num_workers=0`, to get its line and holder";
+
 /// No epoch clears what has grown for so many slow passes, if it is no cache.
 const PASSES_FOR_NO_CACHE: usize = 256;
 
@@ -112,13 +115,15 @@ impl Hosted {
         json!({"passes": readings.passes(), "series": Value::from_iter(series)}).to_string()
     }
 
-    /// Once the passes are over. It gives, as JSON, what is to be explained.
+    /// Once the passes are over. It gives, as JSON, the findings to explain and the `period` of
+    /// the rarest leak.
     pub fn judge(&mut self) -> String {
         self.report = self.session.verdict(&OPTIONS);
         native::stop();
         self.report.findings.splice(..0, self.cycles());
         let suspect = self.report.undecided.as_ref().and_then(|it| it.suspect.as_deref());
-        Value::from_iter(self.report.findings.iter().chain(suspect).map(json::finding)).to_string()
+        let findings = self.report.findings.iter().chain(suspect).map(json::finding);
+        json!({"findings": Value::from_iter(findings), "period": self.session.period()}).to_string()
     }
 
     /// No cache looks like this, so a run that time has cut short is enough.
@@ -200,7 +205,10 @@ fn fault(fault: &Value) -> Finding {
 }
 
 fn explain(finding: &mut Finding, evidence: &Value, test: &str) {
+    let in_child = json!({"help": IN_CHILD});
     let found = match finding.kind {
+        // The evidence is all of this process.
+        Kind::Growth if finding.resource == Resource::ChildMemory => &in_child,
         Kind::Growth => &evidence["growth"],
         _ if finding.symptom.ends_with("/cycle") => &evidence["cycle"],
         _ => return finding.fingerprint_by(&format!("{}/{test}", finding.symptom)),

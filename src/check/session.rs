@@ -88,6 +88,14 @@ impl<'a> Session<'a> {
         self.meter.is_some()
     }
 
+    /// The most passes between two steps of a counter that rises by stairs, or else 1.
+    #[cfg(feature = "__python")]
+    pub fn period(&self) -> usize {
+        let (meter, _) = self.outcome();
+        let stairs = (0..meter.counters.len()).filter_map(|counter| meter.rule.stairs(counter));
+        unseen(|| stairs.map(|stairs| stairs.period).max().unwrap_or(1))
+    }
+
     pub fn readings(&self) -> Readings {
         unseen(|| Readings::of(self.outcome().0))
     }

@@ -88,6 +88,14 @@ impl Report {
             let suspect = suspect.map(|rise| rise.into_finding().into());
             Undecided { reason, rising: sentences, suspect, help: Some(help) }
         });
+        let unwatched = match stop {
+            Stop::Time => Some(format!(
+                "later passes, as time ran out; for rare leaks, raise {}",
+                options.more_time
+            )),
+            _ if is_open || !growing.is_empty() => None,
+            _ => late_rise(meter, options),
+        };
         Self {
             findings: growing.into_iter().map(Rise::into_finding).collect(),
             undecided,
@@ -95,15 +103,20 @@ impl Report {
             levels: levels(meter, &trends),
             charts: charts::charts(meter),
             segments: charts::segments(meter),
-            unwatched: Vec::from_iter((stop == Stop::Time).then(|| {
-                format!(
-                    "later passes, as time ran out; for rare leaks, raise {}",
-                    options.more_time
-                )
-            })),
+            unwatched: Vec::from_iter(unwatched),
             ..Self::empty()
         }
     }
+}
+
+/// A steady verdict must not hide that a counter had yet to settle.
+fn late_rise(meter: &Meter, options: &Options) -> Option<String> {
+    let counter = (0..meter.counters.len()).find(|&counter| meter.rule.rose_late(counter))?;
+    Some(format!(
+        "later passes; {} rose in the last half, though not as a leak does; to be surer, raise {}",
+        subject(&meter.counters[counter].0.resource),
+        options.more_passes
+    ))
 }
 
 /// The resources whose trend `rate_of` picks, causes before their effects.

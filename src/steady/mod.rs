@@ -3,6 +3,7 @@
 #[cfg(leakgate_exec)]
 mod course;
 mod series;
+mod stairs;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 #[cfg(leakgate_exec)]
 pub(crate) use course::{Course, course};
 use series::Series;
+use stairs::Stairs;
 
 /// The fewest passes that have the four windows which growth needs.
 pub(crate) const PASSES_MIN: usize = 8;
@@ -188,15 +190,28 @@ impl Rule {
         if self.passes < PASSES_MIN {
             return Trend::Undecided(series.overall_rate());
         }
-        if stop != Stop::Time && series.grows() {
-            return Trend::Growing(series.rate());
+        let stairs = self.stairs(counter);
+        let rate = || stairs.map_or_else(|| series.rate(), |stairs| stairs.rate);
+        if stop != Stop::Time && (stairs.is_some() || series.grows()) {
+            return Trend::Growing(rate());
         }
         let steady = match stop {
             Stop::Finished => true,
             Stop::Time => self.passes >= SLOW_PASSES_MIN && series.is_level_within_noise(),
             _ => false,
         };
-        if steady { Trend::Steady } else { Trend::Undecided(series.rate()) }
+        if steady { Trend::Steady } else { Trend::Undecided(rate()) }
+    }
+
+    pub fn stairs(&self, counter: usize) -> Option<Stairs> {
+        let track = &self.tracks[counter];
+        Stairs::among(&track.readings, track.scale.resolution)
+    }
+
+    /// Whether its floor rose in the last half, in whatever shape.
+    pub fn rose_late(&self, counter: usize) -> bool {
+        let track = &self.tracks[counter];
+        !track.cleared && track.series().rose_late()
     }
 
     /// Where the counter ended: its floor over the last eighth of the passes.
@@ -214,5 +229,6 @@ impl Track {
 /// The rise a reading, if these readings alone meet the rule for growth.
 pub(crate) fn rate_if_growing(readings: &[i64]) -> Option<f64> {
     let series = Series::new(readings, 0);
-    (readings.len() >= PASSES_MIN && series.grows()).then(|| series.rate())
+    let by_stairs = Stairs::among(readings, 0).map(|stairs| stairs.rate);
+    by_stairs.or_else(|| (readings.len() >= PASSES_MIN && series.grows()).then(|| series.rate()))
 }

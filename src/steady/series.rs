@@ -81,6 +81,11 @@ impl<'a> Series<'a> {
         early.rise_to(self.sixteenths(12, PARTS)) <= noise.max(self.resolution / 4)
     }
 
+    pub fn rose_late(&self) -> bool {
+        let early = self.sixteenths(4, 8);
+        early.rise_to(self.sixteenths(12, PARTS)) > early.noise.max(self.resolution)
+    }
+
     /// How far the floors of the last eight sixteenths wander down. A leak never lowers one.
     fn late_fall(&self) -> i128 {
         let floors = (8..PARTS).map(|part| self.sixteenths(part, part + 1).floor);

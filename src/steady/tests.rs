@@ -54,9 +54,25 @@ fn every_period_up_to_1024_is_growth() {
 }
 
 #[test]
-fn equal_steps_are_growth_up_to_a_period_of_1400() {
-    for period in 1025..=1400 {
+fn equal_steps_are_growth_up_to_a_period_of_3500() {
+    for period in (1025..=1400).chain((1400..=3500).step_by(7)) {
         assert!(grows(|pass| 48 * (pass / period)), "period {period}");
+    }
+}
+
+#[test]
+fn stairs_are_growth_at_their_rate_in_a_short_run_unless_they_end() {
+    let judge =
+        |reading: &mut dyn FnMut(i64) -> i64| judge_with(Plan::FULL.exactly(512), EXACT, reading).0;
+    let mut rng = Rng::with_seed(1);
+    for period in 2..=512 / 5 {
+        let (phase, rate) = (rng.i64(0..period), 1e6 / period as f64);
+        let stairs = |pass: i64| 1_000_000 * ((pass + phase) / period);
+        assert_eq!(judge(&mut |pass| stairs(pass)), Trend::Growing(rate), "{period}");
+        let noisy = judge(&mut |pass| stairs(pass) + rng.i64(0..20_000));
+        assert!(matches!(noisy, Trend::Growing(it) if (it / rate - 1.0).abs() < 0.02), "{period}");
+        assert_eq!(judge(&mut |pass| stairs(pass.min(256))), Trend::Steady, "{period}");
+        assert_eq!(judge(&mut |pass| stairs(pass) % 3_000_000), Trend::Steady, "{period}");
     }
 }
 
@@ -223,11 +239,16 @@ fn extreme_readings_do_not_overflow() {
 fn a_counter_that_is_read_only_now_and_then_keeps_its_rate() {
     let trend = |spreads: bool| {
         let mut rule = Rule::new(Plan::FULL.exactly(1024), [EXACT]);
+        let mut last_read = 0;
         for pass in 0..1024 {
-            if spreads && pass > 0 && pass % 11 == 0 {
-                rule.spread_rise(0, 10, 3 * pass);
+            // The gaps widen with the run.
+            if pass - last_read > pass / 64 {
+                if spreads {
+                    rule.spread_rise(0, (pass - last_read - 1) as usize, 3 * pass);
+                }
+                last_read = pass;
             }
-            rule.record(&[3 * (pass - pass % 11)], Duration::ZERO);
+            rule.record(&[3 * last_read], Duration::ZERO);
         }
         rule.trend(0, Stop::Finished)
     };

@@ -109,6 +109,19 @@ fn a_counter_named_like_a_resource_is_spelled_apart_from_it() {
 }
 
 #[leakgate::test]
+fn a_steady_report_names_a_counter_that_rose_late() {
+    let text = |period| {
+        let last = Cell::new(0_usize);
+        let check = Check::new().passes(512).counter("epochs", || last.get());
+        let report = check.run(|pass| last.set(usize::from(pass >= period)));
+        assert!(report.is_clean(), "{report}");
+        report.to_string()
+    };
+    assert!(text(300).contains("the counter `epochs` rose in the last half"));
+    assert!(!text(100).contains("last half"));
+}
+
+#[leakgate::test]
 fn measure_returns_the_readings() {
     let mut kept = Vec::with_capacity(4);
     let readings = Check::new().passes(4).measure(|_| kept.push(Box::new(0_u32))).unwrap();

@@ -86,6 +86,9 @@ impl Installation {
         let name = python.display();
         let output = Command::new(&python).args(["-c", SURVEY]).stdin(Stdio::null()).output();
         let output = output.map_err(|error| {
+            // The system's word for running a folder is "Permission denied".
+            let is_folder = given.is_some_and(Path::is_dir);
+            let error = if is_folder { "it is a folder".into() } else { error.to_string() };
             format!("cannot run `{name}`: {error}; `--python` takes the path of an interpreter")
         })?;
         let last_line = output.stdout.trim_ascii().rsplit(|&byte| byte == b'\n').next();
