@@ -206,9 +206,10 @@ fn fault(fault: &Value) -> Finding {
 
 fn explain(finding: &mut Finding, evidence: &Value, test: &str) {
     let in_child = json!({"help": IN_CHILD});
+    let is_in_child = finding.resource == Resource::ChildMemory;
     let found = match finding.kind {
         // The evidence is all of this process.
-        Kind::Growth if finding.resource == Resource::ChildMemory => &in_child,
+        Kind::Growth if is_in_child => &in_child,
         Kind::Growth => &evidence["growth"],
         _ if finding.symptom.ends_with("/cycle") => &evidence["cycle"],
         _ => return finding.fingerprint_by(&format!("{}/{test}", finding.symptom)),
@@ -225,7 +226,8 @@ fn explain(finding: &mut Finding, evidence: &Value, test: &str) {
         python::holders(&found["holders"]).into_iter().unzip();
     let makers = Vec::from_iter(texts(&found["functions"]));
     // One leak moves several of these, and which of them it moves is up to chance.
-    let what = if finding.resource.is_memory() { finding.kind.name() } else { &finding.symptom };
+    let is_own_memory = finding.resource.is_memory() && !is_in_child;
+    let what = if is_own_memory { finding.kind.name() } else { &finding.symptom };
     let place = if identities.is_empty() && makers.is_empty() { test } else { "" };
     finding.fingerprint_by(&format!(
         "{what}/{}/{}/{place}",
