@@ -177,6 +177,40 @@ def test_a_table_that_is_purged_when_full_is_not_blamed_for_a_leak_beside_it():
     assert "`table`" not in str(report)
 
 
+def test_a_list_of_things_that_exist_already():
+    def keeping(most):
+        kept = []
+
+        def step():
+            kept.extend([True] * 16)
+            del kept[most:]
+
+        return step
+
+    leakgate.assert_steady(keeping(1000))
+    finding = the_finding(leakgate.check(keeping(1 << 30)), "growth")
+    assert (finding.resource, finding.holder) == ("c-heap", "kept")
+    assert finding.bytes_per_pass == pytest.approx(128, rel=0.1)
+
+
+def test_a_stray_block_is_not_blamed_for_a_list_that_seldom_moves():
+    def keeping(keeps):
+        kept, recent = [], [None] * 8
+
+        def step(number):
+            del kept[: None if not keeps else 0]
+            kept.extend([number + 1000] * 64)
+            if number % 32 == 0:
+                recent[number // 32 % 8] = bytes(600)
+
+        return step
+
+    leakgate.assert_steady(keeping(False))
+    findings = leakgate.check(keeping(True)).findings
+    assert "c-heap" in [finding.resource for finding in findings]
+    assert {blamed_line(it) for it in findings} == {"kept.extend([number + 1000] * 64)"}
+
+
 def test_a_finding_outlives_a_body_that_raises_once_the_passes_are_over():
     kept, batches = [], iter(range(256))
     report = leakgate.check(lambda: kept.append([next(batches)]), passes=256)

@@ -217,9 +217,12 @@ fn explain(finding: &mut Finding, evidence: &Value, test: &str) {
     let [objects, heap] = ["objects", "heap"].map(|side| python::origins(&found[side]));
     let is_for_objects =
         !matches!(finding.resource, Resource::CHeap | Resource::Storages | Resource::Device);
+    // A table that doubles seldom does so in the further passes, and then only strays are seen.
+    let rate = finding.bytes_per_pass.unwrap_or(0.0);
+    let are_strays = heap.iter().all(|origin| origin.blocks < 0.5 && origin.bytes < rate / 2.0);
     let origins = match finding.resource {
         Resource::Descriptors => python::origins(&found["descriptors"]),
-        _ if heap.is_empty() || is_for_objects && !objects.is_empty() => objects,
+        _ if (are_strays || is_for_objects) && !objects.is_empty() => objects,
         _ => heap,
     };
     let (holders, identities): (Vec<_>, Vec<_>) =

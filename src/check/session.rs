@@ -93,7 +93,7 @@ impl<'a> Session<'a> {
     pub fn period(&self) -> usize {
         let (meter, _) = self.outcome();
         let stairs = (0..meter.counters.len()).filter_map(|counter| meter.rule.stairs(counter));
-        unseen(|| stairs.map(|stairs| stairs.period).max().unwrap_or(1))
+        unseen(|| stairs.filter_map(|stairs| stairs.period).max().unwrap_or(1))
     }
 
     pub fn readings(&self) -> Readings {

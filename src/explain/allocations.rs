@@ -66,8 +66,9 @@ impl Allocations {
         // Up to the allocator it is the recorder, and beyond the user's code it is the runtime.
         let first_theirs =
             frames.iter().position(|frame| frame.code <= Code::Library).unwrap_or(frames.len());
-        let is_in_background =
-            frames[first_theirs..].iter().all(|frame| frame.code != Code::Harness);
+        // By the outermost frame, since a library's own thread may call into the harness too.
+        let outermost = frames[first_theirs..].iter().rfind(|frame| frame.code != Code::Standard);
+        let is_in_background = outermost.is_none_or(|frame| frame.code != Code::Harness);
         frames.truncate(
             frames
                 .iter()

@@ -17,8 +17,9 @@ pub(crate) enum Target<'a> {
     Growth(&'a Trails),
     /// What was made from this time on, and is still held, but for the blocks at these addresses.
     MadeSince(u64, &'a [u64]),
+    /// One block of the run that began at that time. An earlier run's leak cannot be its holder.
     #[cfg(feature = "full")]
-    BlockAt(u64),
+    BlockAt { address: u64, since: u64 },
 }
 
 impl Target<'_> {
@@ -28,7 +29,7 @@ impl Target<'_> {
             Self::Growth(trails) => trails.samples.first().map_or(u64::MAX, |first| first.time),
             Self::MadeSince(time, _) => time,
             #[cfg(feature = "full")]
-            Self::BlockAt(_) => 0,
+            Self::BlockAt { since, .. } => since,
         }
     }
 }
@@ -53,7 +54,7 @@ pub(super) fn groups(
             block.made_at >= since && !except.contains(&(block.start as u64))
         }
         #[cfg(feature = "full")]
-        Target::BlockAt(address) => block.start as u64 == address,
+        Target::BlockAt { address, .. } => block.start as u64 == address,
     };
     let mut nodes_by_site: FxHashMap<usize, Vec<Node>> = FxHashMap::default();
     for (node, block) in

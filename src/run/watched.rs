@@ -68,7 +68,7 @@ impl Watched<'_, '_> {
             if let Some(finding) = oracle.overdue(&self.lockstep.model) {
                 let at_issue = oracle.blocks_at_issue(&self.lockstep.model);
                 let target = match &at_issue {
-                    Ok(address) => Target::BlockAt(*address),
+                    Ok(address) => Target::BlockAt { address: *address, since: self.started_at },
                     Err(rightly_held) => Target::MadeSince(self.started_at, rightly_held),
                 };
                 let finding =

@@ -77,6 +77,33 @@ fn stairs_are_growth_at_their_rate_in_a_short_run_unless_they_end() {
 }
 
 #[test]
+fn a_list_that_adds_an_eighth_when_full_is_growth_unless_it_is_bounded() {
+    let judge_list = |length: &dyn Fn(i64) -> i64| {
+        let mut capacity = 0;
+        judge(|pass| {
+            if length(pass) > capacity {
+                capacity = length(pass) * 9 / 8 + 6;
+            }
+            8 * capacity
+        })
+    };
+    for per_pass in [1, 8, 200] {
+        for head_start in (0..=3000).step_by(100) {
+            let trend = judge_list(&|pass| (pass + head_start) * per_pass);
+            let is_near = |rate: f64| (0.99..1.15).contains(&(rate / (8 * per_pass) as f64));
+            assert!(
+                matches!(trend, Trend::Growing(rate) if is_near(rate)),
+                "{head_start}: {trend:?}"
+            );
+            assert_eq!(
+                judge_list(&|pass| (pass + head_start).min(11_000) * per_pass),
+                Trend::Steady
+            );
+        }
+    }
+}
+
+#[test]
 fn a_doubling_container_is_growth_also_with_a_head_start() {
     for per_pass in [1, 3, 7, 100] {
         for head_start in (0..=1200).step_by(30) {

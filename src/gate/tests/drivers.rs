@@ -8,26 +8,29 @@ use crate::gate::{DriverName, Sequence, bug_named};
 use crate::ledger::Ledger;
 use crate::probe::private::seen;
 use crate::program::{Dialect, Program};
+use crate::report::Report;
 use crate::report::campaign::Outcome;
 use crate::run::{Bench, Progress, Rigour};
 use crate::subject::Tested;
 
-/// The findings, by kind, resource and culprit, and whether there was a verdict. `None` if skipped.
-fn verdict(bench: &Bench, program: &Program, options: &Tested) -> Option<(Vec<String>, bool)> {
+/// `None` if it is skipped.
+fn report(bench: &Bench, program: &Program, options: &Tested) -> Option<Report> {
     let run = |rigour| {
         let mut subject = new_subject(options).unwrap();
         let outcome = bench.run(program, &mut **subject, rigour, &Progress::default(), &|_| {});
         seen(|| drop(ManuallyDrop::into_inner(subject)));
         if let Outcome::Judged(report) = outcome { Some(report) } else { None }
     };
-    let report = run(Rigour::Screen)
-        .filter(|report| report.undecided.is_none())
-        .or_else(|| run(Rigour::BRIEF))?;
+    run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
+}
+
+/// The findings, by kind, resource and culprit, and whether there was a verdict.
+fn verdict(report: &Report) -> (Vec<String>, bool) {
     let findings = report
         .findings
         .iter()
         .map(|found| format!("{} {} {}", found.kind, found.resource, found.fingerprint));
-    Some((findings.collect(), report.undecided.is_none()))
+    (findings.collect(), report.undecided.is_none())
 }
 
 #[leakgate::test]
@@ -43,16 +46,16 @@ fn both_drivers_give_the_same_findings() {
         let (mut skipped, mut red, mut differing) = (0, 0, 0);
         for index in 0..cases {
             let program = sequence.program(index.into(), Dialect::WHOLE);
-            let Some(through_cudarc) = verdict(bench, &program, &options[0]) else {
+            let Some(through_cudarc) = report(bench, &program, &options[0]) else {
                 skipped += 1;
                 continue;
             };
-            let direct = verdict(bench, &program, &options[1]).unwrap();
-            red += u32::from(!direct.0.is_empty());
-            if through_cudarc != direct {
+            let direct = report(bench, &program, &options[1]).unwrap();
+            red += u32::from(!direct.findings.is_empty());
+            if verdict(&through_cudarc) != verdict(&direct) {
                 differing += 1;
                 println!(
-                    "program {index}: {through_cudarc:?} through cudarc, {direct:?} directly\n{program}"
+                    "program {index}:\n{program}\nthrough cudarc:\n{through_cudarc}\ndirectly:\n{direct}"
                 );
             }
         }
