@@ -15,6 +15,7 @@ use crate::sim::journal::{Backend, LOG_ENDING, SETTINGS_FILE};
 /// The driver, and then the stand-ins for NVIDIA's other libraries, each with whether it is hollow.
 const LIBRARIES: &[(&str, bool, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 const DRIVER: &str = LIBRARIES[0].0;
+const COMPILER: &str = "libnvrtc.so";
 /// Python runs a file of this name as it starts.
 const PYTHON_HOOK: &str = "sitecustomize.py";
 
@@ -25,13 +26,15 @@ impl Folder {
         let folder = tempfile::Builder::new().prefix("leakgate-exec-").tempdir()?;
         fs::write(folder.path().join(SETTINGS_FILE), backend.to_text())?;
         let simulates = matches!(backend, Backend::Simulate { .. });
+        let is_installed = |name: &str| open(name.as_ref()).is_ok();
+        let mut names = LIBRARIES.iter().map(|library| library.0);
+        let has_compiler = names.any(|name| name.starts_with(COMPILER) && is_installed(name));
         for &(name, is_hollow, bytes) in LIBRARIES {
             let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            let is_installed = |name: &str| open(name.as_ref()).is_ok();
             let is_wanted = match unversioned {
                 _ if !simulates => name == DRIVER,
                 // The real compiler needs no GPU.
-                "libnvrtc.so" => !is_installed(name) && !is_installed(unversioned),
+                COMPILER => !is_installed(name) && !is_installed(unversioned),
                 // A hollow one has only the entry points that PyTorch links.
                 _ => !(is_hollow && is_installed(name)),
             };
@@ -41,7 +44,9 @@ impl Folder {
             fs::write(folder.path().join(name), bytes)?;
             // Two copies would load as two drivers. Of two versions, the older gets the link.
             let link = folder.path().join(unversioned);
-            if !is_hollow && !link.exists() {
+            // Loaders try that name first, so it would hide the real compiler of another version.
+            let would_hide = has_compiler && unversioned == COMPILER;
+            if !is_hollow && !would_hide && !link.exists() {
                 symlink(name, link)?;
             }
         }

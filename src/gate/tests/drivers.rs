@@ -6,7 +6,7 @@ use super::setting;
 use crate::gate::search::new_subject;
 use crate::gate::{DriverName, Sequence, bug_named};
 use crate::ledger::Ledger;
-use crate::probe::private::seen;
+use crate::probe::private::{seen, unseen};
 use crate::program::{Dialect, Program};
 use crate::report::Report;
 use crate::report::campaign::Outcome;
@@ -14,13 +14,16 @@ use crate::run::{Bench, Progress, Rigour};
 use crate::subject::Tested;
 
 /// `None` if it is skipped.
-fn report(bench: &Bench, program: &Program, options: &Tested) -> Option<Report> {
-    let run = |rigour| {
+fn report(program: &Program, options: &Tested) -> Option<Report> {
+    let run_on = |bench: &Bench, rigour| {
         let mut subject = new_subject(options).unwrap();
         let outcome = bench.run(program, &mut **subject, rigour, &Progress::default(), &|_| {});
         seen(|| drop(ManuallyDrop::into_inner(subject)));
         if let Outcome::Judged(report) = outcome { Some(report) } else { None }
     };
+    // On a new thread, as what earlier programs leave on a stack would end up looking like holders.
+    let run =
+        |rigour| Bench::with_ledger(Ledger::beside_driver, |bench| run_on(bench, rigour)).unwrap();
     run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
 }
 
@@ -40,17 +43,17 @@ fn both_drivers_give_the_same_findings() {
     let planted = name.map(|name| bug_named(&name).unwrap().bug);
     let sequence = Sequence { seed: setting("LEAKGATE_SEED").unwrap_or(1).into(), theme: None };
     let cases = setting("LEAKGATE_CASES").unwrap_or(300);
-    let compare = |bench: &Bench| {
+    let compare = || {
         let options = [DriverName::Cuda, DriverName::Sim]
             .map(|driver| Tested::Engine(driver.open().unwrap().plant(planted)));
         let (mut skipped, mut red, mut differing) = (0, 0, 0);
         for index in 0..cases {
             let program = sequence.program(index.into(), Dialect::WHOLE);
-            let Some(through_cudarc) = report(bench, &program, &options[0]) else {
+            let Some(through_cudarc) = report(&program, &options[0]) else {
                 skipped += 1;
                 continue;
             };
-            let direct = report(bench, &program, &options[1]).unwrap();
+            let direct = report(&program, &options[1]).unwrap();
             red += u32::from(!direct.findings.is_empty());
             if verdict(&through_cudarc) != verdict(&direct) {
                 differing += 1;
@@ -64,5 +67,5 @@ fn both_drivers_give_the_same_findings() {
         );
         assert!(differing == 0 && skipped < cases && (planted.is_some() || red == 0));
     };
-    Bench::with_ledger(Ledger::beside_driver, compare).unwrap();
+    unseen(compare);
 }
