@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 
 use super::setting;
+use crate::finding::Finding;
 use crate::gate::search::new_subject;
 use crate::gate::{DriverName, Sequence, bug_named};
 use crate::ledger::Ledger;
@@ -27,13 +28,19 @@ fn report(program: &Program, options: &Tested) -> Option<Report> {
     run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
 }
 
-/// The findings, by kind, resource and culprit, and whether there was a verdict.
-fn verdict(report: &Report) -> (Vec<String>, bool) {
-    let findings = report
-        .findings
-        .iter()
-        .map(|found| format!("{} {} {}", found.kind, found.resource, found.fingerprint));
-    (findings.collect(), report.undecided.is_none())
+/// A fingerprint is made from the holder, so it is compared only where no report calls that a guess.
+fn agree(one: &Report, other: &Report) -> bool {
+    let is_guess = |finding: &Finding| {
+        let holder = finding.explanation.as_ref().and_then(|it| it.holders.first());
+        holder.is_some_and(|holder| holder.guess.is_some())
+    };
+    let is_same = |(one, other): (&Finding, &Finding)| {
+        (&one.symptom, one.line) == (&other.symptom, other.line)
+            && (one.fingerprint == other.fingerprint || is_guess(one) || is_guess(other))
+    };
+    one.undecided.is_some() == other.undecided.is_some()
+        && one.findings.len() == other.findings.len()
+        && one.findings.iter().zip(&other.findings).all(is_same)
 }
 
 #[leakgate::test]
@@ -55,7 +62,7 @@ fn both_drivers_give_the_same_findings() {
             };
             let direct = report(&program, &options[1]).unwrap();
             red += u32::from(!direct.findings.is_empty());
-            if verdict(&through_cudarc) != verdict(&direct) {
+            if !agree(&through_cudarc, &direct) {
                 differing += 1;
                 println!(
                     "program {index}:\n{program}\nthrough cudarc:\n{through_cudarc}\ndirectly:\n{direct}"
