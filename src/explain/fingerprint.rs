@@ -36,11 +36,13 @@ pub(crate) fn by_holder(
     use crate::finding::RootKind::*;
     let makers =
         |count: usize| joined(hops.iter().take(count).map(|hop| maker_of(&hop.allocation)));
+    let is_segment = |allocation: &Allocation| allocation.what.ends_with(" allocation");
     let name = root.name.as_deref().unwrap_or("");
     let how = match root.kind {
         Static | ThreadLocal | Global => name.into(),
         Lost | Stack => makers(1),
-        Variable => makers(hops.len()),
+        // The last hop may be a segment, whose maker depends on the driver.
+        Variable => makers(hops.iter().take_while(|hop| !is_segment(&hop.allocation)).count()),
         // One cache may be filled by the caller's work, or by the library's own threads.
         Subject => format!(
             "{name}/{}/{}",
