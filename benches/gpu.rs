@@ -2,16 +2,12 @@
 
 #[path = "../tests/kernels/gpu.rs"]
 mod gpu;
-#[path = "../src/sim/kernel.rs"]
-#[allow(dead_code, reason = "only the types are needed")]
-mod kernel;
 
 use std::time::{Duration, Instant};
 
 use cudarc::driver::CudaSlice;
-
 use gpu::{BLOCK_THREADS, Gpu, plan, product_plan};
-use kernel::{Launch, Plan};
+use leakgate_cudasim::kernel::{Launch, Plan};
 
 /// The side of an output tile in `kernels/matmul_tiled.cu`.
 const TILE: i64 = 64;

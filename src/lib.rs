@@ -31,91 +31,57 @@
 //! - A leak that the optimiser removes: pass such a value through [`std::hint::black_box`].
 //! - Off Linux, anything but the Rust heap, announced blocks and your own counters.
 
-// Each module imports only from those above it. `tests/architecture.rs` holds that order.
+#![warn(missing_docs)]
 
-mod finding;
-
-mod known;
-
-pub mod probe;
-
-#[cfg(feature = "__python")]
-#[cfg_attr(not(feature = "full"), doc(hidden))]
-pub mod dlpack_abi;
-
-mod steady;
-
-mod ledger;
-
+pub use leakgate_check::{Check, Readings, assert_grows, assert_steady, check, check_async};
 #[cfg(feature = "full")]
-mod terms;
-
+pub use leakgate_cli::{examine, main};
 #[cfg(feature = "full")]
-mod program;
-
+pub use leakgate_core::dlpack_abi;
+pub use leakgate_core::finding::{Finding, Kind, Resource};
 #[cfg(feature = "full")]
-mod sim;
-
+#[doc(inline)]
+pub use leakgate_engine as engine;
 #[cfg(feature = "full")]
-pub mod engine;
-
-#[cfg(feature = "full")]
-mod model;
-
-mod explain;
-
-mod report;
-
-mod check;
-
-#[cfg(feature = "full")]
-pub mod subject;
-
-#[cfg(feature = "full")]
-mod generate;
-
-#[cfg(feature = "full")]
-mod oracle;
-
-#[cfg(feature = "full")]
-mod run;
-
-#[cfg(feature = "full")]
-mod gate;
-
-#[cfg(feature = "full")]
-mod cli;
-
-pub use check::{Check, Readings, assert_grows, assert_steady, check, check_async};
-#[cfg(feature = "full")]
-pub use cli::main;
-pub use finding::{Finding, Kind, Resource};
-#[cfg(feature = "full")]
-pub use gate::targets::examine;
+pub use leakgate_fuzzer::subject::Subject;
 pub use leakgate_macros::test;
-pub use ledger::{Error, Heap};
-pub use report::Report;
-#[cfg(feature = "full")]
-pub use subject::Subject;
+pub use leakgate_report::Report;
+pub use leakgate_track::{Error, Heap};
 
-/// For the code that `#[leakgate::test]` writes, the command, the benches and the wheel. Nothing here is a promise.
-#[doc(hidden)]
-pub mod __private {
-    pub use crate::check::isolation::{Passed, ran_in_child};
-    #[cfg(feature = "__python")]
-    pub use crate::check::{c_blocks, hosted};
-    #[cfg(feature = "full")]
-    pub use crate::cli::command;
-    #[cfg(feature = "full")]
-    pub use crate::gate::specimens;
-    #[cfg(feature = "full")]
-    pub use crate::gate::targets::{fuzz_parser, fuzz_programs};
+/// How a memory pool tells leakgate about its blocks.
+///
+/// A pool hides its blocks from the global allocator and from the driver: a leak of 100 KiB inside
+/// a 16 MiB segment moves neither. A pool that calls [`gave_out`](probe::gave_out) and [`took_back`](probe::took_back) has them counted
+/// by every check in the process.
+///
+/// ```
+/// use leakgate::probe::{self, Memory};
+///
+/// let address = 0x7000_0000;
+/// probe::gave_out(Memory::Device, address, 4096);
+/// probe::took_back(Memory::Device, address);
+/// ```
+pub mod probe {
+    pub use leakgate_probe::{Memory, gave_out, took_back};
 }
 
-// So that unit tests can use `#[leakgate::test]`.
-#[cfg(test)]
-extern crate self as leakgate;
+/// Lets the fuzzer and the gate drive your own tensor library.
+///
+/// Implement [`Subject`], and give it to [`main`] for the whole command, or to
+/// [`examine`] for a proptest or a fuzz target. `docs/subjects.md` is the guide, and
+/// `examples/subject.rs` is a whole adapter.
+#[cfg(feature = "full")]
+pub mod subject {
+    pub use leakgate_fuzzer::program::{DType, Device, Promise};
+    pub use leakgate_fuzzer::subject::{
+        Blank, Call, Code, Description, Dim, Error, Name, Result, Subject,
+    };
+}
 
-#[cfg(test)]
-#[global_allocator]
-static HEAP: Heap = Heap::new();
+/// For the code that `#[leakgate::test]` writes, the command and the benches. Nothing here is a promise.
+#[doc(hidden)]
+pub mod __private {
+    pub use leakgate_check::isolation::{Passed, ran_in_child};
+    #[cfg(feature = "full")]
+    pub use leakgate_cli::{command, fuzz_parser, fuzz_programs, specimens};
+}

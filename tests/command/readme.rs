@@ -17,7 +17,7 @@ fn without_digits(line: &str) -> String {
 
 #[test]
 fn the_test_is_the_one_that_init_writes() {
-    let written = include_str!("../../src/cli/init/first_test.rs").lines();
+    let written = include_str!("../../crates/cli/src/commands/init/first_test.rs").lines();
     let code = Vec::from_iter(written.filter(|line| !line.trim_start().starts_with("//")));
     assert!(code.join("\n").contains(block("rust")));
 }

@@ -3,12 +3,10 @@
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUdeviceptr, CUfunction, CUmodule, CUresult, CUstream};
+use leakgate_cudasim::kernel::{Launch, PTX};
 
 use crate::handles::{BYTES, Block, Context, Stream, expect_released};
 use crate::hold::Hold;
-use crate::kernel::Launch;
-
-const PTX: &str = concat!(include_str!("../../kernels/leakgate.ptx"), "\0");
 
 /// `U8` in `kernels/launch.cuh`.
 const BYTE_ELEMENT: u32 = 5;

@@ -12,9 +12,6 @@ mod events;
 mod faults;
 mod handles;
 mod hold;
-#[path = "../../src/sim/kernel.rs"]
-#[allow(dead_code)]
-mod kernel;
 mod launches;
 mod memory;
 mod peers;

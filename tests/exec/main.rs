@@ -1,6 +1,6 @@
 //! `leakgate exec`, as a user runs it on small C programs.
 
-#![cfg(leakgate_exec)]
+#![cfg(all(target_os = "linux", target_env = "gnu"))]
 
 mod command;
 mod devices;

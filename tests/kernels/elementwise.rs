@@ -1,8 +1,9 @@
 //! `leakgate_map` and `leakgate_copy`.
 
+use leakgate_cudasim::kernel::{Function, Launch, Plan};
+
 use crate::float::Float;
 use crate::gpu::{Gpu, plan};
-use crate::kernel::{Function, Launch, Plan};
 use crate::trial::{Expected, GRIDS, Trial, length_of, offsets, run_on_bytes};
 
 type Formula = fn(f64, f64) -> f64;

@@ -7,8 +7,7 @@ use cudarc::driver::{
     DeviceRepr, LaunchConfig, PushKernelArg, sys,
 };
 use cudarc::nvrtc::Ptx;
-
-use crate::kernel::{Launch, Plan};
+use leakgate_cudasim::kernel::{Launch, Plan};
 
 pub const BLOCK_THREADS: u32 = 256;
 

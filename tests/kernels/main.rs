@@ -6,9 +6,6 @@
 mod elementwise;
 mod float;
 mod gpu;
-#[path = "../../src/sim/kernel.rs"]
-#[allow(dead_code, reason = "only the types are needed")]
-mod kernel;
 mod random;
 mod sums;
 mod trial;

@@ -2,9 +2,10 @@
 
 use std::f64::consts::PI;
 
+use leakgate_cudasim::kernel::Launch;
+
 use crate::float::Float;
 use crate::gpu::{Gpu, plan};
-use crate::kernel::Launch;
 use crate::trial::{Expected, Trial};
 
 /// The kernel's series are good to about 1e-6, and the radius that scales them stays under 6.

@@ -3,9 +3,10 @@
 //! The simulator runs the plain form in place of a tuned one. `kernels/tests/run` tests the tuned
 //! code without a GPU.
 
+use leakgate_cudasim::kernel::{Launch, Plan};
+
 use crate::float::Float;
 use crate::gpu::{Gpu, plan, product_plan};
-use crate::kernel::{Launch, Plan};
 use crate::trial::{Expected, Trial, offsets};
 
 type Cases = Vec<(Trial, Vec<Option<Expected>>)>;

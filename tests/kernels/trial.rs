@@ -1,8 +1,9 @@
 //! One launch, from host values to host values, and its comparison with a reference.
 
+use leakgate_cudasim::kernel::{Launch, Plan};
+
 use crate::float::Float;
 use crate::gpu::Gpu;
-use crate::kernel::{Launch, Plan};
 
 /// One block that takes every turn, a few that share them unevenly, and many with no work.
 pub const GRIDS: [u32; 3] = [1, 3, 40];

@@ -4,14 +4,14 @@ mod tap;
 
 use std::path::PathBuf;
 
-use leakgate::__private::c_blocks;
-use leakgate::__private::hosted::{self, Hosted, Reading};
+use leakgate_check::c_blocks;
+use leakgate_check::hosted::{self, Hosted, Reading};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 
 /// It keeps the harness's own memory out of the C heap's count.
 #[global_allocator]
-static HEAP: leakgate::Heap = leakgate::Heap::new();
+static HEAP: leakgate_track::Heap = leakgate_track::Heap::new();
 
 #[pyclass(unsendable)]
 struct Session(Hosted);

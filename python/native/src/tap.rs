@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::{ptr, thread};
 
-use leakgate::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
+use leakgate_core::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned, DLTensor};
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;

@@ -1,0 +1,140 @@
+//! What follows a check's verdict: explanations, known findings and the files of a report.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{env, thread};
+
+use leakgate_core::finding::{Finding, Kind, printable};
+use leakgate_core::known::Known;
+use leakgate_probe::lock;
+use leakgate_probe::private::unseen;
+use leakgate_report::dossier::{Dossier, Exit, Run, Status};
+use leakgate_report::files::file_stem;
+use leakgate_report::words::quoted_for_shell;
+use leakgate_report::{Report, Undecided};
+use leakgate_track::explain::{self, Target, fingerprint};
+use leakgate_track::{Meter, record};
+
+use super::{Check, isolation};
+
+/// Each check writes its report into a folder of its own in this one.
+const REPORT_VARIABLE: &str = "LEAKGATE_REPORT";
+
+pub(super) fn test_name() -> Option<String> {
+    isolation::own_test()
+        .or_else(|| thread::current().name().filter(|name| *name != "main").map(str::to_owned))
+}
+
+/// The body must still be alive, since it may own the memory. `started_at` is the recorder's time.
+pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
+    for finding in &mut report.findings {
+        let target = match (finding.kind, &meter.trails) {
+            (Kind::Growth, Some(trails)) => Some(Target::Growth(trails)),
+            (Kind::Residue, _) => Some(Target::MadeSince(started_at, &[])),
+            _ => None,
+        };
+        finding.explanation =
+            target.and_then(|target| explain::explain(&finding.resource, target, &[]));
+        name_culprit(finding);
+        finding.notes.extend(cache_hint(finding));
+    }
+    let suspect = report.undecided.as_mut().and_then(|undecided| undecided.suspect.as_mut());
+    if let Some((suspect, trails)) = suspect.zip(meter.trails.as_ref()) {
+        suspect.explanation = explain::explain(&suspect.resource, Target::Growth(trails), &[]);
+    }
+    if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
+        let or_mark =
+            if isolation::is_child() { "" } else { "mark the test `#[leakgate::test]`, or " };
+        report.unwatched.push(format!(
+            "the line and the holder, and so the usual fingerprint: {or_mark}set `LEAKGATE_RECORD=1`"
+        ));
+    }
+    report.replay = Some(replay_command());
+}
+
+/// No reading tells a map that leaks from one that has yet to reach its bound.
+fn cache_hint(finding: &Finding) -> Option<String> {
+    let hops = &finding.explanation.as_ref()?.holders.first()?.hops;
+    let map = hops.iter().map(|hop| &hop.allocation.what).find(|what| what.ends_with("Map"))?;
+    (finding.kind == Kind::Growth)
+        .then(|| format!("if the {map} is a cache with a bound, set a `warmup` that fills it"))
+}
+
+fn name_culprit(finding: &mut Finding) {
+    let culprit = match &finding.explanation {
+        Some(explanation) if finding.resource.is_memory() => fingerprint::by_origins(explanation),
+        _ => test_name().unwrap_or_default(),
+    };
+    finding.holder =
+        finding.explanation.as_ref().and_then(|found| found.holders.first()?.root.name.clone());
+    finding.fingerprint_by(&format!("{}/{culprit}", finding.symptom));
+}
+
+fn replay_command() -> String {
+    let (Some(test), Ok(package)) = (test_name(), env::var("CARGO_PKG_NAME")) else {
+        let words = env::args_os().map(|word| quoted_for_shell(&word.to_string_lossy()));
+        return format!("{}=1 {}", record::VARIABLE, words.collect::<Vec<_>>().join(" "));
+    };
+    let is_release = env::current_exe()
+        .is_ok_and(|path| path.parent().is_some_and(|folder| folder.ends_with("release/deps")));
+    let profile = if is_release { " --release" } else { "" };
+    format!(
+        "cargo test{profile} -p {} -- --include-ignored --exact {}",
+        quoted_for_shell(&package),
+        quoted_for_shell(&test)
+    )
+}
+
+pub(super) fn mark_known(report: &mut Report, known: Result<Known, String>) {
+    match known {
+        Ok(known) => known.mark(&mut report.findings),
+        Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
+    }
+    for finding in report.findings.iter().filter(|finding| finding.is_known()) {
+        isolation::tell_of_match(&finding.fingerprint);
+        eprintln!("known {}", printable(&finding.to_string()));
+    }
+}
+
+pub(super) fn write_files(report: &mut Report, check: &Check, name: String, took: Duration) {
+    static CHECKS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+    let by_variable = || {
+        let root = PathBuf::from(env::var_os(REPORT_VARIABLE).filter(|root| !root.is_empty())?);
+        // Test binaries may have tests of one name, and a test may make several checks.
+        let binary =
+            env::current_exe().unwrap_or_default().file_name()?.to_string_lossy().into_owned();
+        let stem = file_stem(&format!(
+            "{} {name}",
+            binary.rsplit_once('-').map_or(&*binary, |(stem, _)| stem)
+        ));
+        let number =
+            unseen(|| *lock(&CHECKS).entry(stem.clone()).and_modify(|it| *it += 1).or_insert(1));
+        Some(root.join(match number {
+            1 => stem,
+            number => format!("{stem}.{number}"),
+        }))
+    };
+    let Some(folder) = check.report.clone().or_else(by_variable) else { return };
+    report.profile = explain::profile();
+    let run = Run::of(name, report, took).owing(check.must_give);
+    let (exit, conclusion) = match run.status {
+        Status::Findings | Status::Missed => (Exit::Findings, "failed".into()),
+        Status::Undecided => {
+            (Exit::NotJudged, format!("could not judge: {}", run.reason.unwrap_or("")))
+        }
+        _ => (Exit::Clean, "passed".into()),
+    };
+    let dossier = Dossier { programs: 1, runs: vec![run], unmatched: &[], exit, conclusion };
+    let written = dossier.write_files(&folder).and_then(|()| dossier.tell_github());
+    // Not `eprintln`, whose output the test harness keeps.
+    let told = written.and_then(|commands| {
+        commands.iter().try_for_each(|command| writeln!(io::stderr(), "\n{command}"))
+    });
+    report.profile = None;
+    if let Err(error) = told {
+        report.undecided.get_or_insert(Undecided::because(error));
+    }
+}

@@ -1,0 +1,53 @@
+//! Checks a closure: ledger, steady-state rule, report.
+
+mod builder;
+pub mod c_blocks;
+mod company;
+mod conclusion;
+pub mod hosted;
+pub mod isolation;
+mod readings;
+mod session;
+
+pub use builder::Check;
+use leakgate_report::Report;
+pub use readings::Readings;
+
+/// Runs `body` until it is clear whether anything grows. [`Check`] has the options.
+///
+/// ```
+/// #[global_allocator]
+/// static HEAP: leakgate::Heap = leakgate::Heap::new();
+///
+/// let mut log = Vec::new();
+/// let report = leakgate::check(|| log.push(String::from("step")));
+/// assert_eq!(report.findings()[0].kind, leakgate::Kind::Growth);
+/// ```
+pub fn check(mut body: impl FnMut()) -> Report {
+    let body = apart(&mut body);
+    Check::new().run(|_| body())
+}
+
+/// [`check`] for an async body, on any runtime. The future is not `Send`: await it, and do not spawn it.
+pub async fn check_async(mut body: impl AsyncFnMut()) -> Report {
+    Check::new().run_async(async |_| body().await).await
+}
+
+/// Panics with the report unless `body` runs in constant memory.
+#[track_caller]
+pub fn assert_steady(mut body: impl FnMut()) {
+    let body = apart(&mut body);
+    Check::new().assert_steady(|_| body());
+}
+
+/// Panics unless `body` grows. Use it as a canary, to show that a check can fail.
+#[track_caller]
+pub fn assert_grows(mut body: impl FnMut()) {
+    let body = apart(&mut body);
+    Check::new().assert_grows(|_| body());
+}
+
+/// Keeps the optimiser from merging the body into our code, where a report could not name it.
+fn apart(body: &mut dyn FnMut()) -> &mut dyn FnMut() {
+    std::hint::black_box(body)
+}

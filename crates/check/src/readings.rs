@@ -1,0 +1,41 @@
+//! Raw readings.
+
+use leakgate_core::finding::Resource;
+use leakgate_track::{Meter, Unit};
+
+/// Every counter after each pass, from [`Check::measure`](crate::Check::measure).
+#[derive(Clone, Debug)]
+pub struct Readings {
+    passes: usize,
+    pub(super) series: Vec<(Resource, Unit, Vec<i64>)>,
+}
+
+impl Readings {
+    pub(super) fn of(meter: &Meter) -> Self {
+        let series = meter.counters.iter().enumerate().map(|(index, (counter, _))| {
+            (counter.resource.clone(), counter.unit, meter.rule.readings(index).to_vec())
+        });
+        Self { passes: meter.rule.passes(), series: series.collect() }
+    }
+
+    /// How many passes were read. Warm-up passes are not among them.
+    pub fn passes(&self) -> usize {
+        self.passes
+    }
+
+    /// The bytes of `resource` after each pass. `None` if it has no bytes, or was not watched.
+    pub fn bytes(&self, resource: Resource) -> Option<&[i64]> {
+        self.find(&resource, Unit::Bytes)
+    }
+
+    /// The blocks, threads, descriptors or other things after each pass. `None` if `resource` has
+    /// no count, or was not watched.
+    pub fn count(&self, resource: Resource) -> Option<&[i64]> {
+        self.find(&resource, Unit::Count)
+    }
+
+    fn find(&self, resource: &Resource, unit: Unit) -> Option<&[i64]> {
+        let found = self.series.iter().find(|series| (&series.0, series.1) == (resource, unit));
+        found.map(|(_, _, readings)| readings.as_slice())
+    }
+}

@@ -1,0 +1,168 @@
+//! One run of a check, a pass at a time, so that plain and async bodies share it.
+
+use std::time::Instant;
+
+use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::known::Known;
+use leakgate_core::steady::Stop;
+use leakgate_probe::notice::Role;
+use leakgate_probe::private::unseen;
+use leakgate_report::words::{counted, subject};
+use leakgate_report::{Options, Report, Undecided};
+use leakgate_track::{Error, Ledger, Meter, Unit, attach_to_driver_library, record};
+
+use super::company::Company;
+use super::{Check, Readings, conclusion};
+
+const OPTIONS: Options = Options {
+    more_time: "`Check::max_time`",
+    more_passes: "`Check::passes`",
+    skip_start_up: "skip it with `Check::warmup`",
+};
+
+pub(super) struct Session<'a> {
+    pub check: Check<'a>,
+    ledger: Ledger,
+    company: Company,
+    passes_begun: usize,
+    own_readings: Vec<i64>,
+    /// There from the end of the warm-up.
+    meter: Option<Meter>,
+    stop: Option<Stop>,
+    /// When the warm-up ended, by the clock and by the recorder.
+    started: (Instant, u64),
+}
+
+impl<'a> Session<'a> {
+    pub fn open(check: Check<'a>) -> Result<Self, Error> {
+        attach_to_driver_library(Role::Check);
+        Ok(Self {
+            ledger: Ledger::open()?,
+            company: unseen(Company::look_around),
+            passes_begun: 0,
+            own_readings: unseen(|| vec![0; check.counters.len()]),
+            meter: None,
+            stop: None,
+            started: (Instant::now(), 0),
+            check,
+        })
+    }
+
+    /// Ends the pass that has just run, if any, and gives the number of the next.
+    pub fn next_pass(&mut self) -> Result<Option<usize>, Error> {
+        if let Some(settle) = &mut self.check.settle {
+            settle();
+        }
+        if self.passes_begun >= self.check.warmup {
+            for ((_, read), reading) in self.check.counters.iter_mut().zip(&mut self.own_readings) {
+                *reading = read();
+            }
+            unseen(|| self.take_reading())?;
+        }
+        self.passes_begun += 1;
+        Ok(self.stop.is_none().then_some(self.passes_begun - 1))
+    }
+
+    fn take_reading(&mut self) -> Result<(), Error> {
+        if let Some(meter) = &mut self.meter {
+            self.stop = meter.end_pass(&self.ledger, &self.own_readings)?;
+            return Ok(());
+        }
+        let names = self.check.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
+        let own = names.zip(self.own_readings.iter().copied()).collect();
+        let plan = self.check.plan.after_warmup(self.check.warmup);
+        self.meter = Some(Meter::start(&self.ledger, plan, own)?);
+        self.started = (Instant::now(), record::now());
+        if self.check.max_peak.is_some() {
+            self.ledger.reset_peaks();
+        }
+        Ok(())
+    }
+
+    fn outcome(&self) -> (&Meter, Stop) {
+        self.meter.as_ref().zip(self.stop).expect("the session has run to its end")
+    }
+
+    /// Whether the warm-up is over.
+    pub fn is_measuring(&self) -> bool {
+        self.meter.is_some()
+    }
+
+    /// The most passes between two steps of a counter that rises by stairs, or else 1.
+    pub fn period(&self) -> usize {
+        let (meter, _) = self.outcome();
+        let stairs = (0..meter.counters.len()).filter_map(|counter| meter.rule.stairs(counter));
+        unseen(|| stairs.filter_map(|stairs| stairs.period).max().unwrap_or(1))
+    }
+
+    pub fn readings(&self) -> Readings {
+        unseen(|| Readings::of(self.outcome().0))
+    }
+
+    pub fn conclude(session: Result<Self, Error>) -> Report {
+        unseen(|| match session {
+            Ok(session) => session.report(),
+            Err(error) => Report::without_verdict(Undecided::because(error)),
+        })
+    }
+
+    /// With no explanation.
+    pub fn verdict(&self, options: &Options) -> Report {
+        self.verdict_at(self.outcome().1, options)
+    }
+
+    /// As if `stop` had ended the run.
+    pub fn verdict_at(&self, stop: Stop, options: &Options) -> Report {
+        let (meter, _) = self.outcome();
+        let mut report = Report::of_passes(meter, stop, options);
+        report.findings.extend(self.broken_limits(meter));
+        report.unwatched.extend(self.ledger.unwatched());
+        report
+    }
+
+    fn report(&self) -> Report {
+        let (mut report, (meter, _)) = (self.verdict(&OPTIONS), self.outcome());
+        if let Some(mut doubt) = self.company.doubt(&report) {
+            doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
+            report.undecided = Some(doubt);
+        }
+        let took = self.started.0.elapsed();
+        conclusion::explain_all(&mut report, meter, self.started.1);
+        conclusion::mark_known(&mut report, Known::find());
+        let name = conclusion::test_name().unwrap_or("check".into());
+        conclusion::write_files(&mut report, &self.check, name, took);
+        report
+    }
+
+    fn broken_limits(&self, meter: &Meter) -> Vec<Finding> {
+        use Resource::{CHeap, Device, Pinned, RustHeap, Storages};
+        let mut findings = Vec::new();
+        for (index, (counter, start)) in meter.counters.iter().enumerate() {
+            let resource = &counter.resource;
+            if counter.unit != Unit::Bytes
+                || !matches!(resource, RustHeap | CHeap | Device | Pinned | Storages)
+            {
+                continue;
+            }
+            let retained = Some(meter.rule.level(index) - start);
+            let peak = self.ledger.peak_rise(resource, *start);
+            for (kind, option, verb, limit, rise) in [
+                (Kind::Residue, "max_retained", "settled", self.check.max_retained, retained),
+                (Kind::LateRelease, "max_peak", "peaked", self.check.max_peak, peak),
+            ] {
+                if let (Some(limit), Some(rise)) = (limit, rise)
+                    && i128::from(rise) > (limit as i128).max(counter.resolution.into())
+                {
+                    let message = format!(
+                        "{} {verb} {} above its start, and `{option}` is {}",
+                        subject(resource),
+                        counted(rise as f64, "byte"),
+                        counted(limit as f64, "byte"),
+                    );
+                    findings.push(Finding::new(kind, resource.clone(), option, message));
+                }
+            }
+        }
+        findings
+    }
+}

@@ -1,0 +1,133 @@
+//! What the command prints while it works.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use leakgate_core::finding::printable;
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::Progress;
+use leakgate_report::dossier::{Dossier, Exit};
+use leakgate_report::style::Style;
+use leakgate_report::words::grouped;
+
+use super::arguments::Format;
+use crate::gate::{Case, Observer};
+use crate::report::campaign::Trial;
+use crate::report::listing;
+
+const REDRAW_EVERY: Duration = Duration::from_millis(200);
+
+/// Prints a line of the result. A reader that has gone away does not change the verdict.
+pub(super) fn print(text: &str) {
+    if let Err(error) = writeln!(io::stdout(), "{text}")
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        complain(format_args!("cannot write the result: {error}"));
+    }
+}
+
+pub(super) fn style() -> Style {
+    Style::of(&io::stdout())
+}
+
+/// Writes the files of `--report`. A report that is missing must not pass for a good night.
+pub(super) fn file_report(dossier: &Dossier, folder: Option<&Path>, format: Format) -> Exit {
+    let Some(folder) = folder else { return dossier.exit };
+    match dossier.write_files(folder).and_then(|()| dossier.tell_github()) {
+        Ok(commands) if format == Format::Text => {
+            commands.iter().for_each(|command| print(command));
+            print(&format!(
+                "report: {}",
+                printable(&folder.join("index.html").display().to_string())
+            ));
+        }
+        Ok(commands) => commands.iter().for_each(|command| _ = writeln!(io::stderr(), "{command}")),
+        Err(error) => {
+            complain(error);
+            return if dossier.exit == Exit::Clean { Exit::NotJudged } else { dossier.exit };
+        }
+    }
+    dossier.exit
+}
+
+pub(super) fn complain(problem: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "error: {problem}");
+}
+
+/// A line on a terminal's standard error that is written over.
+pub(super) struct StatusLine {
+    is_wanted: bool,
+    is_drawn: bool,
+    last_change: Instant,
+}
+
+impl StatusLine {
+    pub fn new() -> Self {
+        let is_dumb = std::env::var_os("TERM").is_some_and(|terminal| terminal == "dumb");
+        Self {
+            is_wanted: io::stderr().is_terminal() && !is_dumb,
+            is_drawn: false,
+            last_change: Instant::now(),
+        }
+    }
+
+    pub fn update(&mut self, status: impl FnOnce() -> String) {
+        if self.is_wanted && self.last_change.elapsed() >= REDRAW_EVERY {
+            // With wrapping off, a long line can still be erased.
+            let _ = write!(io::stderr(), "\r\x1b[K\x1b[?7l{}\x1b[?7h", status());
+            (self.is_drawn, self.last_change) = (true, Instant::now());
+        }
+    }
+
+    pub fn clear(&mut self) {
+        if std::mem::take(&mut self.is_drawn) {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    }
+}
+
+pub(super) struct Console {
+    /// Whether each trial is printed, and if so whether in full.
+    listing: Option<bool>,
+    programs: usize,
+    programs_done: usize,
+    status: StatusLine,
+}
+
+impl Console {
+    pub fn new(listing: Option<bool>, programs: usize) -> Self {
+        Self { listing, programs, programs_done: 0, status: StatusLine::new() }
+    }
+}
+
+impl Observer for Console {
+    fn running(&mut self, case: &Case, planted: Option<&str>, progress: &Progress, took: Duration) {
+        self.status.update(|| {
+            let place = match progress.passes.load(Relaxed) {
+                0 => format!("line {}", progress.line.load(Relaxed)),
+                passes => format!("pass {}", grouped(passes)),
+            };
+            format!(
+                "[{} of {} done] {} s, {place}: {}{}",
+                self.programs_done,
+                self.programs,
+                took.as_secs(),
+                printable(&case.source.name),
+                planted.map_or(String::new(), |bug| format!(" --plant {bug}")),
+            )
+        });
+    }
+
+    fn finished(&mut self, trial: &Trial) {
+        self.status.clear();
+        self.programs_done += usize::from(!trial.is_proof());
+        if let Some(in_full) = self.listing {
+            print(&listing::trial(trial, in_full, style()));
+        }
+        if let Outcome::Mistaken(mistake) = &trial.outcome {
+            complain(mistake.render(&trial.source.name, &trial.source.text));
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What passes between the supervisor and a worker.
+//!
+//! The worker's standard input is a file that both map: its progress, and then its job. Its standard
+//! output is a file of messages. So neither ever waits on the other, and all survives a crash.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use leakgate_core::finding::Finding;
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::{Profiling, Progress, Rigour};
+use memmap2::{MmapAsRawDesc, MmapRaw};
+use serde::{Deserialize, Serialize};
+
+use super::DriverName;
+use super::cover::Covers;
+use super::search::Sequence;
+use crate::report::search::LENGTHS;
+
+const JOB_OFFSET: usize = size_of::<Page>();
+/// Tells a message from what the subject prints.
+const PREFIX: &str = "leakgate-message: ";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub planted: Option<String>,
+    pub driver: DriverName,
+    pub profiling: Profiling,
+    pub explains: bool,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task {
+    Run {
+        text: String,
+        rigour: Rigour,
+    },
+    /// Runs the program and then drops the subject, for a checker that looks at exit.
+    RunToExit {
+        text: String,
+    },
+    /// Says what the library is.
+    Describe,
+    /// Examines every `step`-th program from `first` to before `end`, and stops at a suspect.
+    Search {
+        sequence: Sequence,
+        first: u64,
+        step: u64,
+        end: u64,
+        covers: Covers,
+        /// From then on, a suspect that is only likely to be covered stops it too.
+        audit_after: Duration,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    Found(Finding),
+    Done(Outcome),
+    /// A search has reached its end.
+    Exhausted,
+    Described {
+        name: String,
+        gpus: usize,
+    },
+}
+
+impl Message {
+    pub fn send(&self) -> io::Result<()> {
+        writeln!(io::stdout(), "\n{PREFIX}{}", serde_json::to_string(self)?)
+    }
+
+    /// A line that a crash cut short is left out.
+    pub fn all_in(output: &str) -> impl Iterator<Item = Self> {
+        output.lines().filter_map(|line| serde_json::from_str(line.strip_prefix(PREFIX)?).ok())
+    }
+}
+
+/// The start of the shared file. The fields after `progress` are for a search.
+#[repr(C)]
+pub(super) struct Page {
+    pub progress: Progress,
+    /// Of the program in hand.
+    pub index: AtomicU64,
+    pub not_judged: AtomicU64,
+    pub skipped: AtomicU64,
+    pub repeats: AtomicU64,
+    /// Those that judged programs called.
+    pub ops: AtomicU64,
+    /// How many judged programs had each number of statements.
+    pub lengths: [AtomicU64; LENGTHS],
+}
+
+pub(super) struct SharedFile(MmapRaw);
+
+impl SharedFile {
+    pub fn create(job: &Job) -> io::Result<(Self, File)> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(&[&[0; JOB_OFFSET][..], &serde_json::to_vec(job)?].concat())?;
+        Ok((Self::map(&file)?, file))
+    }
+
+    pub fn map(file: impl MmapAsRawDesc) -> io::Result<Self> {
+        let mapping = MmapRaw::map_raw(file)?;
+        if mapping.len() <= JOB_OFFSET {
+            return Err(io::Error::other("the file holds no job"));
+        }
+        Ok(Self(mapping))
+    }
+
+    pub fn page(&self) -> &Page {
+        // SAFETY: the mapping starts on a page and is long enough, and atomics take any bytes.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    pub fn job(&self) -> io::Result<Job> {
+        // SAFETY: this part is within the mapping, and is never written again.
+        let bytes = unsafe {
+            std::slice::from_raw_parts(self.0.as_ptr().add(JOB_OFFSET), self.0.len() - JOB_OFFSET)
+        };
+        Ok(serde_json::from_slice(bytes)?)
+    }
+}

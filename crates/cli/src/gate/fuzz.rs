@@ -1,0 +1,256 @@
+//! A search over generated programs, on supervised workers.
+
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use leakgate_core::finding::Finding;
+use leakgate_core::known::Known;
+use leakgate_fuzzer::program::{Dialect, Ingredients, Program};
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::subject::Library;
+use leakgate_probe::lock;
+
+use super::Shard;
+use super::channel::{Message, Page, Task};
+use super::cover::{Covers, Novelty, next_audit};
+use super::pursuit::{Pursued, Pursuit};
+use super::search::Sequence;
+use super::supervisor::{Ending, Supervisor};
+use crate::report::search::{Found, Search, Tally};
+
+pub(crate) struct Fuzz<'a> {
+    pub supervisor: Supervisor<'a>,
+    pub sequence: Sequence,
+    pub shard: Shard,
+    pub jobs: u64,
+    pub time: Duration,
+    /// How many of the sequence's programs there are, over all shards.
+    pub programs: u64,
+    pub keeps_going: bool,
+    /// Where findings are written.
+    pub out: Option<&'a Path>,
+    pub known: &'a Known,
+    pub is_interrupted: &'a AtomicBool,
+}
+
+struct State {
+    search: Search,
+    /// What each job's present worker has done.
+    running: Vec<Tally>,
+    covers: Covers,
+}
+
+struct Campaign<'a> {
+    fuzz: &'a Fuzz<'a>,
+    started: Instant,
+    state: Mutex<State>,
+    is_over: AtomicBool,
+}
+
+impl Fuzz<'_> {
+    fn dialect(&self) -> Dialect {
+        Library::dialect_of(self.supervisor.library)
+    }
+
+    /// `show` is called several times a second.
+    pub fn run(&self, show: &mut dyn FnMut(&Search)) -> Search {
+        let search = Search {
+            seed: self.sequence.seed,
+            planted: self.supervisor.planted,
+            operations: self.dialect().ops.count_ones(),
+            ..Search::default()
+        };
+        let state = Mutex::new(State {
+            search,
+            running: vec![Tally::default(); self.jobs as usize],
+            covers: Covers::default(),
+        });
+        let campaign = &Campaign {
+            fuzz: self,
+            started: Instant::now(),
+            state,
+            is_over: AtomicBool::new(false),
+        };
+        thread::scope(|scope| {
+            let jobs: Vec<_> =
+                (0..self.jobs).map(|job| scope.spawn(move || campaign.job(job))).collect();
+            for tick in (0_u64..).take_while(|_| !jobs.iter().all(|job| job.is_finished())) {
+                thread::sleep(Duration::from_millis(10));
+                if tick % 20 == 0 {
+                    show(&campaign.so_far());
+                }
+            }
+        });
+        let mut search = campaign.so_far();
+        let (skipped, judged) = (search.tally.skipped, search.tally.judged());
+        if self.supervisor.library.is_some() && skipped > judged.max(50) {
+            let reason =
+                "the adapter skipped most programs; `self-test` names the calls that it lacks";
+            search.failure.get_or_insert(reason.into());
+        }
+        search.unmatched = self.known.unmatched_on(
+            self.supervisor.subject_name(),
+            &Vec::from_iter(search.found.iter().map(|found| &*found.finding().fingerprint)),
+        );
+        search.unmatched.iter_mut().for_each(|entry| entry.is_sampled = true);
+        search
+    }
+}
+
+fn tally_of(page: &Page) -> Tally {
+    Tally {
+        not_judged: page.not_judged.load(Relaxed),
+        skipped: page.skipped.load(Relaxed),
+        repeats: page.repeats.load(Relaxed),
+        ops: page.ops.load(Relaxed),
+        lengths: page.lengths.each_ref().map(|count| count.load(Relaxed)),
+    }
+}
+
+impl Campaign<'_> {
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    fn so_far(&self) -> Search {
+        let state = self.state();
+        let mut search = Search { took: self.started.elapsed(), ..state.search.clone() };
+        state.running.iter().for_each(|tally| search.tally.add(tally));
+        search
+    }
+
+    fn is_wanted(&self) -> bool {
+        !self.is_over.load(Relaxed) && !self.fuzz.is_interrupted.load(Relaxed)
+    }
+
+    fn goes_on(&self) -> bool {
+        self.is_wanted() && self.started.elapsed() < self.fuzz.time
+    }
+
+    fn job(&self, job: u64) {
+        if let Err(error) = self.work_through(job) {
+            self.state().search.failure.get_or_insert(error.to_string());
+            self.is_over.store(true, Relaxed);
+        }
+    }
+
+    fn work_through(&self, job: u64) -> io::Result<()> {
+        let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
+        let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
+        let mut audit_at = Instant::now();
+        while self.goes_on() {
+            // After a finding in the engine, a worker's own memory may be unsound.
+            let covers =
+                supervisor.library.map(|_| self.state().covers.clone()).unwrap_or_default();
+            let audit_after = audit_at.saturating_duration_since(Instant::now());
+            let task = Task::Search { sequence, first, step, end, covers, audit_after };
+            let ended = supervisor.launch(task, &mut |page| {
+                self.state().running[job as usize] = tally_of(page);
+                self.goes_on()
+            })?;
+            let index = ended.shared.page().index.load(Relaxed).max(first);
+            let mut state = self.state();
+            state.running[job as usize] = Tally::default();
+            state.search.tally.add(&tally_of(ended.shared.page()));
+            drop(state);
+            match (&ended.messages[..], &ended.ending) {
+                ([Message::Exhausted], _) | ([], Ending::Cancelled) => break,
+                _ => first = index + step,
+            }
+            let Outcome::Judged(report) = ended.outcome() else {
+                unreachable!("a search gives a report")
+            };
+            match (report.findings.first(), &report.undecided) {
+                (Some(suspect), _) => {
+                    let program = sequence.program(index, self.fuzz.dialect());
+                    self.consider(&program, suspect, index, &mut audit_at)?;
+                }
+                (None, reason) => {
+                    let reason = reason.as_ref().map_or(String::new(), ToString::to_string);
+                    return Err(io::Error::other(format!(
+                        "program {index} was {}",
+                        reason.trim_end()
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn consider(
+        &self,
+        program: &Program,
+        suspect: &Finding,
+        index: u64,
+        audit_at: &mut Instant,
+    ) -> io::Result<()> {
+        let (novelty, started) =
+            (self.state().covers.of_suspect(suspect, Ingredients::of(program)), Instant::now());
+        match novelty {
+            Novelty::New => {
+                self.follow_up(program, suspect, index, false)?;
+                self.state().search.pursuing += started.elapsed() / self.fuzz.jobs as u32;
+            }
+            Novelty::Likely if started >= *audit_at => {
+                self.follow_up(program, suspect, index, true)?;
+                *audit_at = next_audit(started);
+            }
+            _ => self.state().search.tally.repeats += 1,
+        }
+        Ok(())
+    }
+
+    fn follow_up(
+        &self,
+        program: &Program,
+        suspect: &Finding,
+        index: u64,
+        is_audit: bool,
+    ) -> io::Result<()> {
+        let (supervisor, seen_after) = (self.fuzz.supervisor, self.started.elapsed());
+        let seen = |state: &State| {
+            Vec::from_iter(
+                state.search.found.iter().map(|found| found.finding().fingerprint.clone()),
+            )
+        };
+        let earlier = seen(&self.state());
+        let pursuit = Pursuit {
+            run: &|text, rigour, manner| supervisor.run_in(text, rigour, manner),
+            library: supervisor.library,
+            planted: supervisor.planted,
+            goes_on: &|| self.is_wanted(),
+            seen: &earlier,
+            is_audit,
+        };
+        let (pursued, mut state) = (pursuit.pursue(program, suspect)?, self.state());
+        let (found, cover) = match pursued {
+            Pursued::New(found, cover) => (Some(*found), Some(cover)),
+            Pursued::Seen(cover) => (None, cover),
+            Pursued::Unconfirmed => {
+                state.search.unconfirmed.push((index, suspect.clone()));
+                return Ok(());
+            }
+        };
+        cover.into_iter().for_each(|cover| state.covers.add(cover));
+        // Another job may have confirmed it meanwhile.
+        let Some(mut found) = found.filter(|it| !seen(&state).contains(&it.finding().fingerprint))
+        else {
+            state.search.tally.repeats += 1;
+            return Ok(());
+        };
+        self.fuzz.known.mark(&mut found.report.findings);
+        let is_new = !found.finding().is_known();
+        if self.is_over.fetch_or(is_new && !self.fuzz.keeps_going, Relaxed) {
+            return Ok(());
+        }
+        // The report has the program's text, so a file that cannot be written loses nothing.
+        let saved =
+            self.fuzz.out.filter(|_| is_new).map(|folder| supervisor.save(&mut found, folder));
+        state.search.found.push(Found { seen_after, ..found });
+        saved.unwrap_or(Ok(()))
+    }
+}

@@ -1,0 +1,193 @@
+//! Workers for a Python library. Importing it takes seconds, so one process does that, and forks.
+//!
+//! The supervisor writes a line with its own descriptors for a worker's input, output and errors. The
+//! nursery answers with the worker's process id, and later with how it ended.
+
+use std::cell::RefCell;
+use std::env;
+use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{ExitStatusExt, parent_id};
+use std::process::{Child, Command, ExitStatus};
+
+use leakgate_fuzzer::subject::Library;
+use leakgate_fuzzer::subject::python::{Installation, Interpreter};
+use leakgate_probe::notice::Role;
+use leakgate_track::attach_to_driver_library;
+
+use super::supervisor::{Worker, last_lines, tail};
+use super::worker;
+
+/// The command's first argument, in a nursery. The second is the installation.
+pub(crate) const ARGUMENT: &str = "__nursery";
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+
+/// A pool of threads would not survive the fork, and small tensors need none.
+const POOL_SIZES: [&str; 3] = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"];
+
+struct Nursery {
+    process: Child,
+    line: UnixStream,
+    errors: File,
+}
+
+thread_local! {
+    /// One ends with the thread that started it, so no other may use it.
+    static IDLE: RefCell<Vec<Nursery>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Nursery {
+    fn start(mut command: Command, installation: &Installation) -> io::Result<Self> {
+        let ((line, theirs), errors) = (UnixStream::pair()?, tempfile::tempfile()?);
+        if let Some(folder) = installation.conda_libraries() {
+            let earlier = env::var_os(SEARCH_PATH).filter(|folders| !folders.is_empty());
+            let folders = earlier.iter().flat_map(env::split_paths).chain([folder.into()]);
+            command.env(SEARCH_PATH, env::join_paths(folders).map_err(io::Error::other)?);
+        }
+        command.args([ARGUMENT, &serde_json::to_string(installation)?]);
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(errors.try_clone()?)
+            .stderr(errors.try_clone()?);
+        Ok(Self {
+            process: command.envs(POOL_SIZES.map(|name| (name, "1"))).spawn()?,
+            line,
+            errors,
+        })
+    }
+
+    /// Its next answer, or else why it has ended.
+    fn answer(&mut self) -> io::Result<i32> {
+        let mut bytes = [0; 4];
+        if self.line.read_exact(&mut bytes).is_ok() {
+            return Ok(i32::from_ne_bytes(bytes));
+        }
+        let (status, words) = (self.process.wait()?, tail(&mut self.errors, 4096)?);
+        Err(io::Error::other(match (status.code(), words.trim_end().lines().last()) {
+            (Some(REFUSED), Some(reason)) => reason.to_owned(),
+            _ => {
+                let words = last_lines(&words).join("\n");
+                format!("the interpreter ended with {status} before it ran a program\n{words}")
+            }
+        }))
+    }
+}
+
+/// A nursery's exit code when its last line says what is missing.
+const REFUSED: i32 = 3;
+
+pub(super) struct Forked {
+    /// There until the worker has ended.
+    nursery: Option<Nursery>,
+    process: libc::pid_t,
+}
+
+impl Forked {
+    /// `command` starts this program, if a new nursery is needed.
+    pub fn start(
+        command: Command,
+        installation: &Installation,
+        files: [&File; 3],
+    ) -> io::Result<Self> {
+        let idle = IDLE.with_borrow_mut(|idle| {
+            idle.retain_mut(|nursery| matches!(nursery.process.try_wait(), Ok(None)));
+            idle.pop()
+        });
+        let mut nursery = idle.map_or_else(|| Nursery::start(command, installation), Ok)?;
+        let [input, output, errors] = files.map(File::as_raw_fd);
+        // If it has ended, its answer says why.
+        let _ = writeln!(nursery.line, "{input} {output} {errors}");
+        Ok(Self { process: nursery.answer()?, nursery: Some(nursery) })
+    }
+
+    fn wait(&mut self) -> io::Result<ExitStatus> {
+        let mut nursery = self.nursery.take().expect("a worker ends once");
+        let status = ExitStatus::from_raw(nursery.answer()?);
+        IDLE.with_borrow_mut(|idle| idle.push(nursery));
+        Ok(status)
+    }
+}
+
+impl Worker for Forked {
+    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>> {
+        let fd = self.nursery.as_ref().map_or(-1, |nursery| nursery.line.as_raw_fd());
+        // SAFETY: it is given one entry.
+        let ready =
+            unsafe { libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, 0) };
+        (ready > 0).then(|| self.wait()).transpose()
+    }
+
+    fn stop(&mut self) -> io::Result<()> {
+        // SAFETY: no precondition. The nursery keeps the id taken until it is asked for another worker.
+        unsafe { libc::kill(self.process, libc::SIGKILL) };
+        self.wait().map(drop)
+    }
+}
+
+/// The nursery's own work. It returns when the supervisor has gone.
+pub(crate) fn serve(installation: &str) -> io::Result<()> {
+    let installation: Installation = serde_json::from_str(installation)?;
+    let interpreter = Interpreter::start(&installation).unwrap_or_else(|reason| {
+        eprintln!("\n{reason}");
+        std::process::exit(REFUSED)
+    });
+    let line = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    for request in io::BufReader::new(&line).lines() {
+        let open = |number| {
+            File::options()
+                .read(true)
+                .write(true)
+                .open(format!("/proc/{}/fd/{number}", parent_id()))
+        };
+        let files = request?.split(' ').map(open).collect::<io::Result<Vec<_>>>()?;
+        // SAFETY: no precondition. It reaps the worker before this one.
+        unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) };
+        // SAFETY: we start no thread here, and `POOL_SIZES` keeps the library's pools from starting.
+        match unsafe { interpreter.fork() } {
+            -1 => return Err(io::Error::last_os_error()),
+            0 => work_as_child(interpreter, &line, files),
+            child => {
+                (&line).write_all(&child.to_ne_bytes())?;
+                (&line).write_all(&wait_without_reaping(child)?.to_ne_bytes())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Its status, as `waitpid` would give it.
+fn wait_without_reaping(child: libc::pid_t) -> io::Result<i32> {
+    // SAFETY: `waitid` fills the struct for a child that has ended.
+    unsafe {
+        let mut ended: libc::siginfo_t = std::mem::zeroed();
+        if libc::waitid(libc::P_PID, child as libc::id_t, &mut ended, libc::WEXITED | libc::WNOWAIT)
+            != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(if ended.si_code == libc::CLD_EXITED {
+            ended.si_status() << 8
+        } else {
+            ended.si_status()
+        })
+    }
+}
+
+fn work_as_child(interpreter: &'static Interpreter, line: &UnixStream, files: Vec<File>) -> ! {
+    // SAFETY: these replace the standard descriptors, and close one that this process never uses again.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        libc::close(line.as_raw_fd());
+        (0..).zip(files).for_each(|(standard, file)| _ = libc::dup2(file.as_raw_fd(), standard));
+    }
+    // Before the library looks for GPUs.
+    attach_to_driver_library(Role::Worker);
+    worker::work(Some(Library::in_interpreter(interpreter)))
+        .expect("the supervisor gives a worker its job and its output");
+    // SAFETY: no precondition. The library's own exit handlers would only take time.
+    unsafe { libc::_exit(0) }
+}

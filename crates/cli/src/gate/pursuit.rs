@@ -1,0 +1,199 @@
+//! Takes a suspect to a finding: shrinks it, tells it from earlier ones, and confirms it.
+
+use std::io;
+
+use leakgate_core::finding::{Finding, Resource, printable};
+use leakgate_fuzzer::generate::shrink;
+use leakgate_fuzzer::program::{Catch, Dialect, Position, Program, parse};
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::{Rigour, reproducer};
+use leakgate_fuzzer::subject::Library;
+
+use super::channel::Task;
+use super::cover::Cover;
+use super::search::{are_alike, rigours_for, same_fault};
+use super::suite::bug_named;
+use super::supervisor::Supervisor;
+use crate::report::search::{Found, Reproducer};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Manner {
+    Plain,
+    Explained,
+    WithoutBug,
+}
+
+pub(super) struct Pursuit<'a> {
+    pub run: &'a dyn Fn(String, Rigour, Manner) -> io::Result<Outcome>,
+    pub library: Option<Library>,
+    pub planted: Option<&'static str>,
+    /// Once it says no, the suspect is confirmed as far as it has shrunk.
+    pub goes_on: &'a dyn Fn() -> bool,
+    /// The fingerprints that have been confirmed already.
+    pub seen: &'a [String],
+    /// Whether a cover fits the suspect, so that shrinking it would teach nothing.
+    pub is_audit: bool,
+}
+
+pub(super) enum Pursued {
+    New(Box<Found>, Cover),
+    Seen(Option<Cover>),
+    Unconfirmed,
+}
+
+impl Supervisor<'_> {
+    pub(crate) fn run(&self, text: String, rigour: Rigour) -> io::Result<Outcome> {
+        Ok(self.launch(Task::Run { text, rigour }, &mut |_| true)?.outcome())
+    }
+
+    pub(super) fn run_in(
+        &self,
+        text: String,
+        rigour: Rigour,
+        manner: Manner,
+    ) -> io::Result<Outcome> {
+        let planted = self.planted.filter(|_| manner != Manner::WithoutBug);
+        Self { planted, records: manner == Manner::Explained, ..*self }.run(text, rigour)
+    }
+
+    /// Each run is in a fresh process. `None` if it is not confirmed.
+    pub(crate) fn pursue(
+        &self,
+        program: &Program,
+        suspect: &Finding,
+        goes_on: &dyn Fn() -> bool,
+    ) -> io::Result<Option<Found>> {
+        let run = &|text, rigour, manner| self.run_in(text, rigour, manner);
+        let Self { library, planted, .. } = *self;
+        let pursuit = Pursuit { run, library, planted, goes_on, seen: &[], is_audit: false };
+        Ok(match pursuit.pursue(program, suspect)? {
+            Pursued::New(found, _) => Some(*found),
+            _ => None,
+        })
+    }
+}
+
+impl Pursuit<'_> {
+    fn dialect(&self) -> Dialect {
+        Library::dialect_of(self.library)
+    }
+
+    /// Whether `program` gives a finding like `suspect` with a fingerprint that has been seen.
+    /// `None` if it gives none.
+    fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
+        let [quick, _] = rigours_for(suspect, self.dialect());
+        let rigour = if self.dialect().is_interpreted { quick } else { Rigour::BRIEF };
+        let outcome = (self.run)(program.to_string(), rigour, Manner::Explained)?;
+        Ok(same_fault(outcome, suspect).map(|finding| self.seen.contains(&finding.fingerprint)))
+    }
+
+    /// `None` if `fails` does not hold of `program` itself.
+    fn shrunk(
+        &self,
+        program: &Program,
+        fails: &dyn Fn(&Program) -> io::Result<bool>,
+    ) -> io::Result<Option<Program>> {
+        let mut failure = None;
+        let mut still_fails = |candidate: &Program| {
+            (self.goes_on)().then(|| fails(candidate))?.map_err(|error| failure = Some(error)).ok()
+        };
+        let small = (still_fails(program) == Some(true))
+            .then(|| shrink(program, self.dialect(), &mut still_fails));
+        failure.map_or(Ok(small), Err)
+    }
+
+    pub fn pursue(&self, program: &Program, suspect: &Finding) -> io::Result<Pursued> {
+        // A holder is the same before shrinking as after.
+        let has_holder = suspect.is_about_memory() && !self.seen.is_empty();
+        let was_seen = if has_holder { self.is_seen(program, suspect)? } else { None };
+        // In Python, one that is not named gives way to the ingredients, which shrinking changes.
+        let was_seen = was_seen.filter(|&was_seen| was_seen || !self.dialect().is_interpreted);
+        if self.is_audit && was_seen == Some(true) {
+            return Ok(Pursued::Seen(None));
+        }
+        let [quick, sure] = rigours_for(suspect, self.dialect());
+        let mut small = self.shrunk(program, &|candidate| {
+            let outcome = (self.run)(candidate.to_string(), quick, Manner::Plain)?;
+            Ok(same_fault(outcome, suspect).is_some())
+        })?;
+        if let Some(shrunk) = small.as_ref().filter(|_| !self.seen.is_empty()) {
+            if !(self.goes_on)() && (!has_holder || self.dialect().is_interpreted) {
+                // What is left of it would pass for a part of its fingerprint.
+                return Ok(Pursued::Unconfirmed);
+            }
+            if self.is_seen(shrunk, suspect)? == Some(true) {
+                if was_seen != Some(false) {
+                    return Ok(Pursued::Seen(Some(Cover::of(suspect, shrunk, self.dialect()))));
+                }
+                // It has slipped from a new fault to an old one.
+                let is_new =
+                    |candidate: &Program| Ok(self.is_seen(candidate, suspect)? == Some(false));
+                small = self.shrunk(program, &is_new)?;
+            }
+        }
+        for candidate in small.iter().chain([program]) {
+            if let Some(found) = self.confirmed(candidate, program, suspect, sure)? {
+                let cover = Cover::of(found.finding(), candidate, self.dialect());
+                return Ok(Pursued::New(found.into(), cover));
+            }
+        }
+        Ok(Pursued::Unconfirmed)
+    }
+
+    fn confirmed(
+        &self,
+        candidate: &Program,
+        original: &Program,
+        suspect: &Finding,
+        rigour: Rigour,
+    ) -> io::Result<Option<Found>> {
+        // The fault may be the program's own, or another of the subject's.
+        let without = || (self.run)(candidate.to_string(), Rigour::BRIEF, Manner::WithoutBug);
+        let needs_bug = self.planted.is_some() && same_fault(without()?, suspect).is_none();
+        let expects =
+            original.expects.iter().copied().filter(|&kind| kind == suspect.kind).collect();
+        let canary = Program { expects, ..candidate.clone() };
+        let text =
+            as_regression(&canary, suspect, self.planted.filter(|_| needs_bug), self.library);
+        let Outcome::Judged(mut report) = (self.run)(text.clone(), rigour, Manner::Explained)?
+        else {
+            return Ok(None);
+        };
+        report.findings.retain(|other| are_alike(other, suspect));
+        let Some(finding) = report.findings.first() else { return Ok(None) };
+        let reproducer = self.library.map(|library| {
+            let as_run = parse(&text).expect("a printed program parses");
+            reproducer(library, &as_run, finding, report.passes)
+                .map(|text| Reproducer { text, path: None })
+        });
+        report.undecided = None;
+        let (statements, seen_after) = (candidate.statements(), Default::default());
+        Ok(Some(Found { report, text, statements, reproducer, path: None, seen_after }))
+    }
+}
+
+/// The text of a file for `regressions/`.
+fn as_regression(
+    program: &Program,
+    finding: &Finding,
+    planted: Option<&str>,
+    library: Option<Library>,
+) -> String {
+    let bug = planted.and_then(|name| bug_named(name).ok());
+    let catches =
+        bug.map(|bug| Catch { bug: bug.name.into(), kind: finding.kind, at: Position::default() });
+    let program = Program {
+        sources: Vec::from_iter(bug.map(|bug| bug.source.to_owned())),
+        catches: Vec::from_iter(catches),
+        ..program.clone()
+    };
+    let it = library.map_or("It".into(), |library| format!("On {}, it", library.name));
+    let about = bug.map_or_else(
+        || match finding.resource {
+            Resource::Subject | Resource::Stack => format!("{it} gave `{}`.", finding.kind),
+            _ => format!("{it} gave `{}` on {}.", finding.kind, finding.resource.name()),
+        },
+        |bug| format!("The bug: {}.", bug.cause),
+    );
+    format!("# {}\nformat 1\n{program}", printable(&about))
+}

@@ -1,0 +1,201 @@
+//! Examines generated programs one after another, in this process. Every driver goes through it.
+
+use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
+
+use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::steady::Plan;
+use leakgate_fuzzer::generate::{Theme, generate};
+use leakgate_fuzzer::program::{Dialect, Ingredients, Op, Program};
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::{Bench, Progress, Rigour};
+use leakgate_fuzzer::subject::Adapter;
+use leakgate_probe::private::seen;
+use leakgate_report::{Report, Undecided};
+use serde::{Deserialize, Serialize};
+
+use super::cover::{Covers, Novelty};
+use crate::gate::tested::Tested;
+
+/// An endless list of programs, any of which can be made from its number.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Sequence {
+    pub seed: u64,
+    /// With none, each program draws its own.
+    pub theme: Option<Theme>,
+}
+
+impl Sequence {
+    pub fn program(&self, index: u64, dialect: Dialect) -> Program {
+        let start = fastrand::Rng::with_seed(self.seed).u64(..);
+        let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
+        let mut choices = [0; 512];
+        random.fill(&mut choices);
+        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..), dialect)), dialect, &choices)
+    }
+}
+
+pub(super) enum Examined {
+    Clean,
+    /// It needs something that the subject lacks.
+    Skipped,
+    /// All that is wrong with it is covered.
+    Repeat,
+    NotJudged,
+    /// It counts only once it has been confirmed.
+    Suspect(Box<Finding>),
+}
+
+/// What a suspect is shrunk by, and what then confirms it.
+pub(super) fn rigours_for(suspect: &Finding, dialect: Dialect) -> [Rigour; 2] {
+    match suspect.kind {
+        // Where the model names a holder, it is known to be no cache.
+        Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
+        Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
+        Kind::StackDepth if !dialect.is_engine() => [Rigour::BRIEF; 2],
+        _ => [Rigour::Screen, Rigour::BRIEF],
+    }
+}
+
+/// A leak of Python objects moves the C heap too, and the length of the run decides which is named.
+pub(super) fn are_alike(one: &Finding, other: &Finding) -> bool {
+    let resources = [&one.resource, &other.resource];
+    let is_one_leak =
+        resources.contains(&&Resource::PythonObjects) && resources.contains(&&Resource::CHeap);
+    one.symptom == other.symptom || one.kind == other.kind && is_one_leak
+}
+
+/// The finding of `outcome` that is the same fault as `finding`.
+pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding> {
+    let Outcome::Judged(report) = outcome else { return None };
+    report.findings.into_iter().find(|other| are_alike(other, finding))
+}
+
+pub(super) struct Searcher {
+    pub tested: Tested,
+    pub covers: Covers,
+    /// From then on, only what is surely covered is passed over.
+    pub audit_at: Instant,
+    /// It screens many programs.
+    subject: Kept,
+    screening: Duration,
+    /// On programs whose passes are alike, and on those whose passes differ.
+    sampling: [Duration; 2],
+    samples: u64,
+}
+
+/// After a finding, the engine may be in no state to be dropped.
+type Kept = ManuallyDrop<Box<dyn Adapter>>;
+
+pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
+    seen(|| tested.adapter()).map(ManuallyDrop::new)
+}
+
+fn retire(subject: Kept, has_findings: bool) {
+    if !has_findings || !subject.dialect().is_engine() {
+        seen(|| drop(ManuallyDrop::into_inner(subject)));
+    }
+}
+
+/// A subject that has run other programs may have spare room that hides growth.
+pub(super) fn run_afresh(
+    bench: &Bench,
+    tested: &Tested,
+    program: &Program,
+    rigour: Rigour,
+    progress: &Progress,
+) -> Outcome {
+    match new_subject(tested) {
+        Ok(mut subject) => {
+            let outcome = bench.run(program, &mut **subject, rigour, progress, &|_| {});
+            retire(subject, matches!(&outcome, Outcome::Judged(it) if !it.findings.is_empty()));
+            outcome
+        }
+        Err(reason) => Outcome::Judged(Report::without_verdict(Undecided::because(reason))),
+    }
+}
+
+impl Searcher {
+    pub fn new(tested: Tested) -> Result<Self, String> {
+        Ok(Self {
+            subject: new_subject(&tested)?,
+            tested,
+            covers: Covers::default(),
+            audit_at: Instant::now(),
+            screening: Duration::ZERO,
+            sampling: Default::default(),
+            samples: 0,
+        })
+    }
+
+    pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
+        let started = Instant::now();
+        let outcome = bench.run(program, &mut **self.subject, Rigour::Screen, progress, &|_| {});
+        self.screening += started.elapsed();
+        let mut report = match outcome {
+            Outcome::Judged(report) => report,
+            Outcome::Skipped(_) => return Examined::Skipped,
+            Outcome::Mistaken(_) => return Examined::NotJudged,
+        };
+        if !report.findings.is_empty()
+            && let Ok(new) = new_subject(&self.tested)
+        {
+            retire(std::mem::replace(&mut self.subject, new), true);
+        }
+        let (ingredients, audits) = (Ingredients::of(program), started >= self.audit_at);
+        let is_covered =
+            |novelty| novelty == Novelty::Seen || novelty == Novelty::Likely && !audits;
+        let mut suspected =
+            report.suspected.iter().map(|&kind| self.covers.of_kind(kind, ingredients));
+        let is_repeat = !report.suspected.is_empty() && suspected.all(is_covered);
+        // In Python a longer run takes seconds, and would mostly show the same leak as growth.
+        let is_plain = self.tested.dialect().is_interpreted && !report.findings.is_empty();
+        if !is_repeat
+            && !is_plain
+            && let Some(closer) = self.look_closer(bench, program, &report, progress)
+        {
+            match closer {
+                Outcome::Judged(mut closer) => {
+                    closer.findings.append(&mut report.findings);
+                    report = closer;
+                }
+                _ if report.findings.is_empty() => return Examined::NotJudged,
+                _ => {}
+            }
+        }
+        let novelty = |finding: &Finding| self.covers.of_suspect(finding, ingredients);
+        let open = report.findings.iter().filter(|finding| !is_covered(novelty(finding)));
+        match open.min_by_key(|finding| novelty(finding) != Novelty::New) {
+            Some(finding) => Examined::Suspect(finding.clone().into()),
+            None if is_repeat || !report.findings.is_empty() => Examined::Repeat,
+            None if report.undecided.is_some() => Examined::NotJudged,
+            None => Examined::Clean,
+        }
+    }
+
+    /// A longer run, if the screening needs one or there is time for one.
+    fn look_closer(
+        &mut self,
+        bench: &Bench,
+        program: &Program,
+        screened: &Report,
+        progress: &Progress,
+    ) -> Option<Outcome> {
+        let sampling = &mut self.sampling[usize::from(program.ops & Op::PassShape.bit() != 0)];
+        let (rigour, spent) = if screened.undecided.is_some() {
+            (Rigour::BRIEF, &mut self.screening)
+        } else if screened.is_clean() && program.has_loop && *sampling * 18 < self.screening {
+            // A few passes miss a rare leak and a container that doubles, so a tenth of the time
+            // goes to longer runs of programs that look clean.
+            self.samples += 1;
+            let full = Rigour::Rule(Plan { max_time: Duration::from_secs(1), ..Plan::FULL });
+            (if self.samples.is_multiple_of(128) { full } else { Rigour::BRIEF }, sampling)
+        } else {
+            return None;
+        };
+        let started = Instant::now();
+        let outcome = run_afresh(bench, &self.tested, program, rigour, progress);
+        *spent += started.elapsed();
+        Some(outcome)
+    }
+}

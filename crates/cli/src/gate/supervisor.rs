@@ -1,0 +1,244 @@
+//! Starts a worker and watches it, so that a crash or a hang is a finding.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use std::{env, thread};
+
+use leakgate_core::finding::{Kind, printable};
+use leakgate_fuzzer::oracle::crash;
+use leakgate_fuzzer::program::{Ingredients, parse};
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::Profiling;
+use leakgate_fuzzer::subject::Library;
+use leakgate_fuzzer::subject::python::Installation;
+use leakgate_report::{Report, Undecided};
+use leakgate_track::record;
+
+use super::channel::{Job, Message, Page, SharedFile, Task};
+use super::cover::tell_apart;
+use super::nursery::Forked;
+use super::{DriverName, worker};
+
+/// Far more than any element takes, also in a debug build.
+const NANOSECONDS_PER_WORK: u64 = 50;
+/// How Rust ends a process that panics. A subject's panic is caught, so this one is ours.
+const OWN_PANIC: i32 = 101;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Supervisor<'a> {
+    /// With none, the subject is the embedded engine.
+    pub library: Option<Library>,
+    pub planted: Option<&'static str>,
+    pub driver: DriverName,
+    /// How long a step may take, beyond what its size explains.
+    pub step_timeout: Duration,
+    /// Whether Ctrl-C is handled, and so must not reach the worker.
+    pub shields: bool,
+    /// Whether the worker records, so that its findings are explained.
+    pub records: bool,
+    pub profiling: Profiling,
+    /// Libraries for the worker to load first, as `LD_PRELOAD` lists them.
+    pub preload: Option<&'a str>,
+}
+
+pub(super) enum Ending {
+    Exited(ExitStatus),
+    Hung(Duration),
+    Cancelled,
+}
+
+pub(super) struct Ended {
+    pub ending: Ending,
+    pub messages: Vec<Message>,
+    pub shared: SharedFile,
+    last_words: Vec<String>,
+    /// Of the program, where findings are told apart by them.
+    ingredients: Option<Ingredients>,
+}
+
+/// A process that is at work.
+pub(super) trait Worker {
+    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>>;
+
+    fn stop(&mut self) -> io::Result<()>;
+}
+
+impl Worker for Child {
+    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.try_wait()
+    }
+
+    fn stop(&mut self) -> io::Result<()> {
+        self.kill()?;
+        self.wait().map(drop)
+    }
+}
+
+impl Supervisor<'_> {
+    pub(crate) fn installation(&self) -> Option<&'static Installation> {
+        self.library?.installation()
+    }
+
+    /// The same on a Python library, which is imported to see that it can be.
+    pub(crate) fn on_python(self, installation: Installation) -> io::Result<Self> {
+        let installation = &*Box::leak(Box::new(installation));
+        let on = |name, gpus| Self {
+            library: Some(Library::installed(installation, name, gpus)),
+            ..self
+        };
+        let mut ended = on("", 0).launch(Task::Describe, &mut |_| true)?;
+        match ended.messages.pop() {
+            Some(Message::Described { name, gpus }) => Ok(on(name.leak(), gpus)),
+            _ => {
+                let (name, words) = (installation.package.name(), ended.last_words.join("\n"));
+                Err(io::Error::other(format!(
+                    "{name} was imported, and then did not answer\n{words}"
+                )))
+            }
+        }
+    }
+
+    /// `goes_on` is asked many times a second.
+    pub(super) fn launch(
+        &self,
+        task: Task,
+        goes_on: &mut dyn FnMut(&Page) -> bool,
+    ) -> io::Result<Ended> {
+        let ingredients = match &task {
+            Task::Run { text, .. } if self.installation().is_some() => {
+                parse(text).ok().as_ref().map(Ingredients::of)
+            }
+            _ => None,
+        };
+        let (shared, input) = SharedFile::create(&Job {
+            planted: self.planted.map(String::from),
+            driver: self.driver,
+            profiling: self.profiling,
+            explains: self.records,
+            task,
+        })?;
+        let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut command = Command::new(own_executable()?);
+        command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
+        command.env(
+            record::VARIABLE,
+            if self.records && self.installation().is_none() { "1" } else { "0" },
+        );
+        // An error that takes a backtrace fills caches, and is slow.
+        command.env("RUST_LIB_BACKTRACE", "0");
+        #[cfg(unix)]
+        if self.shields {
+            std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        }
+        leakgate_track::prepare_child(&mut command);
+        let mut worker: Box<dyn Worker> = match self.installation() {
+            Some(python) => Box::new(Forked::start(command, python, [&input, &output, &errors])?),
+            None => {
+                command.arg(worker::ARGUMENT).stdin(input);
+                Box::new(command.stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?)
+            }
+        };
+        Ok(Ended {
+            ending: self.watch(&mut *worker, shared.page(), goes_on)?,
+            ingredients,
+            messages: Message::all_in(&tail(&mut output, 256 << 20)?).collect(),
+            last_words: last_lines(&tail(&mut errors, 4096)?),
+            shared,
+        })
+    }
+
+    fn watch(
+        &self,
+        worker: &mut dyn Worker,
+        page: &Page,
+        goes_on: &mut dyn FnMut(&Page) -> bool,
+    ) -> io::Result<Ending> {
+        let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
+        let ending = loop {
+            if let Some(status) = worker.has_ended()? {
+                return Ok(Ending::Exited(status));
+            }
+            thread::sleep(pause);
+            // Pauses are added up, and no clock is read, so that a suspended job is not called hung.
+            let latest = page.progress.beats.load(Relaxed);
+            silence = if latest == beats { silence + pause } else { Duration::ZERO };
+            (beats, pause) = (latest, (pause + pause / 8).min(Duration::from_millis(20)));
+            let work = page.progress.work.load(Relaxed).saturating_mul(NANOSECONDS_PER_WORK);
+            let allowed = self.step_timeout.saturating_add(Duration::from_nanos(work));
+            if silence > allowed {
+                break Ending::Hung(allowed);
+            }
+            if !goes_on(page) {
+                break Ending::Cancelled;
+            }
+        };
+        worker.stop().map(|()| ending)
+    }
+}
+
+/// On Linux this still works when a rebuild has replaced the file.
+fn own_executable() -> io::Result<std::path::PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if cfg!(target_os = "linux") && link.exists() { Ok(link.into()) } else { env::current_exe() }
+}
+
+impl Ended {
+    /// What the worker said, or else how it ended.
+    pub fn outcome(self) -> Outcome {
+        let (mut report, mut outcome) = (Report::empty(), None);
+        for message in self.messages {
+            match message {
+                Message::Found(finding) => report.findings.push(finding),
+                Message::Done(done) => outcome = Some(done),
+                Message::Exhausted | Message::Described { .. } => {}
+            }
+        }
+        let line = self.shared.page().progress.line.load(Relaxed);
+        let mut outcome = outcome.unwrap_or_else(|| {
+            match self.ending {
+                Ending::Exited(status) if status.success() && !report.findings.is_empty() => {}
+                Ending::Cancelled => report.undecided = Some(Undecided::because("it was stopped")),
+                Ending::Hung(waited) => report.findings.push(crash::hung(waited, line)),
+                Ending::Exited(status) if status.code() == Some(OWN_PANIC) => {
+                    let reason = "leakgate itself failed, which is a bug in leakgate";
+                    report.undecided = Some(Undecided {
+                        rising: self.last_words.clone(),
+                        ..Undecided::because(reason)
+                    });
+                }
+                Ending::Exited(status) => {
+                    let how = status.to_string().replace(" (core dumped)", "").replace(':', "");
+                    report.findings.push(crash::died(&how, line));
+                }
+            }
+            Outcome::Judged(report)
+        });
+        if let Outcome::Judged(Report { findings, .. }) = &mut outcome {
+            if let Some(crash) = findings.iter_mut().find(|finding| finding.kind == Kind::Crash) {
+                crash.notes.extend(self.last_words);
+            }
+            if let Some(ingredients) = self.ingredients {
+                findings.iter_mut().for_each(|finding| tell_apart(finding, ingredients));
+            }
+        }
+        outcome
+    }
+}
+
+pub(super) fn tail(file: &mut File, bytes: u64) -> io::Result<String> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail)?;
+    Ok(String::from_utf8_lossy(&tail).into_owned())
+}
+
+pub(super) fn last_lines(text: &str) -> Vec<String> {
+    const KEPT: usize = 6;
+    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let last = &lines[lines.len().saturating_sub(KEPT)..];
+    last.iter().map(|line| format!("it printed: {}", printable(line))).collect()
+}

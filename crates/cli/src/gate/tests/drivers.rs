@@ -1,0 +1,79 @@
+//! The same programs through cudarc and on the simulator directly. `ci/drivers` runs this.
+
+use std::mem::ManuallyDrop;
+
+use leakgate_core::finding::Finding;
+use leakgate_fuzzer::program::{Dialect, Program};
+use leakgate_fuzzer::run::Outcome;
+use leakgate_fuzzer::run::{Bench, Progress, Rigour};
+use leakgate_probe::private::{seen, unseen};
+use leakgate_report::Report;
+use leakgate_track::Ledger;
+
+use super::setting;
+use crate::gate::search::new_subject;
+use crate::gate::tested::Tested;
+use crate::gate::{DriverName, Sequence, bug_named};
+
+/// `None` if it is skipped.
+fn report(program: &Program, options: &Tested) -> Option<Report> {
+    let run_on = |bench: &Bench, rigour| {
+        let mut subject = new_subject(options).unwrap();
+        let outcome = bench.run(program, &mut **subject, rigour, &Progress::default(), &|_| {});
+        seen(|| drop(ManuallyDrop::into_inner(subject)));
+        if let Outcome::Judged(report) = outcome { Some(report) } else { None }
+    };
+    // On a new thread, as what earlier programs leave on a stack would end up looking like holders.
+    let run =
+        |rigour| Bench::with_ledger(Ledger::beside_driver, |bench| run_on(bench, rigour)).unwrap();
+    run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
+}
+
+/// A fingerprint is made from the holder, so it is compared only where no report calls that a guess.
+fn agree(one: &Report, other: &Report) -> bool {
+    let is_guess = |finding: &Finding| {
+        let holder = finding.explanation.as_ref().and_then(|it| it.holders.first());
+        holder.is_some_and(|holder| holder.guess.is_some())
+    };
+    let is_same = |(one, other): (&Finding, &Finding)| {
+        (&one.symptom, one.line) == (&other.symptom, other.line)
+            && (one.fingerprint == other.fingerprint || is_guess(one) || is_guess(other))
+    };
+    one.undecided.is_some() == other.undecided.is_some()
+        && one.findings.len() == other.findings.len()
+        && one.findings.iter().zip(&other.findings).all(is_same)
+}
+
+#[leakgate::test]
+#[ignore = "needs a CUDA driver"]
+fn both_drivers_give_the_same_findings() {
+    let name = std::env::var("LEAKGATE_PLANT").ok().filter(|name| !name.is_empty());
+    let planted = name.map(|name| bug_named(&name).unwrap().bug);
+    let sequence = Sequence { seed: setting("LEAKGATE_SEED").unwrap_or(1).into(), theme: None };
+    let cases = setting("LEAKGATE_CASES").unwrap_or(300);
+    let compare = || {
+        let options = [DriverName::Cuda, DriverName::Sim]
+            .map(|driver| Tested::Engine(driver.open().unwrap().plant(planted)));
+        let (mut skipped, mut red, mut differing) = (0, 0, 0);
+        for index in 0..cases {
+            let program = sequence.program(index.into(), Dialect::WHOLE);
+            let Some(through_cudarc) = report(&program, &options[0]) else {
+                skipped += 1;
+                continue;
+            };
+            let direct = report(&program, &options[1]).unwrap();
+            red += u32::from(!direct.findings.is_empty());
+            if !agree(&through_cudarc, &direct) {
+                differing += 1;
+                println!(
+                    "program {index}:\n{program}\nthrough cudarc:\n{through_cudarc}\ndirectly:\n{direct}"
+                );
+            }
+        }
+        println!(
+            "compared: {cases} programs, {skipped} skipped, {red} with findings, {differing} differ"
+        );
+        assert!(differing == 0 && skipped < cases && (planted.is_some() || red == 0));
+    };
+    unseen(compare);
+}

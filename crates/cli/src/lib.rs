@@ -1,0 +1,13 @@
+//! The `leakgate` command, and the entry points for fuzz targets.
+
+mod commands;
+mod gate;
+mod report;
+
+pub use commands::{command, main};
+pub use gate::specimens;
+pub use gate::targets::{examine, fuzz_parser, fuzz_programs};
+
+#[cfg(test)]
+#[global_allocator]
+static HEAP: leakgate::Heap = leakgate::Heap::new();

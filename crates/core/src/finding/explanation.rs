@@ -1,0 +1,143 @@
+//! Where a finding's memory was made, and who holds it.
+
+/// Whose code a frame is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Code {
+    /// The code under test, and whatever cannot be told from it.
+    User,
+    /// A dependency, or leakgate's engine.
+    Library,
+    /// Rust's standard library, or the system's.
+    Standard,
+    /// leakgate's own, other than its engine.
+    Harness,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    /// The text of that line, for the user's innermost frame.
+    pub text: Option<String>,
+    /// The program or library, and the address in its terms.
+    pub binary: String,
+    pub address: u64,
+    pub code: Code,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Stack {
+    /// What it did.
+    pub role: String,
+    /// The innermost first.
+    pub frames: Vec<Frame>,
+}
+
+/// A place that makes blocks.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Allocation {
+    /// `Vec`, `Rc`, `device block` and so on.
+    pub what: String,
+    /// The line of the `.leak` program that was running.
+    pub statement: Option<u32>,
+    /// The innermost first, without those of the harness.
+    pub frames: Vec<Frame>,
+    /// It was made on a thread that the code under test had started.
+    pub is_in_background: bool,
+}
+
+impl Allocation {
+    /// The innermost frame outside the standard library.
+    pub fn maker(&self) -> Option<&Frame> {
+        self.frames.iter().find(|frame| frame.code <= Code::Library)
+    }
+
+    pub fn user_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter().filter(|frame| frame.code == Code::User)
+    }
+
+    /// The user's frames, or else the libraries'.
+    pub fn trail(&self) -> impl Iterator<Item = &Frame> {
+        let code = self.place().map(|frame| frame.code);
+        self.frames.iter().filter(move |frame| Some(frame.code) == code)
+    }
+
+    /// The frame to show where there is room for one.
+    pub fn place(&self) -> Option<&Frame> {
+        self.user_frames().next().or(self.maker())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Origin {
+    pub allocation: Allocation,
+    pub bytes: f64,
+    pub blocks: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum RootKind {
+    Static,
+    ThreadLocal,
+    /// A variable of a `.leak` program, or of a Python function.
+    Variable,
+    /// A name in a Python module.
+    Global,
+    /// A part of the library that runs a `.leak` program.
+    Subject,
+    Stack,
+    /// Blocks that own each other, and that nothing else reaches.
+    Cycle,
+    /// A block that nothing points to.
+    Lost,
+}
+
+/// Where a path to held memory starts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Root {
+    pub kind: RootKind,
+    /// Of the static, the variable, the part or the function.
+    pub name: Option<String>,
+    pub thread: Option<String>,
+}
+
+/// A block on the way from a root, or several from one place.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Hop {
+    pub allocation: Allocation,
+    pub blocks: u64,
+    pub is_in_cycle: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Holder {
+    pub root: Root,
+    /// The last is the memory that is held.
+    pub hops: Vec<Hop>,
+    /// Why the path may be wrong.
+    pub guess: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Explanation {
+    /// Whether the amounts of the origins are for each pass.
+    pub is_rate: bool,
+    /// The largest first.
+    pub origins: Vec<Origin>,
+    /// The likeliest first.
+    pub holders: Vec<Holder>,
+    /// What would make this better.
+    pub help: Option<String>,
+}

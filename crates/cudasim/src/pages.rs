@@ -1,0 +1,92 @@
+//! The host memory behind a simulated allocation. It costs nothing until it is touched.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use leakgate_probe::mapping;
+
+/// Nothing else lies this near behind an allocation, so an access there is told as an overrun.
+/// It is also a whole number of pages on any system.
+pub(super) const GAP: usize = 64 << 10;
+/// What `cuMemAlloc` promises, and more.
+const ALIGNMENT: u64 = 512;
+
+/// Mappings for a power of two bytes, up to a small segment's, are kept for reuse: the system
+/// calls and page faults of a new one cost more than a whole tiny program.
+const SHELVES: usize = 22;
+const SHELVED_MAX: usize = 32;
+/// One that was used further is not kept, or the shelves would slowly become resident in full.
+const WRITTEN_MAX: usize = 64 << 10;
+
+/// It has a fixed size, since it is also used where the heap is being counted.
+struct Shelf {
+    mappings: [u64; SHELVED_MAX],
+    count: usize,
+}
+
+static SPARE: [Mutex<Shelf>; SHELVES] =
+    [const { Mutex::new(Shelf { mappings: [0; SHELVED_MAX], count: 0 }) }; SHELVES];
+
+fn shelf(bytes: usize) -> Option<MutexGuard<'static, Shelf>> {
+    let shelf = SPARE.get(bytes.ilog2() as usize).filter(|_| bytes.is_power_of_two())?;
+    Some(shelf.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// All zero when new.
+pub(super) struct Pages {
+    mapping: u64,
+    /// Less the gap.
+    bytes: usize,
+    /// From here on it is still zero.
+    written: usize,
+}
+
+impl Pages {
+    pub fn new(bytes: usize) -> Option<Self> {
+        let bytes = bytes.max(1).checked_next_multiple_of(GAP)?;
+        let shelved = shelf(bytes).filter(|shelf| shelf.count > 0).map(|mut shelf| {
+            shelf.count -= 1;
+            shelf.mappings[shelf.count]
+        });
+        let mapping = shelved.or_else(|| mapping::map(bytes.checked_add(GAP)?))?;
+        Some(Self { mapping, bytes, written: 0 })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.mapping.next_multiple_of(ALIGNMENT)
+    }
+
+    pub fn is_zero_from(&self, offset: usize) -> bool {
+        offset >= self.written
+    }
+
+    /// Notes that the first `bytes` may no longer be zero.
+    pub fn note_written(&mut self, bytes: usize) {
+        self.written = bytes.clamp(self.written, self.bytes);
+    }
+
+    /// Gives up the contents and keeps the addresses. One that holds little is left as it is, to the
+    /// bounds checks.
+    pub fn poison(&mut self) {
+        if self.written > WRITTEN_MAX {
+            // SAFETY: this is our own mapping, and with so much written it is never shelved.
+            unsafe { mapping::poison(self.mapping, self.bytes + GAP) };
+        }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        match shelf(self.bytes) {
+            Some(mut shelf) if shelf.count < SHELVED_MAX && self.written <= WRITTEN_MAX => {
+                // Or what a racing read sees would depend on the programs that ran before.
+                // SAFETY: this is our own mapping, and it was not poisoned.
+                unsafe { (self.address() as *mut u8).write_bytes(0, self.written) };
+                let top = shelf.count;
+                shelf.mappings[top] = self.mapping;
+                shelf.count += 1;
+            }
+            // SAFETY: this is our own mapping.
+            _ => unsafe { mapping::unmap(self.mapping, self.bytes + GAP) },
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Programs from a stream of choices, and smaller programs from larger ones.
+//!
+//! The generator knows the table of operations and asks the model what is valid. Of a subject
+//! it knows only the dialect, and it knows no bug.
+
+mod arguments;
+mod blocks;
+mod choices;
+mod edits;
+mod shrink;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use choices::Choices;
+use serde::{Deserialize, Serialize};
+pub use shrink::shrink;
+use writer::Writer;
+
+use crate::model::{Flaw, dry_run};
+use crate::program::{Dialect, Family, Op, Program, parse};
+
+/// What a program is mostly about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Theme {
+    Graph,
+    Capsule,
+    Loader,
+    Allocator,
+    Mixed,
+}
+
+impl Theme {
+    pub const ALL: [Self; 5] =
+        [Self::Graph, Self::Capsule, Self::Loader, Self::Allocator, Self::Mixed];
+
+    /// Programs that start threads take several times as long, so they are drawn less often. Python's
+    /// loaders start processes, which take a thousand times as long.
+    pub fn drawn(number: u64, dialect: Dialect) -> Self {
+        let skips_loaders = dialect.is_interpreted && !(number / 16).is_multiple_of(4096);
+        match number % if skips_loaders { 8 + 6 * u64::from(dialect.has(Op::Stream)) } else { 16 } {
+            0..=4 => Self::Graph,
+            5..=7 => Self::Capsule,
+            8..=13 => Self::Allocator,
+            14 => Self::Loader,
+            _ => Self::Mixed,
+        }
+    }
+
+    /// Whether the subject has what it is about.
+    fn suits(self, dialect: Dialect) -> bool {
+        match self {
+            Self::Graph => true,
+            Self::Capsule | Self::Mixed => dialect.has(Op::ToDlpack),
+            Self::Loader => dialect.has(Op::Loader),
+            Self::Allocator => dialect.has(Op::Stream),
+        }
+    }
+
+    /// How often an operation is drawn, beside the others.
+    fn weight(self, op: Op) -> usize {
+        use Family::*;
+        match (self, op.family()) {
+            _ if op == Op::PassShape => 0,
+            (Self::Graph, Autograd) => 4,
+            (Self::Graph, Create | Compute | Shape) => 2,
+            (Self::Capsule, Dlpack) | (Self::Loader, Loader) => 12,
+            (Self::Allocator, Streams) => 5,
+            (Self::Allocator, _) if op == Op::To => 24,
+            (Self::Allocator, Create | Parallel) => 2,
+            (Self::Allocator, Autograd | Dlpack | Loader)
+            | (Self::Graph | Self::Capsule, Loader | Streams)
+            | (Self::Graph, Dlpack)
+            | (Self::Capsule | Self::Loader, Parallel) => 0,
+            (Self::Mixed, Compute | Shape) => 1,
+            (Self::Mixed, _) => 2,
+            _ => 1,
+        }
+    }
+}
+
+/// A program that the model calls valid, steady and free of races. Any bytes give one.
+pub fn generate(theme: Theme, dialect: Dialect, bytes: &[u8]) -> Program {
+    let theme = if theme.suits(dialect) { theme } else { Theme::Graph };
+    let mut choices = Choices::new(bytes);
+    // Leaving operations out lets the rest meet each other more often.
+    let kept_in_four = 3 - choices.below(3);
+    let mut ops = Vec::new();
+    for &op in Op::ALL.iter().filter(|&&op| dialect.has(op)) {
+        let weight = theme.weight(op);
+        if weight > 0 && choices.below(4) < kept_in_four + weight / 4 {
+            ops.extend(std::iter::repeat_n(op, weight));
+        }
+    }
+    let mended = mend(Writer::new(choices, theme, dialect, ops).write(), dialect);
+    mended.unwrap_or_else(|| generate(theme, dialect, &bytes[..bytes.len() / 2]))
+}
+
+/// The writer tries each block once, and does not follow streams. This deals with what goes wrong
+/// on a later pass, and orders what races. `None` if the program is past mending.
+fn mend(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
+    const WAIT: &str = "synchronize()";
+    for _ in 0..2 * lines.len() + 2 {
+        match parse(&lines.join("\n"))
+            .and_then(|program| Ok((dry_run(&program, dialect)?, program)))
+        {
+            Ok((None, program)) => return Some(program),
+            Ok((Some(Flaw::Costly), _)) => break,
+            Ok((Some(Flaw::Unsteady), _)) => {
+                *lines.iter_mut().find(|line| *line == "loop {")? = "repeat 2 {".into()
+            }
+            Ok((Some(Flaw::Race(at)), _)) => {
+                let index = at.line as usize - 1;
+                if index > 0 && lines[index - 1] == WAIT && !lines[index].ends_with(['{', '}']) {
+                    lines.remove(index);
+                } else {
+                    // What a block's own line lets go of dies at the block's end, and what the
+                    // last line lets go of at the program's.
+                    let dies_later = lines[index].ends_with('{') || index + 1 == lines.len();
+                    lines.insert(index + usize::from(dies_later), WAIT.into());
+                }
+            }
+            Err(mistake) => {
+                let index = mistake.at.line as usize - 1;
+                if lines[index].ends_with('{') {
+                    lines[index] = "repeat 1 {".into();
+                } else {
+                    lines.remove(index);
+                }
+            }
+        }
+    }
+    None
+}

@@ -1,0 +1,122 @@
+//! Each counter must level off over the passes of a loop.
+
+use leakgate_core::finding::Finding;
+use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
+use leakgate_report::words::counted;
+use leakgate_report::{Options, Report};
+use leakgate_track::record::Trails;
+use leakgate_track::{Error, Ledger, Meter};
+
+use crate::model::{Census, Holder, Model};
+use crate::program::Variables;
+
+pub const OPTIONS: Options = Options {
+    more_time: "`--max-time`",
+    more_passes: "`--passes`",
+    skip_start_up: "move it before the loop",
+};
+
+/// Watches one loop.
+pub struct Growth {
+    meter: Meter,
+    census: Census,
+    line: u32,
+}
+
+impl Growth {
+    pub fn start(ledger: &Ledger, plan: Plan, line: u32) -> Result<Self, Error> {
+        Ok(Self { meter: Meter::start(ledger, plan, Vec::new())?, census: Census::default(), line })
+    }
+
+    /// Says why the loop is over, if it is.
+    pub fn end_pass(
+        &mut self,
+        ledger: &Ledger,
+        model: &mut Model,
+        variables: Variables,
+    ) -> Result<Option<Stop>, Error> {
+        let stop = self.meter.end_pass(ledger, &[])?;
+        self.census.note(model, variables, self.meter.rule.passes(), stop.is_some());
+        Ok(stop)
+    }
+
+    pub fn trails(&self) -> Option<&Trails> {
+        self.meter.trails.as_ref()
+    }
+
+    pub fn is_own_fault(&self) -> bool {
+        self.census.holder().is_some()
+    }
+
+    /// It has one finding at most. Other resources that grow are among its notes.
+    pub fn verdict(&self, stop: Stop) -> Report {
+        let mut report = Report::of_passes(&self.meter, stop, &OPTIONS);
+        if stop == Stop::Time && self.is_own_fault() {
+            // A short run cannot tell a leak from a filling cache, and the model can.
+            report.findings = Report::of_passes(&self.meter, Stop::Finished, &OPTIONS).findings;
+            report.undecided = report.undecided.filter(|_| report.findings.is_empty());
+        }
+        let mut findings = std::mem::take(&mut report.findings).into_iter();
+        let holder = self.census.holder();
+        if let Some(first) = findings.next() {
+            let mut finding = holder.iter().fold(first.at_line(self.line), blame);
+            finding.notes.extend(self.census.holders().iter().skip(1).take(4).map(account));
+            finding.notes.extend(findings.map(|other| format!("also, {}", other.message)));
+            report.findings.push(finding);
+        } else if let (Some(undecided), Some(holder)) = (&mut report.undecided, &holder) {
+            undecided.rising.push(account(holder));
+        }
+        report
+    }
+}
+
+fn blame(finding: Finding, holder: &Holder) -> Finding {
+    let message = format!("{}, held by `{}`", finding.message, holder.name);
+    let mut notes = vec![account(holder)];
+    if holder.nodes_per_pass > 0.0 {
+        notes.push("to let the graph go, `detach` a running value, or `zero_grad` a leaf".into());
+    }
+    Finding {
+        bytes_per_pass: finding.bytes_per_pass,
+        count_per_pass: finding.count_per_pass,
+        holder: Some(holder.name.clone()),
+        line: finding.line,
+        notes,
+        is_programs_own: true,
+        ..Finding::new(finding.kind, finding.resource, &holder.name, message)
+    }
+}
+
+fn account(holder: &Holder) -> String {
+    let gains = [(holder.nodes_per_pass, "graph node"), (holder.bytes_per_pass, "byte")];
+    let gains: Vec<_> = gains
+        .iter()
+        .filter(|(rate, _)| *rate > 0.0)
+        .map(|(rate, noun)| counted(*rate, noun))
+        .collect();
+    let gains = if gains.is_empty() { "a little".to_owned() } else { gains.join(" and ") };
+    format!("the program itself keeps it: `{}` reaches {gains} more with each pass", holder.name)
+}
+
+/// Tells within a few passes whether a loop needs the rule.
+#[derive(Default)]
+pub struct Screen {
+    readings: Vec<Vec<i64>>,
+}
+
+impl Screen {
+    /// Call it with `done` from 0. `Some` ends the loop, and says whether it was level.
+    pub fn end_pass(&mut self, ledger: &Ledger, done: usize) -> Result<Option<bool>, Error> {
+        if done == 0 {
+            self.readings.clear();
+            return Ok(None);
+        }
+        self.readings.push(ledger.readings()?);
+        // Also over two passes, so that two buffers that take turns are level.
+        let (latest, earlier) = self.readings.split_last().expect("one has just been taken");
+        let is_as_high =
+            |earlier: &Vec<i64>| earlier.iter().zip(latest).all(|(then, now)| then >= now);
+        let is_level = earlier.iter().rev().take(2).any(is_as_high);
+        Ok((is_level || done == PASSES_MIN).then_some(is_level))
+    }
+}

@@ -1,0 +1,192 @@
+//! Memory must be given back when its last owner is gone.
+//!
+//! A storage whose block the subject can name is followed by itself. The others are judged together,
+//! by a bound on the bytes in use.
+
+use std::collections::BTreeMap;
+
+use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_probe::{self as probe, Memory};
+use leakgate_report::words::{counted, subject};
+use leakgate_track::Tie;
+
+use crate::model::{Model, StorageFacts, StorageId};
+use crate::program::{Device, Dialect, Op};
+use crate::subject::Block;
+
+const POOLS: [(Memory, Resource); 2] =
+    [(Memory::Device, Resource::Device), (Memory::Pinned, Resource::Pinned)];
+
+pub struct LateRelease {
+    followed: BTreeMap<StorageId, Followed>,
+    /// What each of `POOLS` had in use before the program began.
+    before: [u64; 2],
+}
+
+enum Link {
+    Tied(Tie),
+    Watched(u64, Box<dyn Fn() -> bool + Send>),
+}
+
+impl Link {
+    fn address(&self) -> u64 {
+        match self {
+            Self::Tied(tie) => tie.address,
+            Self::Watched(identity, _) => *identity,
+        }
+    }
+
+    fn is_held(&self) -> bool {
+        match self {
+            Self::Tied(tie) => tie.is_held(),
+            Self::Watched(_, is_held) => is_held(),
+        }
+    }
+
+    fn is_to_block_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Tied(own), Self::Tied(others)) => own == others,
+            _ => self.address() == other.address(),
+        }
+    }
+}
+
+struct Followed {
+    link: Link,
+    storage: StorageFacts,
+    made_by: Op,
+    line: u32,
+}
+
+fn in_use() -> [u64; 2] {
+    probe::with_books(|books| POOLS.map(|(memory, _)| books.of(memory).in_use.bytes))
+}
+
+fn resource_of(device: Device) -> Resource {
+    match device {
+        Device::Cpu => Resource::RustHeap,
+        Device::Pinned => Resource::Pinned,
+        Device::Cuda(_) => Resource::Device,
+        other => unreachable!("programs have no {other}"),
+    }
+}
+
+impl LateRelease {
+    pub fn start() -> Self {
+        Self { followed: BTreeMap::new(), before: in_use() }
+    }
+
+    pub fn is_following(&self, storage: StorageId) -> bool {
+        self.followed.contains_key(&storage)
+    }
+
+    /// `block` holds `storage`, which a call of `made_by` on `line` has just given.
+    pub fn follow(&mut self, storage: StorageFacts, block: Block, made_by: Op, line: u32) {
+        let link = match block {
+            Block::RustHeap(address) => Some(Link::Tied(Tie::to_heap_block(address))),
+            Block::Pool(memory, address) => Tie::to_pool_block(memory, address).map(Link::Tied),
+            Block::Watched(identity, is_held) => Some(Link::Watched(identity, is_held)),
+        };
+        self.followed
+            .extend(link.map(|link| (storage.id, Followed { link, storage, made_by, line })));
+    }
+
+    /// A variable names `storage` at this moment, so its block must be held.
+    pub fn freed_already(&self, storage: StorageId) -> Option<Finding> {
+        let Followed { storage, made_by, line, .. } =
+            self.followed.get(&storage).filter(|it| !it.link.is_held())?;
+        Some(super::early_release::block_is_gone(resource_of(storage.device), *made_by, *line))
+    }
+
+    /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
+    pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
+        self.followed.retain(|&id, followed| model.is_alive(id) || followed.link.is_held());
+        // A library may give the same block where it need not copy. The live storage then stands for it.
+        let is_shared = |dead: &Followed| {
+            let mut alive = self.followed.values().filter(|it| model.is_alive(it.storage.id));
+            alive.any(|alive| alive.link.is_to_block_of(&dead.link))
+        };
+        let dead = self.followed.values().filter(|it| !model.is_alive(it.storage.id));
+        let shared = Vec::from_iter(dead.filter(|it| is_shared(it)).map(|it| it.storage.id));
+        shared.iter().for_each(|id| _ = self.followed.remove(id));
+        let finding = self.dead(model).map(|dead| dead.finding(model.dialect));
+        finding.or_else(|| self.over_bound(model))
+    }
+
+    fn dead(&self, model: &Model) -> Option<&Followed> {
+        self.followed.values().find(|followed| !model.is_alive(followed.storage.id))
+    }
+
+    /// The block that [`Self::overdue`] is about, or else those that are rightly held.
+    pub fn blocks_at_issue(&self, model: &Model) -> Result<u64, Vec<u64>> {
+        self.dead(model)
+            .map(|dead| dead.link.address())
+            .ok_or_else(|| self.followed.values().map(|alive| alive.link.address()).collect())
+    }
+
+    fn over_bound(&self, model: &Model) -> Option<Finding> {
+        let mut pools = POOLS.into_iter().zip(in_use()).zip(self.before);
+        pools.find_map(|(((_, resource), now), before)| {
+            let used = now.checked_sub(before).filter(|&used| used > 0)?;
+            let allowed = model.bytes_allowed(|device| resource_of(device) == resource)?;
+            (used > allowed).then(|| {
+                let message = format!(
+                    "{} has {} in use, and the program can reach only {}",
+                    subject(&resource),
+                    counted(used as f64, "byte"),
+                    counted(allowed as f64, ""),
+                );
+                Finding::new(Kind::LateRelease, resource, "", message)
+            })
+        })
+    }
+}
+
+impl Followed {
+    fn finding(&self, dialect: Dialect) -> Finding {
+        let StorageFacts { device, bytes, .. } = self.storage;
+        let (made_by, line) = (self.made_by.name(), self.line);
+        let message = format!(
+            "the tensor from `{made_by}` on line {line} has no owner left, and still holds {} on {device}",
+            counted(bytes as f64, "byte"),
+        );
+        // What a library's graph keeps is whatever the program happened to put into it.
+        let culprit = if dialect.is_engine() { made_by } else { "" };
+        let resource = match resource_of(device) {
+            Resource::RustHeap if dialect.is_interpreted => Resource::Storages,
+            resource => resource,
+        };
+        Finding {
+            made_line: Some(line),
+            ..Finding::new(Kind::LateRelease, resource, culprit, message)
+        }
+    }
+}
+
+/// Watches the device memory in use during one step.
+pub struct Peak {
+    before: u64,
+}
+
+impl Peak {
+    pub fn start() -> Self {
+        probe::with_books(|books| {
+            books.device.peak = books.device.in_use.bytes;
+            Self { before: books.device.peak }
+        })
+    }
+
+    /// The model has just taken the same step.
+    pub fn check(self, model: &Model) -> Option<Finding> {
+        let (rise, allowed) =
+            (probe::with_books(|books| books.device.peak) - self.before, model.peak_allowed()?);
+        (rise > allowed).then(|| {
+            let message = format!(
+                "device memory rose by {} inside `backward`, and in any order it needs at most {}",
+                counted(rise as f64, "byte"),
+                counted(allowed as f64, ""),
+            );
+            Finding::new(Kind::LateRelease, Resource::Device, "backward", message)
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! Two streams must not use the same memory with nothing to order them. The simulator sees it.
+
+use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_probe::{self as probe, Fault};
+
+use super::early_release;
+
+/// The driver's first fault since the last call. `is_own_fault` is the model's word on the program.
+pub fn driver_fault(is_own_fault: bool, line: u32) -> Option<Finding> {
+    let fault = probe::with_books(|books| books.device.fault.take())?;
+    if fault != Fault::Race {
+        return Some(early_release::in_driver(fault, line));
+    }
+    let (culprit, note) = match is_own_fault {
+        true => {
+            ("program", "the program does not order them: see `fork`, `join` and `record_stream`")
+        }
+        false => (
+            "subject",
+            "the program orders its own uses, so the subject reused a block or missed a wait",
+        ),
+    };
+    let finding = Finding::new(Kind::Race, Resource::Device, culprit, fault.to_string());
+    Some(Finding { notes: vec![note.into()], ..finding.at_line(line) })
+}

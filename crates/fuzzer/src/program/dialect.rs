@@ -1,0 +1,143 @@
+//! The part of the language that a subject has, and what it promises beyond what any library owes.
+
+use super::{Action, DType, Device, Op, Opener, Program, Value};
+
+/// Something that a library guarantees, and that others need not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Promise {
+    /// A change in place shows through `narrow`, `transpose` and `detach`, and through nothing else.
+    /// Without it tensors are values, and only those with no views are changed in place.
+    ViewsShareMemory,
+    /// A graph can be differentiated again. Without it, each node is used by one backward pass.
+    RetainsGraph,
+    /// A graph keeps only the tensors that its gradients need, and only while it can be
+    /// differentiated. Without it, a graph may keep every input and result.
+    SavesOnlyWhatIsNeeded,
+    /// Shapes that do not fit give an error. Without it, a panic counts as a refusal too.
+    NeverPanics,
+}
+
+/// What a step means where libraries differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conventions {
+    /// The language's own. They settle every step, and what each keeps.
+    Engine,
+    /// The same views, changes in place and gradients. Graphs keep more, and fewer steps are refused.
+    Torch,
+    /// Only what any sane library owes.
+    Common,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub conventions: Conventions,
+    /// It runs in Python, whose memory the recorder does not see.
+    pub is_interpreted: bool,
+    /// These three are sets, with a bit for each variant.
+    pub ops: u64,
+    pub dtypes: u8,
+    pub promises: u8,
+    pub gpus: usize,
+    pub rank: usize,
+    /// A simulated GPU skips other people's kernels, so their results mean nothing.
+    pub has_values: bool,
+}
+
+impl Default for Dialect {
+    fn default() -> Self {
+        Self::WHOLE
+    }
+}
+
+impl Dialect {
+    pub const WHOLE: Self = Self {
+        conventions: Conventions::Engine,
+        is_interpreted: false,
+        ops: (1 << Op::ALL.len()) - 1,
+        dtypes: u8::MAX,
+        promises: u8::MAX,
+        gpus: usize::MAX,
+        rank: usize::MAX,
+        has_values: true,
+    };
+
+    pub fn is_engine(self) -> bool {
+        self.conventions == Conventions::Engine
+    }
+
+    /// Whether views, changes in place and gradients mean what they do in PyTorch.
+    pub fn follows_torch(self) -> bool {
+        self.conventions != Conventions::Common
+    }
+
+    pub fn has(self, op: Op) -> bool {
+        self.ops & op.bit() != 0
+    }
+
+    /// Whether it is of any use to give that argument.
+    pub fn has_parameter(self, name: &str) -> bool {
+        match name {
+            "create_graph" | "retain_graph" | "non_blocking" => self.follows_torch(),
+            "pin_memory" => self.gpus > 0,
+            "requires_grad" => self.has(Op::Backward),
+            _ => true,
+        }
+    }
+
+    pub fn has_dtype(self, dtype: DType) -> bool {
+        self.dtypes & 1 << dtype as u8 != 0
+    }
+
+    pub fn promises(self, promise: Promise) -> bool {
+        self.promises & 1 << promise as u8 != 0
+    }
+
+    /// `device` if the subject has it, and else one that it has.
+    pub fn nearest_device(self, device: Device) -> Device {
+        match device {
+            _ if self.is_engine() => device,
+            Device::Pinned if self.follows_torch() && self.gpus > 0 => device,
+            Device::Cuda(gpu) if self.gpus > 0 => Device::Cuda(gpu % self.gpus),
+            _ => Device::Cpu,
+        }
+    }
+
+    pub fn nearest_dtype(self, dtype: DType) -> DType {
+        let mut all = [dtype].into_iter().chain(DType::NAMES.map(|(dtype, _)| dtype));
+        all.find(|&dtype| self.has_dtype(dtype)).expect("a subject has some dtype")
+    }
+
+    /// What the subject lacks for an argument, in words.
+    pub fn lacks_value(self, value: &Value) -> Option<String> {
+        match *value {
+            Value::Device(device) if self.nearest_device(device) != device => {
+                Some(device.to_string())
+            }
+            Value::DType(dtype) if !self.has_dtype(dtype) => Some(dtype.to_string()),
+            Value::List(ref sizes) if sizes.len() > self.rank && sizes[0].number().is_some() => {
+                Some(format!("tensors of {} dimensions", sizes.len()))
+            }
+            Value::List(ref items) => items.iter().find_map(|item| self.lacks_value(item)),
+            _ => None,
+        }
+    }
+
+    /// The first operation or block of `program` that the subject lacks.
+    pub fn lacks_part_of(self, program: &Program) -> Option<&'static str> {
+        if self.is_engine() {
+            return None;
+        }
+        let missing = Op::ALL.iter().find(|op| program.ops & !self.ops & op.bit() != 0);
+        let mut missing = missing.map(|op| op.name());
+        program.body.for_each_statement(&mut |statement| {
+            missing = missing.or(match statement.action {
+                Action::Block(Opener::SaveOnCpu, _) if !self.follows_torch() => Some("save_on_cpu"),
+                Action::Block(Opener::FailAllocation(_), _) => Some("fail_allocation"),
+                Action::Block(Opener::MemoryLimit(_), _) => Some("memory_limit"),
+                _ => None,
+            });
+        });
+        missing
+    }
+}

@@ -1,0 +1,81 @@
+//! A tensor library, as the runner drives it.
+
+use std::ops::Range;
+
+use leakgate_probe::Memory;
+
+use super::Panic;
+use crate::program::{Dialect, Handle, Step, Value};
+
+/// The runner counts what a subject allocates, so an adapter keeps its own tables `unseen`.
+pub trait Adapter: Send {
+    fn dialect(&self) -> Dialect;
+
+    /// Takes a step. Each handle in the result is new. `foreign` has one argument more than the
+    /// table gives it: the address of a managed tensor, which the subject now owns.
+    fn apply(&mut self, step: &Step) -> Result<Value, Failure>;
+
+    fn release(&mut self, handle: Handle);
+
+    /// The block that holds a tensor's storage, if the subject can name it.
+    fn block(&self, handle: Handle) -> Option<Block>;
+
+    /// Where the subject keeps the value behind a handle, for the search for holders.
+    fn memory_of(&self, _handle: Handle) -> Option<Range<usize>> {
+        None
+    }
+
+    /// The same for its other parts, each with its name in a sentence.
+    fn parts(&self) -> Vec<(&'static str, Range<usize>)> {
+        Vec::new()
+    }
+
+    /// From an interpreter: what holds the tensors that no handle reaches, as JSON.
+    fn holders(&self) -> Option<String> {
+        None
+    }
+
+    /// A tensor's elements in row-major order, once all queued work is done.
+    fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure>;
+
+    /// Makes one allocation run out of memory, after so many have not. `None` takes that back.
+    fn fail_allocation(&mut self, _successes: Option<usize>) {}
+
+    /// Lets each GPU reserve only so much more than it has now. `None` lifts the limit.
+    fn limit_memory(&mut self, _spare_bytes: Option<usize>) {}
+
+    /// Returns when the subject's threads are idle. They keep what they hold.
+    fn wait_for_threads(&mut self) {}
+
+    /// Ends a pass: threads go idle, streams run and events are polled. It empties no cache.
+    fn settle(&mut self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Waits for all work, and gives back all that is cached.
+    fn drain(&mut self) -> Result<(), Failure>;
+}
+
+/// Where a block starts.
+pub enum Block {
+    RustHeap(u64),
+    /// A pool has announced it through `probe`.
+    Pool(Memory, u64),
+    /// A weak reference: what tells the block from others, and whether it is still held.
+    Watched(u64, Box<dyn Fn() -> bool + Send>),
+}
+
+/// Why a subject did not take a step.
+#[derive(Debug)]
+pub enum Failure {
+    OutOfMemory,
+    Error(String),
+    Panic(Panic),
+    /// The library has no such step, which is no fault.
+    Unsupported(String),
+}
+
+pub fn bytes_of<T>(value: &T) -> Range<usize> {
+    let start = std::ptr::from_ref(value) as usize;
+    start..start + size_of::<T>()
+}

@@ -1,0 +1,153 @@
+//! The interpreter inside this process, with a library imported.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+
+use leakgate_probe::interpreter;
+use leakgate_probe::notice::HEARS_LIBRARY;
+
+use super::api::{self, Gil, Object, api};
+use super::{Installation, Package, objects, python_name};
+use crate::program::{Dialect, Op};
+use crate::subject::Failure;
+use crate::subject::error::on_one_line;
+
+macro_rules! sources {
+    ($($module:literal $file:literal)*) => {
+        [$(($module, include_str!(concat!("../../../python/", $file)))),*]
+    };
+}
+
+/// The command carries them, so the interpreter needs no wheel.
+const SOURCES: [(&str, &str); 4] = sources! {
+    "leakgate._counts" "_counts.py"
+    "leakgate._cycles" "_cycles.py"
+    "leakgate._references" "_references.py"
+    "leakgate._subjects.driver" "_subjects/driver.py"
+};
+
+const IMPORTER: &str = "\
+import importlib.util, sys
+
+class Carried:
+    def find_spec(self, name, path, target=None):
+        if name in sources:
+            return importlib.util.spec_from_loader(name, self, is_package=not sources[name])
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        exec(compile(sources[module.__name__], module.__name__, 'exec'), vars(module))
+
+sys.meta_path.insert(0, Carried())
+";
+
+pub struct Interpreter {
+    package: Package,
+    pub(super) driver: Object,
+    pub(super) library: Object,
+    /// The function for each operation that the library has, in the order of the table.
+    pub(super) operations: Vec<Option<Object>>,
+    /// Asking starts the GPU's driver, which must not be done before a fork.
+    gpus: OnceLock<usize>,
+}
+
+impl Interpreter {
+    /// Once in a process.
+    pub fn start(installation: &Installation) -> Result<&'static Self, String> {
+        let Installation { package, executable, library, .. } = installation;
+        let program = CString::new(executable.as_os_str().as_bytes()).unwrap_or_default();
+        api::start(library, &program).map_err(|error| {
+            let cause =
+                std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string());
+            format!("cannot load `{}`: {cause}", library.display())
+        })?;
+        let gil = Gil::take();
+        let started = Self::import(&gil, *package).map_err(|error| {
+            let (name, words) = (package.name(), on_one_line(&error.to_text(&gil)));
+            format!(
+                "`{}` cannot import {name}: {words}; `--python` picks another interpreter",
+                executable.display()
+            )
+        })?;
+        // So that the ledger knows of an interpreter from the start.
+        interpreter::announce(0, &[], None);
+        Ok(Box::leak(Box::new(started)))
+    }
+
+    fn import(gil: &Gil, package: Package) -> Result<Self, Object> {
+        let own = format!("leakgate._subjects.{}", package.name());
+        let others = [("leakgate", ""), ("leakgate._subjects", ""), (&*own, package.operations())];
+        let sources = SOURCES.into_iter().chain(others).map(|(name, text)| (name, gil.text(text)));
+        let globals = gil.dict([("sources", gil.dict(sources))]);
+        gil.import(c"builtins")?.get(gil, "exec")?.call(gil, [gil.text(IMPORTER), globals])?;
+        let driver = gil.import(c"leakgate._subjects.driver")?;
+        let library = driver.get(gil, "start")?.call(gil, [gil.text(package.name())])?;
+        let operations = Op::ALL.iter().map(|&op| library.get(gil, python_name(op)).ok()).collect();
+        let live = gil.import(c"sys")?.get(gil, "getallocatedblocks")?.call(gil, [])?;
+        objects::start_counting(gil, live.number(gil) as i64);
+        Ok(Self { package, driver, library, operations, gpus: OnceLock::new() })
+    }
+
+    /// As `fork(2)`, with what the interpreter needs around it.
+    ///
+    /// # Safety
+    /// No other thread holds a lock that the child will need.
+    pub unsafe fn fork(&self) -> libc::pid_t {
+        let _gil = Gil::take();
+        // SAFETY: the lock is held, and the caller vouches for the rest.
+        unsafe {
+            (api().PyOS_BeforeFork)();
+            let child = libc::fork();
+            (if child == 0 { api().PyOS_AfterFork_Child } else { api().PyOS_AfterFork_Parent })();
+            child
+        }
+    }
+
+    /// Call it on the thread that runs programs.
+    pub fn settle_on_this_thread(&self) {
+        Gil::stay();
+    }
+
+    /// With its version.
+    pub fn title(&self) -> String {
+        let gil = Gil::take();
+        let title = self.call(&gil, &self.library, "title", []);
+        title.map_or(self.package.name().into(), |title| title.to_text(&gil))
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        let gpus = *self.gpus.get_or_init(|| {
+            let gil = Gil::take();
+            self.call(&gil, &self.library, "gpus", []).map_or(0, |gpus| gpus.number(&gil) as usize)
+        });
+        Dialect {
+            has_values: gpus == 0 || !HEARS_LIBRARY.load(Relaxed),
+            ..self.package.dialect(gpus)
+        }
+    }
+
+    pub(super) fn call<const N: usize>(
+        &self,
+        gil: &Gil,
+        module: &Object,
+        function: &str,
+        arguments: [Object; N],
+    ) -> Result<Object, Failure> {
+        let result = module.get(gil, function).and_then(|function| function.call(gil, arguments));
+        result.map_err(|error| self.failure(gil, error))
+    }
+
+    pub(super) fn failure(&self, gil: &Gil, error: Object) -> Failure {
+        let told = self.driver.get(gil, "failure").and_then(|tell| tell.call(gil, [error]));
+        let told = told.unwrap_or_else(|error| error).to_text(gil);
+        match told.split_once(' ').unwrap_or_default() {
+            ("memory", _) => Failure::OutOfMemory,
+            ("unsupported", reason) => Failure::Unsupported(on_one_line(reason)),
+            (_, reason) => Failure::Error(on_one_line(reason)),
+        }
+    }
+}

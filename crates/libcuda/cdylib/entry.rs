@@ -1,0 +1,184 @@
+//! The way in: each call is simulated or forwarded, and then watched.
+
+use std::ffi::{CStr, c_char};
+use std::fs;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use leakgate_cudasim::DriverError;
+use leakgate_cudasim::journal::{Backend, Line, SETTINGS_FILE, Thing};
+
+use crate::forward::{self, Real};
+use crate::machine::Machine;
+use crate::{machine, system, watch};
+
+pub type Result<T = ()> = std::result::Result<T, DriverError>;
+
+/// The folder that `leakgate exec` made. It is found from the library's own path and not from the
+/// environment, so that one `exec` can run inside another.
+pub static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    Some(system::own_path()?.parent()?.to_owned())
+        .filter(|folder| folder.join(SETTINGS_FILE).exists())
+});
+
+pub static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
+    let text =
+        FOLDER.as_ref().and_then(|folder| fs::read_to_string(folder.join(SETTINGS_FILE)).ok());
+    let usual = Backend::Simulate { devices: 2, capacity: 16 << 30, seed: 0 };
+    text.as_deref().and_then(Backend::from_text).unwrap_or(usual)
+});
+
+/// A child of `fork` cannot use the driver, and must not write in its parent's journal.
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+/// What a call that succeeds means for the counts.
+#[derive(Clone, Copy)]
+pub enum Effect {
+    Nothing,
+    /// Nothing, and the driver need not be initialised.
+    Informs,
+    Starts,
+    /// Where it puts the new handle or address, and the bytes.
+    Makes(Thing, *const u64, usize),
+    /// Stream-ordered memory, which outlives its context.
+    MakesInOrder(*const u64, usize),
+    /// Where it puts the address and the bytes of a row, and the rows.
+    MakesRows(*const u64, *const usize, usize),
+    Registers(u64, usize),
+    Ends(Thing, u64),
+    Works,
+    Launches,
+    /// A kernel that is skipped with no pointers to check, and so can have no fault.
+    LaunchesUnchecked,
+    /// A copy to this host address, which waits unless the memory is pinned.
+    Downloads(u64),
+    DownloadsAndWaits,
+    Waits,
+    /// Where it puts the primary context of this device.
+    Retains(i32, *const u64),
+    /// It may end the primary context of this device.
+    Releases(i32),
+    EndsContext(u64),
+}
+
+impl Effect {
+    /// Whether a finding may need to name the caller.
+    fn needs_stack(self) -> bool {
+        use Effect::*;
+        match self {
+            Makes(..) | MakesInOrder(..) | MakesRows(..) | Registers(..) => true,
+            Ends(thing, _) => matches!(thing, Thing::Device | Thing::Pinned),
+            // A forwarder does not look at accesses.
+            Works | Launches | Downloads(_) | DownloadsAndWaits | Releases(_) | EndsContext(_) => {
+                matches!(*BACKEND, Backend::Simulate { .. })
+            }
+            _ => false,
+        }
+    }
+}
+
+/// Defines entry points, each as `names(arguments): effect => what the simulator does;`.
+macro_rules! entry_points {
+    ($machine:ident; $($($name:ident)|+ ($($argument:tt)*): $effect:expr => $body:expr;)*) => {
+        $(entry_points!(@each $machine [$($name)+] ($($argument)*) $effect => $body);)*
+    };
+    (@each $machine:ident [$($name:ident)+] $arguments:tt $effect:expr => $body:expr) => {
+        $(entry_points!(@one $machine $name $arguments $effect => $body);)+
+    };
+    (@one $machine:ident $name:ident ($($argument:ident: $type:ty),*) $effect:expr => $body:expr) => {
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe, unused_variables)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
+            static REAL: $crate::forward::Real = $crate::forward::Real::new(stringify!($name));
+            type Signature = unsafe extern "C" fn($($type),*) -> u32;
+            // SAFETY: the caller keeps the driver's contract for this entry point.
+            unsafe {
+                $crate::entry::enter(
+                    &REAL,
+                    $effect,
+                    &|real| std::mem::transmute::<usize, Signature>(real)($($argument),*),
+                    &|$machine| $body,
+                )
+            }
+        }
+    };
+}
+
+/// # Safety
+/// The pointers in `effect` can be read once the call has succeeded.
+pub unsafe fn enter(
+    real: &Real,
+    effect: Effect,
+    call_real: &dyn Fn(usize) -> u32,
+    simulate: &dyn Fn(&mut Machine) -> Result,
+) -> u32 {
+    extern "C" fn note_fork() {
+        IS_FORKED.store(true, Relaxed);
+    }
+    if IS_FORKED.load(Relaxed) {
+        return real.address().map_or(DriverError::NOT_INITIALIZED.0, call_real);
+    }
+    let caller =
+        if effect.needs_stack() { watch::caller_of(real.name) } else { Default::default() };
+    // SAFETY: the caller's promise.
+    let note = |context| unsafe {
+        if watch::with(|watch| watch.note(effect, caller, context)) {
+            libc::pthread_atfork(None, None, Some(note_fork));
+        }
+    };
+    let result = match *BACKEND {
+        Backend::Forward(_) => forward::call(real, effect, caller, call_real, &note),
+        Backend::Simulate { .. } => machine::call(real.name, effect, caller, simulate, &note),
+    };
+    if result == Err(DriverError::OUT_OF_MEMORY) {
+        watch::with(|watch| watch.mention(Line::RanOut));
+    }
+    result.map_or_else(|error| error.0, |()| 0)
+}
+
+/// Names an entry point in the report, and gives the error for it.
+pub fn lacks(name: &str) -> DriverError {
+    if !IS_FORKED.load(Relaxed) {
+        watch::with(|watch| watch.mention(Line::Lacks(name.into())));
+    }
+    DriverError::NOT_SUPPORTED
+}
+
+/// A panic ends the process, so no lock is ever poisoned.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Gives the caller a result.
+///
+/// # Safety
+/// `place` is null or can be written.
+pub unsafe fn put<T>(place: *mut T, value: T) -> Result {
+    if place.is_null() {
+        return Err(DriverError::INVALID_VALUE);
+    }
+    // SAFETY: the caller's promise.
+    unsafe { place.write_unaligned(value) };
+    Ok(())
+}
+
+/// Like [`put`], for what must not be made if it cannot be given.
+///
+/// # Safety
+/// As for [`put`].
+pub unsafe fn put_new(place: *mut u64, make: impl FnOnce() -> Result<u64>) -> Result {
+    let value = if place.is_null() { 0 } else { make()? };
+    // SAFETY: the caller's promise.
+    unsafe { put(place, value) }
+}
+
+/// # Safety
+/// `text` is null or a C string.
+pub unsafe fn text_at(text: *const c_char) -> Result<String> {
+    if text.is_null() {
+        return Err(DriverError::INVALID_VALUE);
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}

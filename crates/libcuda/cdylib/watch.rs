@@ -1,0 +1,312 @@
+//! Counts what the process holds from the driver, simulated or real.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
+
+use leakgate_cudasim::journal::{Backend, Counts, Incident, Line, Reading, Thing};
+use leakgate_cudasim::{Caller, Fault, Misuse, Place};
+use leakgate_probe::notice::{Notice, Role};
+use leakgate_probe::private::MAPPED_BYTES;
+
+use crate::entry::{BACKEND, Effect, lock};
+use crate::recorder::Recorder;
+use crate::{forward, system};
+
+/// How many frees are remembered, to name both stacks of a second one.
+const FREED_MAX: usize = 1024;
+/// PyTorch makes this many streams at once for a device. They count as one piece of work, or they
+/// would be most of a short program's readings, and all of them rising.
+const STREAM_POOL_MAX: usize = 128;
+
+static WATCH: LazyLock<Mutex<Watch>> = LazyLock::new(Mutex::default);
+static WANTS_STACKS: AtomicBool = AtomicBool::new(false);
+
+pub fn with<T>(work: impl FnOnce(&mut Watch) -> T) -> T {
+    work(&mut lock(&WATCH))
+}
+
+pub fn caller_of(entry_point: &'static str) -> Caller {
+    if !WANTS_STACKS.load(Relaxed) {
+        return Caller::default();
+    }
+    let addresses = system::return_addresses();
+    with(|watch| Some(watch.recorder()?.number_of(entry_point, addresses))).unwrap_or_default()
+}
+
+#[derive(Default)]
+pub struct Watch {
+    has_started: bool,
+    role: Option<Role>,
+    listener: Option<extern "C" fn(Notice)>,
+    /// Opened at first need.
+    recorder: Option<Option<Recorder>>,
+    counts: Option<&'static Counts>,
+    /// The lines that are logged only once.
+    mentioned: BTreeSet<String>,
+    held: BTreeMap<(Thing, u64), Held>,
+    freed: VecDeque<(u64, Held, Caller)>,
+    primary_contexts: BTreeMap<i32, u64>,
+    reading: Reading,
+    has_new_work: bool,
+    is_downloading: bool,
+    launches: i64,
+    /// A context, and how many streams it has made since the last other work.
+    stream_pool: (u64, usize),
+}
+
+#[derive(Clone, Copy)]
+pub struct Held {
+    bytes: usize,
+    made_by: Caller,
+    context: u64,
+}
+
+/// The one entry point for leakgate's own ledger. It gives the count of the bytes that the driver
+/// has mapped, which of a real one is unknown.
+#[unsafe(no_mangle)]
+extern "C" fn leakgate_attach_v1(
+    role: Role,
+    listener: extern "C" fn(Notice),
+) -> Option<&'static AtomicI64> {
+    forward::pass_on_role(role);
+    with(|watch| {
+        (watch.role, watch.listener) = (Some(role), Some(listener));
+        for (&(thing, handle), held) in &watch.held {
+            notice(thing, handle, held.bytes, 1).inspect(|&notice| listener(notice));
+        }
+        if watch.has_started {
+            watch.mention(Line::Role(role));
+        }
+    });
+    matches!(*BACKEND, Backend::Simulate { .. }).then_some(&MAPPED_BYTES)
+}
+
+fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Option<Notice> {
+    let is_pinned = thing == Thing::Pinned;
+    Some(match thing {
+        Thing::Context => return None,
+        Thing::Stream => Notice::Streams(change),
+        Thing::Event => Notice::Events(change),
+        _ if change > 0 => Notice::Reserved { is_pinned, device: 0, address, bytes: bytes as u64 },
+        _ => Notice::Unreserved { is_pinned, address },
+    })
+}
+
+impl Watch {
+    fn recorder(&mut self) -> Option<&mut Recorder> {
+        self.recorder.get_or_insert_with(Recorder::open).as_mut()
+    }
+
+    pub fn mention(&mut self, line: Line) {
+        self.log_once(line.to_string(), &line);
+    }
+
+    fn log_once(&mut self, identity: String, line: &Line) {
+        if self.mentioned.insert(identity) {
+            self.recorder().inspect(|recorder| recorder.write(line));
+        }
+    }
+
+    /// Books a call that has succeeded in `context`. True for the one that starts the driver.
+    ///
+    /// # Safety
+    /// The pointers in `effect` can be read.
+    pub unsafe fn note(&mut self, effect: Effect, made_by: Caller, context: u64) -> bool {
+        let held = |bytes| Held { bytes, made_by, context };
+        // SAFETY: the caller's promise.
+        unsafe {
+            match effect {
+                Effect::Starts if !self.has_started => {
+                    self.start();
+                    return true;
+                }
+                Effect::Makes(thing, handle, bytes) => self.make(thing, *handle, held(bytes)),
+                Effect::MakesInOrder(address, bytes) => {
+                    self.make(Thing::Device, *address, Held { context: 0, ..held(bytes) });
+                }
+                Effect::MakesRows(address, row_bytes, rows) => {
+                    self.make(Thing::Device, *address, held(*row_bytes * rows));
+                }
+                Effect::Registers(address, bytes) => self.make(Thing::Pinned, address, held(bytes)),
+                Effect::Ends(thing, handle) => _ = self.end(thing, handle, made_by),
+                Effect::Works => self.note_work(),
+                Effect::Launches | Effect::LaunchesUnchecked => {
+                    self.launches += 1;
+                    self.note_work();
+                }
+                Effect::Downloads(to) if self.is_pinned(to) => self.note_download(),
+                Effect::Downloads(_) | Effect::DownloadsAndWaits => {
+                    self.note_download();
+                    self.note_wait();
+                }
+                Effect::Waits => self.note_wait(),
+                Effect::Retains(device, context) => {
+                    self.primary_contexts.insert(device, *context);
+                }
+                Effect::EndsContext(context) => self.end_context(context),
+                Effect::Nothing | Effect::Informs | Effect::Starts | Effect::Releases(_) => {}
+            }
+        }
+        false
+    }
+
+    fn start(&mut self) {
+        self.has_started = true;
+        self.role.map(Line::Role).into_iter().for_each(|line| self.mention(line));
+        if self.role != Some(Role::Worker) {
+            self.counts = self.recorder().and_then(|recorder| recorder.map_counts());
+            WANTS_STACKS.store(self.counts.is_some(), Relaxed);
+        }
+    }
+
+    fn is_pinned(&self, address: u64) -> bool {
+        let mut before = self.held.range((Thing::Pinned, 0)..=(Thing::Pinned, address));
+        before.next_back().is_some_and(|(&(_, start), held)| address < start + held.bytes as u64)
+    }
+
+    fn note_work(&mut self) {
+        self.is_downloading = false;
+        self.note_call();
+    }
+
+    fn note_download(&mut self) {
+        // The first of a run reads back the last step's result, and so belongs to that step.
+        self.is_downloading = !self.has_new_work || self.is_downloading;
+        self.note_call();
+    }
+
+    fn note_call(&mut self) {
+        (self.has_new_work, self.stream_pool) = (true, (0, 0));
+        self.counts.inspect(|counts| counts.by_call.push(&self.reading));
+        self.note_lengths();
+    }
+
+    fn note_wait(&mut self) {
+        self.stream_pool = (0, 0);
+        if let Some(counts) = self.counts.filter(|_| std::mem::take(&mut self.has_new_work)) {
+            let [calls, waits] = counts.lengths();
+            counts.pace.note_wait(calls, waits);
+            counts.by_synchronisation.push(&self.reading);
+            self.note_lengths();
+        }
+    }
+
+    fn note_lengths(&self) {
+        if let Some(counts) = self.counts.filter(|_| !self.is_downloading) {
+            counts
+                .before_downloads
+                .iter()
+                .zip(counts.lengths())
+                .for_each(|(kept, now)| kept.store(now, Relaxed));
+        }
+    }
+
+    fn make(&mut self, thing: Thing, handle: u64, held: Held) {
+        // A stream-ordered allocation of nothing is the null pointer.
+        if handle != 0 {
+            // The old one ended in some way that is not watched.
+            self.end(thing, handle, Caller::default());
+            self.held.insert((thing, handle), held);
+            self.count(thing, handle, held, 1);
+            let (context, streams) = self.stream_pool;
+            let before =
+                if thing == Thing::Stream && context == held.context { streams } else { 0 };
+            if !(1..STREAM_POOL_MAX).contains(&before) {
+                self.note_work();
+            }
+            if thing == Thing::Stream {
+                self.stream_pool = (held.context, before + 1);
+            }
+        }
+    }
+
+    pub fn end(&mut self, thing: Thing, handle: u64, caller: Caller) -> Option<Held> {
+        let held = self.held.remove(&(thing, handle))?;
+        self.count(thing, handle, held, -1);
+        if held.bytes > 0 {
+            self.freed.truncate(FREED_MAX);
+            self.freed.push_front((handle, held, caller));
+        }
+        Some(held)
+    }
+
+    /// Takes back an [`Self::end`] that a real driver has refused.
+    pub fn note_refused_end(
+        &mut self,
+        thing: Thing,
+        handle: u64,
+        held: Option<Held>,
+        caller: Caller,
+    ) {
+        if let Some(held) = held {
+            return self.make(thing, handle, held);
+        }
+        if let Some(&(_, held, freed_by)) = self.freed.iter().find(|freed| freed.0 == handle) {
+            self.note_incident(Incident {
+                fault: Fault::DoubleFree,
+                is_pinned: thing == Thing::Pinned,
+                offset: 0,
+                bytes: 0,
+                block_bytes: held.bytes as u64,
+                caller: caller.0,
+                made_by: held.made_by.0,
+                earlier: freed_by.0,
+            });
+        }
+    }
+
+    pub fn end_primary_context(&mut self, device: i32) {
+        self.primary_contexts.remove(&device).inspect(|&context| self.end_context(context));
+    }
+
+    /// The driver takes back all that the context held, which would hide a leak.
+    pub fn end_context(&mut self, context: u64) {
+        let ended: Vec<_> = self.held.extract_if(.., |_, held| held.context == context).collect();
+        for ((thing, handle), held) in ended {
+            self.count(thing, handle, held, -1);
+            if let Some(site) = self.counts.map(|counts| &counts.sites[held.made_by.0 as usize]) {
+                site.abandoned[0].fetch_add(held.bytes as i64, Relaxed);
+                site.abandoned[1].fetch_add(1, Relaxed);
+            }
+        }
+    }
+
+    fn count(&mut self, thing: Thing, handle: u64, held: Held, change: i64) {
+        let changes = [change * held.bytes as i64, change];
+        self.reading[thing as usize].iter_mut().zip(changes).for_each(|(level, by)| *level += by);
+        self.listener
+            .zip(notice(thing, handle, held.bytes, change))
+            .inspect(|&(listener, notice)| listener(notice));
+        let Some(counts) = self.counts else { return };
+        counts.sites[held.made_by.0 as usize].change(
+            thing,
+            changes,
+            counts.lengths(),
+            self.launches,
+        );
+    }
+
+    pub fn note_misuse(&mut self, Misuse { fault, range, block, rival }: Misuse, caller: Caller) {
+        self.note_incident(Incident {
+            fault,
+            is_pinned: block.is_some_and(|block| block.place == Place::Pinned),
+            offset: range.start - block.map_or(0, |block| block.start),
+            bytes: range.end - range.start,
+            block_bytes: block.map_or(0, |block| block.bytes as u64),
+            caller: caller.0,
+            made_by: block.map_or(0, |block| block.made_by.0),
+            earlier: rival.or(block.and_then(|block| block.freed_by)).unwrap_or_default().0,
+        });
+    }
+
+    fn note_incident(&mut self, incident: Incident) {
+        self.listener.inspect(|listener| listener(Notice::Fault(incident.fault)));
+        if self.role != Some(Role::Worker) {
+            self.log_once(
+                format!("{:?} {}", incident.fault, incident.caller),
+                &Line::Incident(incident),
+            );
+        }
+    }
+}

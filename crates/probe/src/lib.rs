@@ -1,0 +1,45 @@
+//! What memory pools and drivers announce, and the private memory that no counter sees.
+
+mod address_map;
+pub mod arena;
+mod books;
+mod fault;
+pub mod interpreter;
+pub mod mapping;
+pub mod notice;
+mod observer;
+pub mod private;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use address_map::AddressMap;
+pub use books::{Books, with_books};
+pub use fault::Fault;
+pub use observer::{Change, Observed, observe_with};
+
+/// The memory that a pool serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Memory on a GPU.
+    Device,
+    /// Page-locked host memory.
+    Pinned,
+}
+
+/// Announces that a pool gave out `bytes` at `address`.
+pub fn gave_out(memory: Memory, address: u64, bytes: usize) {
+    with_books(|books| books.of(memory).give_out(address, bytes as u64));
+    observer::tell(Change::GivenOut, memory == Memory::Pinned, None, address, bytes as u64);
+}
+
+/// Announces that the owner of the block at `address` gave it back to its pool.
+pub fn took_back(memory: Memory, address: u64) {
+    with_books(|books| books.of(memory).take_back(address));
+    observer::tell(Change::TakenBack, memory == Memory::Pinned, None, address, 0);
+}
+
+/// A panic elsewhere must not stop the counting.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

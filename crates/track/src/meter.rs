@@ -1,0 +1,134 @@
+//! Reads the ledger after each pass of a loop, and feeds the steady-state rule.
+
+use std::time::Instant;
+
+use leakgate_core::finding::Resource;
+use leakgate_core::steady::{Plan, Rule, Scale, Stop};
+
+use super::pace::Pace;
+use super::record::{self, Trails};
+use super::{Counter, Error, Ledger, Unit, os};
+
+const BYTES_BUDGET: i64 = 1 << 30;
+const PROCESSES_BUDGET: i64 = 64;
+/// glibc reserves this much address space for each thread that allocates.
+const ARENA_BYTES: i64 = 64 << 20;
+
+/// Use it inside `private::unseen`, so that its readings are not counted.
+pub struct Meter {
+    /// The ledger's counters and then the user's own, each with its reading before the first pass.
+    pub counters: Vec<(Counter, i64)>,
+    pub rule: Rule,
+    /// There if the process records.
+    pub trails: Option<Trails>,
+    started: Instant,
+    readings: Vec<i64>,
+    /// Of the ledger's counters so far.
+    highest: Vec<i64>,
+    pace: Pace,
+    unread: Unread,
+    threads_max: i64,
+    processes: i64,
+    are_children_same: bool,
+}
+
+/// The latest passes, in which the counters from the index `from` on were not read.
+#[derive(Default)]
+struct Unread {
+    passes: usize,
+    from: usize,
+}
+
+impl Meter {
+    pub fn start(ledger: &Ledger, plan: Plan, own: Vec<(Resource, i64)>) -> Result<Self, Error> {
+        let mut counters = ledger.snapshot()?;
+        counters.extend(own.into_iter().map(|(resource, reading)| {
+            (Counter { resource, unit: Unit::Count, resolution: 0 }, reading)
+        }));
+        let scales = counters.iter().map(|(counter, start)| Scale {
+            resolution: counter.resolution,
+            budget: budget(counter, *start),
+        });
+        let rule = Rule::new(plan, scales);
+        super::native::forget_blocks();
+        let trails = record::is_on().then(Trails::new);
+        Ok(Self {
+            counters,
+            rule,
+            trails,
+            started: Instant::now(),
+            readings: Vec::new(),
+            highest: Vec::new(),
+            pace: Pace::default(),
+            unread: Unread::default(),
+            threads_max: 0,
+            processes: 0,
+            are_children_same: true,
+        })
+    }
+
+    /// Takes the readings of one pass, and says whether the loop is over.
+    pub fn end_pass(&mut self, ledger: &Ledger, own: &[i64]) -> Result<Option<Stop>, Error> {
+        if self.pace.skips(self.rule.passes()) {
+            // The rule goes by floors, which a reading that is too high leaves alone.
+            self.readings.clear();
+            Ledger::read_books(|_, _, reading| self.readings.push(reading));
+            self.unread = Unread { passes: self.unread.passes + 1, from: self.readings.len() };
+            self.readings.extend_from_slice(&self.highest[self.unread.from..]);
+        } else {
+            let started = Instant::now();
+            self.read(ledger)?;
+            self.pace.note(self.rule.passes(), started.elapsed());
+            let unread = std::mem::take(&mut self.unread);
+            self.highest.resize(self.readings.len(), i64::MIN);
+            for (counter, (high, &now)) in self.highest.iter_mut().zip(&self.readings).enumerate() {
+                if now > *high && counter >= unread.from {
+                    self.rule.spread_rise(counter, unread.passes, now);
+                }
+                *high = now.max(*high);
+            }
+        }
+        self.readings.extend_from_slice(own);
+        super::native::set_pass(self.rule.passes() as u32 + 1);
+        self.trails.iter_mut().for_each(|trails| trails.note(self.rule.passes() + 1));
+        Ok(self.rule.record(&self.readings, self.started.elapsed()))
+    }
+
+    fn read(&mut self, ledger: &Ledger) -> Result<(), Error> {
+        self.readings.clear();
+        let (mut mapped, mut children) = (None, None);
+        ledger.read(|resource, _, reading| {
+            match resource {
+                Resource::Mapped => mapped = Some(self.readings.len()),
+                Resource::Threads => self.threads_max = self.threads_max.max(reading),
+                Resource::Processes => children = Some((self.readings.len() + 1, reading)),
+                _ => {}
+            }
+            self.readings.push(reading);
+        })?;
+        if let Some(mapped) = mapped {
+            self.rule.set_budget(mapped, BYTES_BUDGET + ARENA_BYTES * self.threads_max);
+        }
+        if let Some((memory, processes)) = children {
+            // A new child maps as much as its parent has, so only the same children have a budget.
+            let are_same = std::mem::replace(&mut self.processes, processes) == processes;
+            self.are_children_same &= are_same || self.rule.passes() == 0;
+            self.rule
+                .set_budget(memory, if self.are_children_same { BYTES_BUDGET } else { i64::MAX });
+        }
+        Ok(())
+    }
+}
+
+fn budget(counter: &Counter, start: i64) -> i64 {
+    // A process that already holds many may use half of what is left.
+    let half_of =
+        |limit: i64| if start < limit / 4 { limit / 2 - start } else { (limit - start) / 2 };
+    match (&counter.resource, counter.unit) {
+        (_, Unit::Bytes) => BYTES_BUDGET,
+        (Resource::Threads, _) => half_of(os::thread_limit()),
+        (Resource::Processes, _) => PROCESSES_BUDGET,
+        (Resource::Descriptors, _) => half_of(os::descriptor_limit()),
+        _ => i64::MAX,
+    }
+}

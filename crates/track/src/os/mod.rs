@@ -1,0 +1,77 @@
+//! What the operating system can tell about this process.
+//!
+//! `--cfg leakgate_portable` builds the fallback on Linux too, so that it is tested.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+cfg_select! {
+    all(target_os = "linux", not(leakgate_portable)) => {
+        mod intercept;
+        mod linux;
+        mod loaded;
+        mod pause;
+        pub use intercept::*;
+        pub use linux::*;
+        pub use loaded::*;
+        pub use pause::Others;
+    }
+    _ => {
+        mod portable;
+        pub use portable::*;
+    }
+}
+
+/// What `malloc` has given out.
+#[derive(Clone, Copy)]
+pub struct MallocBytes {
+    pub in_use: i64,
+    /// The part of `in_use` that has mappings of its own.
+    pub mapped: i64,
+}
+
+/// Hears of each block of the C heap, by its address and its size.
+pub struct MallocListener {
+    pub starts: fn(usize, usize),
+    pub ends: fn(usize, usize),
+}
+
+/// One look at the process.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub threads: i64,
+    pub descriptors: i64,
+    /// Address space, less the heap that `sbrk` grows.
+    pub mapped_bytes: i64,
+}
+
+/// The program, or a library.
+#[cfg_attr(any(leakgate_portable, not(target_arch = "x86_64")), allow(dead_code))]
+pub struct LoadedFile {
+    pub path: PathBuf,
+    /// What is added to an address in the file's own terms.
+    pub bias: usize,
+    pub segments: Vec<Range<usize>>,
+    pub writable: Vec<Range<usize>>,
+    /// Where `.eh_frame_hdr` is.
+    pub unwind_index: Option<usize>,
+    /// Those of the thread that asked.
+    pub thread_locals: Option<Range<usize>>,
+}
+
+impl LoadedFile {
+    pub fn segment_of(&self, address: usize) -> Option<&Range<usize>> {
+        self.segments.iter().find(|segment| segment.contains(&address))
+    }
+}
+
+/// A thread that stands still.
+#[derive(Default)]
+pub struct ThreadView {
+    pub name: String,
+    pub registers: [usize; 32],
+    /// The address of one thread-local, the same for each thread.
+    pub landmark: usize,
+    /// An address within each call and the bottom of its frame, the innermost first.
+    pub frames: Vec<(usize, usize)>,
+}
