@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import json
-import shlex
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from . import _company, _counts, _native
+from . import _company, _counts
 from ._body import Body
 from ._collector import Collector
 from ._counters import Counters
 from ._explain import explain
-from ._options import Options, for_native
-from ._report import LeakError, Readings, Report, readings_from, report_from
+from ._messages import Evidence
+from ._options import Options, settings_from
+from ._report import LeakError, Readings, Report
+from ._session import Session
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -35,32 +36,15 @@ def _alone() -> Iterator[None]:
         _CHECKING.release()
 
 
-def open_session(options: Options, **more: object) -> _native.Session:
-    settings = {**for_native(options), **more}
-    if test := _company.running:
-        replay = f"pytest {shlex.quote(test.name)}"
-        settings.update(test=test.name, folders=[test.folder], replay=replay)
-    return _native.Session(json.dumps(settings))
-
-
-def conclude(session: _native.Session, evidence: dict[str, Any]) -> Report:
-    # A file's name may hold bytes that are no text.
-    text = json.dumps(evidence, ensure_ascii=False).encode(errors="replace").decode()
-    report = report_from(session.conclude(text))
-    if _company.running:
-        _company.running.reports.append(report)
-    return report
-
-
 class _Run:
     def __init__(self, function: Callable[..., object], options: Options, must_grow: bool) -> None:
-        for_native(options)
+        settings = settings_from(options)
         self.body = Body(function, options.get("settle"))
         self.counters = Counters(options.get("counters") or {}, options.get("watch") or [])
-        self.session = open_session(options, counters=self.counters.names, must_grow=must_grow)
+        self.session = Session(replace(settings, counters=self.counters.names, must_grow=must_grow))
         self.collector = Collector()
-        self._warmup = options.get("warmup") or 0
-        self._follows_peak = options.get("max_peak") is not None
+        self._warmup = settings.warmup
+        self._follows_peak = settings.max_peak is not None
         self.seconds_per_pass = 0.0
 
     @contextlib.contextmanager
@@ -90,11 +74,11 @@ class _Run:
 def _check(function: Callable[..., object], options: Options, *, must_grow: bool) -> Report:
     run = _Run(function, options, must_grow)
     with run.passes() as has_verdict:
-        evidence = {"faults": run.counters.faults(), "unwatched": run.counters.unwatched}
-        verdict = json.loads(run.session.judge()) if has_verdict else None
-        if verdict and not evidence["faults"]:
-            evidence |= explain(run.body, run.collector, verdict, run.seconds_per_pass)
-    return conclude(run.session, evidence)
+        evidence = Evidence(faults=run.counters.faults(), unwatched=run.counters.unwatched)
+        verdict = run.session.judge() if has_verdict else None
+        if verdict and not evidence.faults:
+            explain(evidence, run.body, run.collector, verdict, run.seconds_per_pass)
+    return run.session.conclude(evidence)
 
 
 def _fail(message: str, report: Report) -> LeakError:
@@ -126,7 +110,7 @@ def assert_grows(body: Callable[..., object], /, **options: Unpack[Options]) -> 
     """Raises `LeakError` unless `body` grows. Use it as a canary, to show that a check can fail."""
     __tracebackhide__ = True
     report = _check(body, options, must_grow=True)
-    if not any(finding.kind == "growth" for finding in report.findings):
+    if not report._is_as_expected:
         raise _fail(f"expected growth, and found none\n{report}", report)
     return report
 
@@ -136,5 +120,5 @@ def measure(body: Callable[..., object], /, **options: Unpack[Options]) -> Readi
     run = _Run(body, options, must_grow=False)
     with run.passes() as has_verdict:
         if not has_verdict:
-            raise RuntimeError(run.counters.faults()[0]["message"])
-        return readings_from(run.session.readings())
+            raise RuntimeError(run.counters.faults()[0].message)
+        return run.session.readings()

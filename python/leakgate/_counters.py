@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from . import _native
+from ._messages import Fault
 
 # Spare references, so that code which drops too many gives a finding and no crash.
 _SPARE = 1 << 20
@@ -49,15 +49,15 @@ class Counters:
     def has_run_out(self) -> bool:
         return any(count < -_SPARE // 2 for count in self._latest)
 
-    def faults(self) -> list[dict[str, Any]]:
+    def faults(self) -> list[Fault]:
         """Its spares are ours, so a count below zero is certain."""
         return [
-            {
-                "kind": "early-release",
-                "identity": name,
-                "message": f"{name} has lost {first - last:,} references that nobody owned",
-                "notes": ["look for a `Py_DECREF` of a borrowed or stolen reference"],
-            }
+            Fault(
+                kind="early-release",
+                key=name,
+                message=f"{name} has lost {first - last:,} references that nobody owned",
+                notes=["look for a `Py_DECREF` of a borrowed or stolen reference"],
+            )
             for name, first, last in zip(self._watched, self._first, self._latest, strict=False)
             if last < 0
         ]

@@ -57,7 +57,7 @@ def cycle_through(start: object) -> Holder | None:
         order, parents = reach([start], limit=20_000)
         at = next((at for at, thing in enumerate(order) if is_array(thing)), 0)
         hops += [hop(label, thing) for label, thing in steps(path_to(at, order, parents))[1:]]
-    return {"root": "cycle", "name": None, "hops": hops, "identity": ",".join(sorted(parts))}
+    return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts))}
 
 
 def cycle_among(candidates: list[object]) -> Holder | None:
@@ -67,13 +67,12 @@ def cycle_among(candidates: list[object]) -> Holder | None:
     return next(holding, cycles[0][1] if cycles else None)
 
 
-def holders_of_strays(live: list[object]) -> list[Holder]:
+def holder_of_unreached(live: list[object]) -> Holder | None:
     """What keeps the tensors that `live` does not reach, among the objects that are not frozen."""
     garbage = unreachable()
     if any(map(is_array, reach(garbage)[0])) and (cycle := cycle_among(garbage)):
-        return [cycle]
+        return cycle
     tensors = [thing for thing in gc.get_objects() if is_tensor(thing)]
     reached = reach(live)[0]
     known = set(map(id, reached))
-    cycle = cycle_among([tensor for tensor in reversed(tensors) if id(tensor) not in known])
-    return [cycle] if cycle else []
+    return cycle_among([tensor for tensor in reversed(tensors) if id(tensor) not in known])

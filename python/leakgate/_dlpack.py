@@ -10,11 +10,14 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ._check import check, conclude, open_session
+from ._check import check
+from ._dlpack_faults import Misuse, When, fault
+from ._messages import Evidence, Fault
 from ._native import Tap
-from ._options import Options
+from ._options import Options, settings_from
 from ._references import is_tensor
 from ._report import Report
+from ._session import Session
 from ._storages import Watch, is_numpy_array, watch
 
 if TYPE_CHECKING:
@@ -68,12 +71,12 @@ class _Trial:
     def __init__(self, name: str, make: Make, versioned: bool, consume: Consume) -> None:
         self.name = f"{name} in the {'versioned' if versioned else 'legacy'} struct"
         self.make, self.versioned, self.consume = make, versioned, consume
-        self.faults: list[tuple[str, str]] = []
+        self.faults: list[tuple[Misuse, When]] = []
         self.is_accepted = False
         self.refusal: str | None = None
         # Each tap with what was done, and each watch that must be gone in the end.
-        self._taps: list[tuple[Tap, str]] = []
-        self._watches: list[tuple[Watch, str]] = []
+        self._taps: list[tuple[Tap, When]] = []
+        self._watches: list[tuple[Watch, When]] = []
         self._device = make().__dlpack_device__()
         tap = Tap(_export(make(), versioned))
         tap.release()
@@ -86,7 +89,7 @@ class _Trial:
         found = watch(array) if plain is not None and plain.is_gone() else None
         return found if found and (found.bytes or not is_tensor(array)) else None
 
-    def _tap(self, life: str) -> Tap:
+    def _tap(self, life: When) -> Tap:
         self._taps.append((Tap(_export(self.make(), self.versioned)), life))
         return self._taps[-1][0]
 
@@ -99,16 +102,16 @@ class _Trial:
             return None
 
     def try_producer(self) -> None:
-        for life in ("when nobody consumes the capsule", "after its deleter has run"):
+        for life in (When.UNCONSUMED, When.DELETED):
             array = self.make()
             found, is_exact = self._watch(array), is_tensor(array) or is_numpy_array(array)
             capsule = _export(array, self.versioned)
-            tap = Tap(capsule) if "deleter" in life else None
+            tap = Tap(capsule) if life is When.DELETED else None
             del array
             if tap is not None:
                 del capsule
             if found and is_exact and found.is_gone():
-                self.faults.append(("early-release", "the producer frees memory that is lent"))
+                self.faults.append((Misuse.FREES, When.ALWAYS))
                 return
             capsule = None
             if tap is not None:
@@ -124,33 +127,34 @@ class _Trial:
                 return again.address == tap.address and 0 not in imported.shape
         return False
 
-    def _check_in_use(self, imported: object, tap: Tap, when: str) -> None:
+    def _check_in_use(self, imported: object, tap: Tap, when: When) -> None:
         if tap.calls and self._shares_memory(imported, tap):
-            self.faults.append(("deleter", f"the consumer runs the deleter {when}"))
+            self.faults.append((Misuse.DELETES_EARLY, when))
 
     def try_consumer(self) -> None:
-        tap = self._tap("after an import")
+        tap = self._tap(When.IMPORTED)
         imported = self._import(tap.capsule())
         if imported is None:
-            self._taps[-1] = (tap, "after an import that it refuses")
+            self._taps[-1] = (tap, When.REFUSED)
             return
         self.is_accepted = True
-        self._check_in_use(imported, tap, "while its array lives")
+        self._check_in_use(imported, tap, When.ARRAY_LIVES)
         with contextlib.suppress(Exception):
             imported = imported[...]
-        self._check_in_use(imported, tap, "while a view of its array lives")
+        self._check_in_use(imported, tap, When.VIEW_LIVES)
         last_owner = [imported]
         del imported
         _drop_on_thread(last_owner)
 
-        capsule = self._tap("when the capsule outlives the array").capsule()
+        capsule = self._tap(When.OUTLIVED).capsule()
         self._import(capsule)
-        capsule = self._tap("after a second import").capsule()
+        capsule = self._tap(When.IMPORTED_TWICE).capsule()
         imports = [self._import(capsule), self._import(capsule)]
         if imports[1] is not None:
-            self.faults.append(("error", "the consumer imports one capsule twice"))
-        for flaw in ("dtype", "device", "version")[: 2 + self.versioned]:
-            self._import(self._tap(f"after an import of an unknown {flaw}").capsule(flaw))
+            self.faults.append((Misuse.REIMPORTS, When.ALWAYS))
+        flaws = {"dtype": When.BAD_DTYPE, "device": When.BAD_DEVICE, "version": When.BAD_VERSION}
+        for flaw in list(flaws)[: 2 + self.versioned]:
+            self._import(self._tap(flaws[flaw]).capsule(flaw))
 
     def nudge(self) -> None:
         """A library may put a release off until its next call."""
@@ -159,13 +163,13 @@ class _Trial:
     def conclude(self) -> None:
         for tap, life in self._taps:
             if tap.calls != 1:
-                how = "runs the deleter twice" if tap.calls else "never runs the deleter"
-                self.faults.append(("deleter", f"the consumer {how} {life}"))
+                how = Misuse.DELETES_TWICE if tap.calls else Misuse.NEVER_DELETES
+                self.faults.append((how, life))
             if tap.calls:
                 tap.release()
         for found, life in self._watches:
             if not found.is_gone():
-                self.faults.append(("late-release", f"the producer keeps its array {life}"))
+                self.faults.append((Misuse.KEEPS, life))
 
     def live(self, order: tuple[int, ...]) -> None:
         """With nothing in between, so that it shows what the two leak themselves."""
@@ -184,20 +188,12 @@ def _drop_on_thread(last_owner: list[object]) -> None:
     thread.join()
 
 
-def _faults(trials: list[_Trial]) -> list[dict[str, Any]]:
-    cases: dict[tuple[str, str], list[str]] = {}
+def _faults(trials: list[_Trial]) -> list[Fault]:
+    cases: dict[tuple[Misuse, When], list[str]] = {}
     for trial in trials:
-        for fault in dict.fromkeys(trial.faults):
-            cases.setdefault(fault, []).append(trial.name)
-    return [
-        {
-            "kind": kind,
-            "identity": message,
-            "message": message,
-            "notes": [f"with {it}" for it in names],
-        }
-        for (kind, message), names in cases.items()
-    ]
+        for found in dict.fromkeys(trial.faults):
+            cases.setdefault(found, []).append(trial.name)
+    return [fault(misuse, when, names) for (misuse, when), names in cases.items()]
 
 
 def check_dlpack(
@@ -218,7 +214,7 @@ def check_dlpack(
         raise TypeError(
             "it takes two libraries, or a function that makes an array and one that imports it"
         )
-    session, trials, refusal = open_session(options), [], None
+    session, trials, refusal = Session(settings_from(options)), [], None
     for (name, make), versioned in itertools.product(_samples(producer).items(), (False, True)):
         try:
             trials.append(_Trial(name, make, versioned, consume))
@@ -234,11 +230,11 @@ def check_dlpack(
     for trial in trials:
         trial.conclude()
     if faults := _faults(trials):
-        return conclude(session, {"faults": faults})
+        return session.conclude(Evidence(faults=faults))
     if not any(trial.is_accepted for trial in trials):
         side = "the consumer refused every capsule" if trials else "no export worked"
         cause = trials[0].refusal if trials else refusal
-        return conclude(session, {"undecided": f"{side} ({cause})" if cause else side})
+        return session.conclude(Evidence(undecided=f"{side} ({cause})" if cause else side))
     orders = itertools.cycle(itertools.permutations(range(3)))
 
     def every_life() -> None:

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, MethodType
-from typing import Any
+from typing import Any, Literal
 
 from ._body import Body
 from ._cycles import cycle_among
@@ -201,6 +201,7 @@ def _holder(path: list[object]) -> Holder:
         (at for at, it in enumerate(path[:-1]) if type(it) is dict and is_everywhere(it)), default=0
     )
     first: Any = path[start]
+    root: Literal["variable", "global"]
     if type(first) is _Variable:
         root, name, way = "variable", first.name, steps(path[1:] or [None])
         way = way[1:] if len(way) > 1 and type(way[0][1]).__name__ == "cell" else way
@@ -213,7 +214,7 @@ def _holder(path: list[object]) -> Holder:
     way[0] = ("", way[0][1])
     attributes = dict.fromkeys(label for label, _ in way if re.match(r"\.\w", label))
     identity = name.rsplit(".")[-1] + "".join(attributes)
-    return {"root": root, "name": name, "hops": [hop(*step) for step in way], "identity": identity}
+    return {"root": root, "name": name, "hops": [hop(*step) for step in way], "key": identity}
 
 
 def _unreached(strays: list[object], least: float) -> list[Holder]:
@@ -224,9 +225,7 @@ def _unreached(strays: list[object], least: float) -> list[Holder]:
         if count >= least:
             sample = next(it for it in strays if type(it) is kind)
             name = "a reference from native code"
-            return [
-                {"root": "lost", "name": name, "hops": [hop("", sample)], "identity": kind.__name__}
-            ]
+            return [{"root": "lost", "name": name, "hops": [hop("", sample)], "key": kind.__name__}]
     return []
 
 
@@ -253,6 +252,6 @@ def of_growth(
     lasting = [at for at in lasting if not _was_emptied(at, before, after, rounds)] or lasting
     ends = [_down_to_memory(at, after, before, new) for at in lasting[:_HOLDERS_MAX]]
     holders = [_holder(path_to(end, after.order, after.parents)) for end in ends]
-    distinct = list({holder["identity"]: holder for holder in reversed(holders)}.values())[::-1]
+    distinct = list({holder["key"]: holder for holder in reversed(holders)}.values())[::-1]
     strays = [it for it in young if id(it) not in after.places]
     return distinct or _unreached(strays, max(2.0, things / 2))

@@ -3,7 +3,7 @@ from typing import final
 
 @final
 class Session:
-    def __new__(cls, options: str) -> Session: ...
+    def __new__(cls, settings: str) -> Session: ...
     def next_pass(
         self,
         pools: Sequence[int],

@@ -9,6 +9,8 @@ from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
+from ._messages import Settings
+
 _PASSES_MIN = 8
 _WHOLE_MAX = 2**63 - 1
 
@@ -46,7 +48,7 @@ def _seconds(name: str, value: object) -> float:
     return min(seconds, _WHOLE_MAX)
 
 
-def for_native(options: Options) -> dict[str, Any]:
+def settings_from(options: Options) -> Settings:
     """Checks them all, and gives those that the rule and the report need."""
     known = list(Options.__annotations__)
     for name in options.keys() - set(known):
@@ -61,10 +63,20 @@ def for_native(options: Options) -> dict[str, Any]:
         raise TypeError('`counters` maps names to functions, as in {"queue": lambda: len(queue)}')
     if not isinstance(given.get("watch", []), (list, tuple)):
         raise TypeError("`watch` is a list of objects, as in `watch=[array]`")
-    least = {"warmup": 0, "passes": _PASSES_MIN, "max_retained": 0, "max_peak": 0}
-    return {
-        **{name: _whole(name, given[name], least[name]) for name in given.keys() & least},
-        **{name: _seconds(name, given[name]) for name in given.keys() & {"min_time", "max_time"}},
-        "strict": bool(given.get("strict")),
-        "report": os.path.abspath(given["report"]) if "report" in given else None,
-    }
+
+    def whole(name: str, least: int = 0) -> int | None:
+        return _whole(name, given[name], least) if name in given else None
+
+    def seconds(name: str) -> float | None:
+        return _seconds(name, given[name]) if name in given else None
+
+    return Settings(
+        warmup=whole("warmup") or 0,
+        passes=whole("passes", _PASSES_MIN),
+        min_time=seconds("min_time"),
+        max_time=seconds("max_time"),
+        max_retained=whole("max_retained"),
+        max_peak=whole("max_peak"),
+        strict=bool(given.get("strict")),
+        report=os.path.abspath(given["report"]) if "report" in given else None,
+    )

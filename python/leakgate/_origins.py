@@ -15,10 +15,11 @@ import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
-from typing import Any, TypedDict
+from typing import Any
 
 from . import _native
 from ._body import Body
+from ._messages import Origin
 from ._references import Frame, is_tensor
 from ._storages import watch
 
@@ -38,13 +39,6 @@ _LIBRARIES = tuple(
 
 Stack = tuple[tuple[str, int], ...]
 """Files and lines, the innermost first."""
-
-
-class Origin(TypedDict):
-    what: str
-    frames: list[Frame]
-    bytes: float
-    blocks: float
 
 
 @functools.lru_cache(maxsize=32)

@@ -10,7 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Hashable, Iterator
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 
 class Frame(TypedDict):
@@ -22,16 +22,17 @@ class Frame(TypedDict):
 
 
 class Hop(TypedDict):
-    what: str
+    label: str
+    """The attribute or index that leads to the object, as Python spells it, if any."""
+    description: str
     is_in_cycle: bool
 
 
 class Holder(TypedDict):
-    root: str
-    """`variable`, `global`, `cycle` or `lost`."""
+    root: Literal["variable", "global", "cycle", "lost"]
     name: str | None
     hops: list[Hop]
-    identity: str
+    key: str
     """It goes into the fingerprint, so it has no line, index or amount."""
 
 
@@ -167,8 +168,7 @@ def describe(thing: Any) -> str:
 
 
 def hop(label: str, thing: object, *, is_in_cycle: bool = False) -> Hop:
-    what = f"{label}: {describe(thing)}" if label else describe(thing)
-    return {"what": what, "is_in_cycle": is_in_cycle}
+    return {"label": label, "description": describe(thing), "is_in_cycle": is_in_cycle}
 
 
 def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], list[int]]:

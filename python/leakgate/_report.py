@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,21 +38,6 @@ class Finding:
         return f"{self.kind}: {self.message}"
 
 
-def _finding(fields: dict[str, Any]) -> Finding:
-    frames = [frame for origin in fields["origins"][:1] for frame in origin["frames"]]
-    place: dict[str, Any] = min(frames, key=lambda frame: frame["code"] != "user", default={})
-    plain = ("kind", "resource", "message", "fingerprint", "bytes_per_pass", "count_per_pass")
-    return Finding(
-        **{name: fields[name] for name in plain},
-        is_known=fields["known"],
-        holder=fields["holder"],
-        chain=tuple(hop["what"] for holder in fields["holders"][:1] for hop in holder["hops"]),
-        file=place.get("file"),
-        line=place.get("line"),
-        notes=tuple(fields["notes"]),
-    )
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Report:
     """What a check saw. `str` gives it as text."""
@@ -68,18 +51,13 @@ class Report:
     passes: int
     """How many were judged, after the warm-up."""
     _text: str
+    _is_as_expected: bool
 
     def __repr__(self) -> str:
         return self._text
 
     def __bool__(self) -> bool:
         raise TypeError("a report is neither true nor false; use `report.is_clean`")
-
-
-def report_from(text: str) -> Report:
-    fields = json.loads(text)
-    fields["findings"] = tuple(map(_finding, fields["findings"]))
-    return Report(_text=fields.pop("text"), **fields)
 
 
 class LeakError(AssertionError):
@@ -99,11 +77,3 @@ class Readings:
     passes: int
     bytes: dict[str, list[int]] = field(repr=False)
     count: dict[str, list[int]] = field(repr=False)
-
-
-def readings_from(text: str) -> Readings:
-    fields = json.loads(text)
-    units: dict[str, dict[str, list[int]]] = {"bytes": {}, "count": {}}
-    for resource, unit, readings in fields["series"]:
-        units[unit][resource] = readings
-    return Readings(passes=fields["passes"], **units)

@@ -1,4 +1,7 @@
 import linecache
+import pathlib
+
+RELEASED = pathlib.Path(__file__).parents[2] / "tests" / "fingerprints" / "released.txt"
 
 
 def the_finding(report, kind):
@@ -10,3 +13,8 @@ def the_finding(report, kind):
 
 def blamed_line(finding):
     return linecache.getline(finding.file, finding.line).strip()
+
+
+def assert_as_released(case, fingerprint):
+    """Users store fingerprints, so each case must keep the one that was released."""
+    assert f"{case} = {fingerprint}" in RELEASED.read_text().splitlines()

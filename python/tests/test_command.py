@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import assert_as_released
 
 COMMAND = os.environ.get("LEAKGATE_COMMAND")
 SUBJECT = pathlib.Path(__file__).parents[2] / "subjects" / "numpy"
@@ -58,6 +59,7 @@ def test_a_fault_is_found_on_its_line_and_its_script_fails_only_with_it(monkeypa
     ran = leakgate("run", "program.leak", "--format=json", "--out=scripts")
     [finding] = [it for it in json.loads(ran.stdout)["findings"] if it["kind"] == kind]
     assert ran.returncode == 1
+    assert_as_released(f"numpy {kind}", finding["fingerprint"])
     if kind == "growth":
         assert finding["origins"][0]["statement"] == 4
     else:

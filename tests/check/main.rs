@@ -1,12 +1,17 @@
 //! `check` and `#[leakgate::test]`, used as a crate with `default-features = false` would.
 
 mod caught;
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
+mod fingerprints;
 mod harness;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 mod holders;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 mod known;
 mod options;
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
+#[path = "../fingerprints/mod.rs"]
+mod released;
 mod steady;
 
 #[global_allocator]

@@ -17,10 +17,12 @@ fn rng() -> Rng {
 #[leakgate::test]
 fn lazy_start_up() {
     static TABLES: [OnceLock<Vec<u8>>; 3] = [const { OnceLock::new() }; 3];
+    let mut rng = rng();
+    let (first_uses, bytes) = ([0, rng.usize(1..16), rng.usize(16..600)], rng.usize(1..2 << 20));
     Check::new().assert_steady(|pass| {
-        for (table, first_use) in TABLES.iter().zip([0, 7, 300]) {
+        for (table, first_use) in TABLES.iter().zip(first_uses) {
             if pass >= first_use {
-                black_box(table.get_or_init(|| vec![1; 1 << 20]));
+                black_box(table.get_or_init(|| vec![1; bytes]));
             }
         }
     });
@@ -28,10 +30,12 @@ fn lazy_start_up() {
 
 #[leakgate::test]
 fn a_bounded_cache_that_takes_1000_passes_to_fill() {
+    let mut rng = rng();
     let (mut cache, mut oldest_first) = (HashMap::new(), VecDeque::new());
-    Check::new().assert_steady(|pass| {
-        cache.insert(pass, vec![0_u8; 100]);
-        oldest_first.push_back(pass);
+    assert_steady(|| {
+        let key = rng.u64(..);
+        cache.insert(key, vec![0_u8; rng.usize(1..200)]);
+        oldest_first.push_back(key);
         if cache.len() > 1000 {
             cache.remove(&oldest_first.pop_front().unwrap());
         }
@@ -68,9 +72,9 @@ fn a_buffer_kept_at_the_largest_size_seen() {
 
 #[leakgate::test]
 fn memory_freed_on_another_thread() {
-    let (outbox, inbox) = mpsc::channel();
+    let ((outbox, inbox), mut rng) = (mpsc::channel(), rng());
     thread::spawn(move || inbox.iter().for_each(drop));
-    assert_steady(|| outbox.send(vec![0_u8; 1000]).unwrap());
+    assert_steady(|| outbox.send(vec![0_u8; rng.usize(1..2000)]).unwrap());
 }
 
 #[leakgate::test]
@@ -90,16 +94,17 @@ fn a_thread_pool() {
 
 #[leakgate::test]
 fn a_body_that_prints() {
-    Check::new().assert_steady(|pass| println!("pass {pass}"));
+    let mut rng = rng();
+    Check::new().assert_steady(|pass| println!("pass {pass:width$}", width = rng.usize(..80)));
 }
 
 #[leakgate::test]
 fn slow_a_buffer_that_a_timer_drains() {
     let buffer = Arc::new(Mutex::new(Vec::new()));
-    let drained = buffer.clone();
+    let (drained, period) = (buffer.clone(), Duration::from_millis(rng().u64(200..=500)));
     thread::spawn(move || {
         loop {
-            thread::sleep(Duration::from_millis(500));
+            thread::sleep(period);
             *drained.lock().unwrap() = Vec::new();
         }
     });
@@ -110,8 +115,9 @@ fn slow_a_buffer_that_a_timer_drains() {
 #[leakgate::test]
 #[ignore = "takes a minute; `ci/soak` runs it"]
 fn slow_a_level_body_that_takes_a_second_a_pass() {
+    let (mut rng, mut latest) = (rng(), Vec::new());
     let report = leakgate::check(|| {
-        black_box(vec![0_u8; 1000]);
+        latest = black_box(vec![0_u8; rng.usize(1..2000)]);
         thread::sleep(Duration::from_secs(1));
     });
     assert!(report.is_clean() && report.passes() <= 60, "{report}");

@@ -23,7 +23,7 @@ const HOLDERS: [(&str, &str, &str, &str); 20] = [
         "pin_batches`, on the thread `loader-pinner`",
         "loader/workers.rs",
     ),
-    ("iterator-never-closed", "stack", "the thread `loader-worker`", "engine/loader/"),
+    ("iterator-never-closed", "stack", "the thread `loader-worker`", "engine/src/loader/"),
     ("temp-grads-kept", "stack", "backward", "autograd/backward.rs"),
     ("checkpoint-keeps-recomputed", "stack", "backward", "autograd/checkpoint.rs"),
     ("plan-cache-by-shape", "subject", "the engine", "device/plan.rs"),
@@ -31,7 +31,7 @@ const HOLDERS: [(&str, &str, &str, &str); 20] = [
     ("workers-per-epoch-pools", "subject", "the engine", "alloc/device.rs"),
     ("pinned-event-head-of-line", "subject", "the engine", "alloc/pinned.rs"),
     ("watchdog-holds-work", "subject", "the engine", "parallel/watchdog.rs"),
-    ("error-value-holds-tensors", "subject", "the last error", "engine/error.rs"),
+    ("error-value-holds-tensors", "subject", "the last error", "engine/src/error.rs"),
     ("saves-unneeded-operand", "variable", "`y`", "autograd/node.rs"),
     ("reducer-hooks-outlive", "variable", "the variable", "parallel/data_parallel.rs"),
 ];

@@ -1,6 +1,8 @@
 //! The `leakgate` command, as a user runs it.
 
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod fingerprints;
 mod formats;
 mod founding;
 mod fuzz;
@@ -9,6 +11,9 @@ mod gate;
 mod holders;
 mod init;
 mod readme;
+#[cfg(target_os = "linux")]
+#[path = "../fingerprints/mod.rs"]
+mod released;
 #[cfg(target_os = "linux")]
 mod reports;
 #[cfg(target_os = "linux")]

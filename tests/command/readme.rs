@@ -1,6 +1,6 @@
 //! The README's examples are the ones that run. `python/tests` has the one in Python.
 
-use crate::{leakgate, leakgate_among};
+use crate::leakgate_among;
 
 const README: &str = include_str!("../../README.md");
 const EXAMPLE: &str = "examples/example-running-total.leak";
@@ -8,11 +8,6 @@ const EXAMPLE: &str = "examples/example-running-total.leak";
 fn block(language: &str) -> &'static str {
     let (_, from_start) = README.split_once(&format!("```{language}\n")).unwrap();
     from_start.split_once("```").unwrap().0
-}
-
-/// A slow machine spaces out its readings, which moves a rate by a byte or two.
-fn without_digits(line: &str) -> String {
-    line.replace(|c: char| c.is_ascii_digit() || c == '.', "")
 }
 
 #[test]
@@ -26,10 +21,12 @@ fn the_test_is_the_one_that_init_writes() {
 #[cfg(target_os = "linux")]
 fn the_program_gives_the_finding_and_the_mended_one_is_clean() {
     assert!(std::fs::read_to_string(EXAMPLE).unwrap().ends_with(block("leak")));
-    let ran = leakgate(&["run", EXAMPLE, "--passes=256"]);
-    let mut printed = ran.out.lines().map(without_digits);
-    for shown in block("console").lines().skip(1).filter(|line| line.trim() != "...") {
-        assert!(printed.any(|line| line == without_digits(shown)), "{shown}\n{ran:?}");
+    let (command, shown) = block("console").split_once('\n').unwrap();
+    let words = Vec::from_iter(command.strip_prefix("$ leakgate ").unwrap().split(' '));
+    let ran = leakgate_among(&[(EXAMPLE, &std::fs::read_to_string(EXAMPLE).unwrap())], &words);
+    let mut printed = ran.out.lines();
+    for line in shown.lines().filter(|line| line.trim() != "...") {
+        assert!(printed.any(|it| it == line), "{line}\n{ran:?}");
     }
 
     let mended = block("leak").replace("add(total, loss)", "add(total, detach(loss))");

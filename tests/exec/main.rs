@@ -5,10 +5,13 @@
 mod command;
 mod devices;
 mod faults;
+mod fingerprints;
 mod foreign;
 mod forwarder;
 mod growth;
 mod inside;
 mod program;
 mod ran;
+#[path = "../fingerprints/mod.rs"]
+mod released;
 mod stand_ins;

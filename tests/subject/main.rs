@@ -1,6 +1,8 @@
 //! The public `Subject`, on a toy library. With `FAULTS` set, this program is that library's command.
 
 mod adapter;
+#[path = "../fingerprints/mod.rs"]
+mod released;
 mod toy;
 
 use std::path::Path;
@@ -95,6 +97,8 @@ fn each_kind_of_finding_comes_with_a_program_that_needs_no_leakgate() {
         assert_eq!(report(folder, "", "run a.leak --passes=16")["exit_code"], 0, "{program}");
         let finding = &report(folder, fault, "shrink a.leak")["findings"][0];
         assert!(finding["kind"] == kind && finding.to_string().contains(culprit), "{finding}");
+        let fingerprint = finding["fingerprint"].as_str().unwrap();
+        released::assert_as_released(&format!("subject {fault} {kind}"), fingerprint);
 
         let source = folder.join(finding["path"].as_str().unwrap()).with_extension("rs");
         assert_eq!(finding["reproducer"], fs::read_to_string(&source).unwrap());

@@ -7,12 +7,13 @@ use std::task::Poll;
 use std::time::Duration;
 
 use leakgate_core::finding::Kind;
-use leakgate_core::steady::Plan;
 use leakgate_report::Report;
+use leakgate_report::dossier::{Expectation, Status};
 use leakgate_track::Error;
 
 use super::Readings;
 use super::session::Session;
+use super::settings::Settings;
 
 /// A check with options. Its body is given the pass number, from 0.
 ///
@@ -25,39 +26,21 @@ use super::session::Session;
 ///     cache.insert(pass % 100, vec![0_u8; 1024]);
 /// });
 /// ```
+#[derive(Default)]
 #[must_use = "a check does nothing until it is run"]
-pub struct Check<'a> {
-    pub(super) plan: Plan,
-    pub(super) warmup: usize,
-    pub(super) max_retained: Option<usize>,
-    pub(super) max_peak: Option<usize>,
-    pub(super) settle: Option<Box<dyn FnMut() + 'a>>,
-    pub(super) counters: Vec<(String, Box<dyn FnMut() -> i64 + 'a>)>,
-    pub(super) report: Option<PathBuf>,
-    /// The kinds that a canary owes.
-    pub(super) must_give: &'static [Kind],
-}
+pub struct Check<'a>(Settings<'a>);
 
 impl<'a> Check<'a> {
     /// The options of [`check`](crate()).
     pub fn new() -> Self {
-        Self {
-            plan: Plan::FULL,
-            warmup: 0,
-            max_retained: None,
-            max_peak: None,
-            settle: None,
-            counters: Vec::new(),
-            report: None,
-            must_give: &[],
-        }
+        Self::default()
     }
 
     /// Runs this many passes before the first reading. Lazy start-up needs none: it is for caches
     /// that take thousands of passes to fill, and to keep start-up out of the two limits. Each
     /// further 1,024 of them lengthen the run, lest they give a leaking `Vec` room to hide in.
     pub fn warmup(mut self, passes: usize) -> Self {
-        self.warmup = passes;
+        self.0.warmup = passes;
         self
     }
 
@@ -65,40 +48,40 @@ impl<'a> Check<'a> {
     /// apply. A cache must fill within the first half of them, and a leak must come round in most
     /// sixteenths.
     pub fn passes(mut self, passes: usize) -> Self {
-        self.plan = self.plan.exactly(passes);
+        self.0.plan = self.0.plan.exactly(passes);
         self
     }
 
     /// Keeps going for at least this long. For memory that a timer frees, give several periods.
     pub fn min_time(mut self, time: Duration) -> Self {
-        self.plan.min_time = time;
+        self.0.plan.min_time = time;
         self
     }
 
     /// Starts no new pass after this long, 60 s by default. A counter that is still rising then
     /// makes the check undecided. [`Self::min_time`] comes first.
     pub fn max_time(mut self, time: Duration) -> Self {
-        self.plan.max_time = time;
+        self.0.plan.max_time = time;
         self
     }
 
     /// Reports `residue` if the Rust heap, the C heap, device or pinned memory settles more than
     /// `bytes` above its level after the warm-up.
     pub fn max_retained(mut self, bytes: usize) -> Self {
-        self.max_retained = Some(bytes);
+        self.0.max_retained = Some(bytes);
         self
     }
 
     /// Reports `late-release` if the Rust heap, device or pinned memory is ever more than `bytes`
     /// above its level after the warm-up, also in the middle of a pass.
     pub fn max_peak(mut self, bytes: usize) -> Self {
-        self.max_peak = Some(bytes);
+        self.0.max_peak = Some(bytes);
         self
     }
 
     /// Calls `settle` before the first pass and after each, ahead of any reading, to wait for work in flight.
     pub fn settle(mut self, settle: impl FnMut() + 'a) -> Self {
-        self.settle = Some(Box::new(settle));
+        self.0.settle = Some(Box::new(settle));
         self
     }
 
@@ -116,14 +99,14 @@ impl<'a> Check<'a> {
             Ok(reading) => reading,
             Err(_) => panic!("a reading of the counter `{owned_name}` does not fit an i64"),
         };
-        self.counters.push((name.to_owned(), Box::new(read)));
+        self.0.counters.push((name.to_owned(), Box::new(read)));
         self
     }
 
     /// Writes a page, JSON, JUnit and profiles into `folder`. With `LEAKGATE_REPORT=DIR` in the
     /// environment, every check writes them into a folder of its own in `DIR`.
     pub fn report(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.report = Some(folder.into());
+        self.0.report = Some(folder.into());
         self
     }
 
@@ -137,7 +120,7 @@ impl<'a> Check<'a> {
         // What it owns must be in memory for the search to find.
         let body = black_box(&mut body);
         let session = async {
-            let mut session = Session::open(self)?;
+            let mut session = Session::open(self.0)?;
             while let Some(pass) = session.next_pass()? {
                 body(pass).await;
                 yield_once().await;
@@ -162,16 +145,20 @@ impl<'a> Check<'a> {
 
     /// Panics with the report unless it has a finding of the kind `growth`.
     #[track_caller]
-    pub fn assert_grows(self, body: impl FnMut(usize)) {
-        let report = Self { must_give: &[Kind::Growth], ..self }.run(body);
-        let grows = report.findings().iter().any(|finding| finding.kind == Kind::Growth);
-        assert!(grows, "expected growth, and found none\n{report}");
+    pub fn assert_grows(mut self, body: impl FnMut(usize)) {
+        let expectation = Expectation::AtLeast(Kind::Growth);
+        self.0.expectation = expectation;
+        let report = self.run(body);
+        assert!(
+            expectation.status(&report) == Status::Caught,
+            "expected growth, and found none\n{report}"
+        );
     }
 
     fn run_session(self, body: &mut dyn FnMut(usize)) -> Result<Session<'a>, Error> {
         // So that it stays a function of its own, and what it owns stays in memory.
         let body = black_box(body);
-        let mut session = Session::open(self)?;
+        let mut session = Session::open(self.0)?;
         while let Some(pass) = session.next_pass()? {
             body(pass);
         }
@@ -179,15 +166,9 @@ impl<'a> Check<'a> {
     }
 }
 
-impl Default for Check<'_> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl fmt::Debug for Check<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Check").field("warmup", &self.warmup).finish_non_exhaustive()
+        f.debug_struct("Check").field("warmup", &self.0.warmup).finish_non_exhaustive()
     }
 }
 

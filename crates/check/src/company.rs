@@ -4,7 +4,6 @@
 //! keeps what a test prints in a buffer that grows.
 
 use std::env;
-use std::time::{Duration, Instant};
 
 use leakgate_core::finding::{Kind, Resource};
 use leakgate_report::{Report, Undecided};
@@ -31,7 +30,7 @@ impl Company {
         if !is_test_thread() {
             return Self::default();
         }
-        wait_for_harness();
+        isolation::wait_for_harness();
         if isolation::is_child() {
             return Self::default();
         }
@@ -60,15 +59,6 @@ impl Company {
             return None;
         };
         Some(Undecided { help: Some(HELP.to_owned()), ..Undecided::because(reason) })
-    }
-}
-
-/// The harness goes on allocating after it has started a test, until it sleeps on the result. A
-/// main thread that never sleeps is not waited for: its allocations give it away later.
-pub(super) fn wait_for_harness() {
-    let deadline = Instant::now() + Duration::from_secs(2);
-    while leakgate_track::main_thread_is_busy() && Instant::now() < deadline {
-        std::thread::yield_now();
     }
 }
 

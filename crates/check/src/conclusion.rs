@@ -7,18 +7,19 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, thread};
 
-use leakgate_core::finding::{Finding, Kind, printable};
+use leakgate_core::finding::{Culprit, Finding, Kind, printable};
 use leakgate_core::known::Known;
 use leakgate_probe::lock;
 use leakgate_probe::private::unseen;
-use leakgate_report::dossier::{Dossier, Exit, Run, Status};
+use leakgate_report::dossier::{Dossier, Exit, Run};
 use leakgate_report::files::file_stem;
 use leakgate_report::words::quoted_for_shell;
 use leakgate_report::{Report, Undecided};
-use leakgate_track::explain::{self, Target, fingerprint};
+use leakgate_track::explain::{self, Target};
 use leakgate_track::{Meter, record};
 
-use super::{Check, isolation};
+use super::isolation;
+use super::settings::Settings;
 
 /// Each check writes its report into a folder of its own in this one.
 const REPORT_VARIABLE: &str = "LEAKGATE_REPORT";
@@ -50,7 +51,7 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
             if isolation::is_child() { "" } else { "mark the test `#[leakgate::test]`, or " };
         report.unwatched.push(format!(
             "the line and the holder, and so the usual fingerprint: {or_mark}set `LEAKGATE_RECORD=1`"
-        ));
+        ).into());
     }
     report.replay = Some(replay_command());
 }
@@ -58,19 +59,22 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
 /// No reading tells a map that leaks from one that has yet to reach its bound.
 fn cache_hint(finding: &Finding) -> Option<String> {
     let hops = &finding.explanation.as_ref()?.holders.first()?.hops;
-    let map = hops.iter().map(|hop| &hop.allocation.what).find(|what| what.ends_with("Map"))?;
+    let map = hops.iter().map(|hop| &hop.allocation.kind).find(|kind| kind.is_map())?.name();
     (finding.kind == Kind::Growth)
         .then(|| format!("if the {map} is a cache with a bound, set a `warmup` that fills it"))
 }
 
 fn name_culprit(finding: &mut Finding) {
-    let culprit = match &finding.explanation {
-        Some(explanation) if finding.resource.is_memory() => fingerprint::by_origins(explanation),
-        _ => test_name().unwrap_or_default(),
-    };
+    let explanation = finding.explanation.take();
+    match &explanation {
+        Some(found) if finding.resource.is_memory() => {
+            finding.attribute_to(Culprit::Origins(found))
+        }
+        _ => finding.attribute_to(Culprit::Test(test_name().as_deref())),
+    }
     finding.holder =
-        finding.explanation.as_ref().and_then(|found| found.holders.first()?.root.name.clone());
-    finding.fingerprint_by(&format!("{}/{culprit}", finding.symptom));
+        explanation.as_ref().and_then(|found| found.holders.first()?.root.name.clone());
+    finding.explanation = explanation;
 }
 
 fn replay_command() -> String {
@@ -88,7 +92,7 @@ fn replay_command() -> String {
     )
 }
 
-pub(super) fn mark_known(report: &mut Report, known: Result<Known, String>) {
+pub fn mark_known(report: &mut Report, known: Result<Known, String>) {
     match known {
         Ok(known) => known.mark(&mut report.findings),
         Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
@@ -99,7 +103,7 @@ pub(super) fn mark_known(report: &mut Report, known: Result<Known, String>) {
     }
 }
 
-pub(super) fn write_files(report: &mut Report, check: &Check, name: String, took: Duration) {
+pub fn write_files(report: &mut Report, settings: &Settings, name: String, took: Duration) {
     static CHECKS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
     let by_variable = || {
         let root = PathBuf::from(env::var_os(REPORT_VARIABLE).filter(|root| !root.is_empty())?);
@@ -117,15 +121,14 @@ pub(super) fn write_files(report: &mut Report, check: &Check, name: String, took
             number => format!("{stem}.{number}"),
         }))
     };
-    let Some(folder) = check.report.clone().or_else(by_variable) else { return };
+    let Some(folder) = settings.report.clone().or_else(by_variable) else { return };
     report.profile = explain::profile();
-    let run = Run::of(name, report, took).owing(check.must_give);
-    let (exit, conclusion) = match run.status {
-        Status::Findings | Status::Missed => (Exit::Findings, "failed".into()),
-        Status::Undecided => {
-            (Exit::NotJudged, format!("could not judge: {}", run.reason.unwrap_or("")))
-        }
-        _ => (Exit::Clean, "passed".into()),
+    let run = Run::of(name, report, settings.expectation, took);
+    let exit = run.status.exit();
+    let conclusion = match exit {
+        Exit::Clean => "passed".into(),
+        Exit::Findings => "failed".into(),
+        _ => format!("could not judge: {}", run.obstacle().unwrap_or_default()),
     };
     let dossier = Dossier { programs: 1, runs: vec![run], unmatched: &[], exit, conclusion };
     let written = dossier.write_files(&folder).and_then(|()| dossier.tell_github());

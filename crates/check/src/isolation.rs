@@ -2,12 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use leakgate_core::known::Known;
 use leakgate_track::record;
-
-use super::company;
 
 /// Names the test that this process was started for.
 const VARIABLE: &str = "LEAKGATE_TEST";
@@ -42,6 +41,15 @@ pub(super) fn is_child() -> bool {
     env::var_os(VARIABLE).is_some()
 }
 
+/// The harness goes on allocating after it has started a test, until it sleeps on the result. A
+/// main thread that never sleeps is not waited for: its allocations give it away later.
+pub(super) fn wait_for_harness() {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    while leakgate_track::main_thread_is_busy() && Instant::now() < deadline {
+        std::thread::yield_now();
+    }
+}
+
 /// What a test function returns when it has passed.
 pub trait Passed {
     /// That value.
@@ -72,7 +80,7 @@ impl<T: Passed, E> Passed for Result<T, E> {
 pub fn ran_in_child(path: &str, should_panic: bool) -> bool {
     if is_child() {
         println!("{STARTED}");
-        company::wait_for_harness();
+        wait_for_harness();
         return false;
     }
     // The harness names the thread after the test, also where a macro has made up that name.

@@ -1,13 +1,12 @@
 //! Checks a closure: ledger, steady-state rule, report.
 
 mod builder;
-pub mod c_blocks;
 mod company;
-mod conclusion;
-pub mod hosted;
+pub mod conclusion;
 pub mod isolation;
 mod readings;
-mod session;
+pub mod session;
+pub mod settings;
 
 pub use builder::Check;
 use leakgate_report::Report;

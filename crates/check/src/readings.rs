@@ -7,7 +7,8 @@ use leakgate_track::{Meter, Unit};
 #[derive(Clone, Debug)]
 pub struct Readings {
     passes: usize,
-    pub(super) series: Vec<(Resource, Unit, Vec<i64>)>,
+    #[doc(hidden)]
+    pub series: Vec<(Resource, Unit, Vec<i64>)>,
 }
 
 impl Readings {

@@ -2,17 +2,20 @@
 
 use std::time::Instant;
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::known::Known;
 use leakgate_core::steady::Stop;
 use leakgate_probe::notice::Role;
 use leakgate_probe::private::unseen;
 use leakgate_report::words::{counted, subject};
 use leakgate_report::{Options, Report, Undecided};
-use leakgate_track::{Error, Ledger, Meter, Unit, attach_to_driver_library, record};
+use leakgate_track::{
+    Error, InterpreterCounts, Ledger, Meter, Unit, attach_to_driver_library, record,
+};
 
 use super::company::Company;
-use super::{Check, Readings, conclusion};
+use super::settings::Settings;
+use super::{Readings, conclusion};
 
 const OPTIONS: Options = Options {
     more_time: "`Check::max_time`",
@@ -20,8 +23,8 @@ const OPTIONS: Options = Options {
     skip_start_up: "skip it with `Check::warmup`",
 };
 
-pub(super) struct Session<'a> {
-    pub check: Check<'a>,
+pub struct Session<'a> {
+    pub settings: Settings<'a>,
     ledger: Ledger,
     company: Company,
     passes_begun: usize,
@@ -34,27 +37,29 @@ pub(super) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn open(check: Check<'a>) -> Result<Self, Error> {
+    pub fn open(settings: Settings<'a>) -> Result<Self, Error> {
         attach_to_driver_library(Role::Check);
         Ok(Self {
             ledger: Ledger::open()?,
             company: unseen(Company::look_around),
             passes_begun: 0,
-            own_readings: unseen(|| vec![0; check.counters.len()]),
+            own_readings: unseen(|| vec![0; settings.counters.len()]),
             meter: None,
             stop: None,
             started: (Instant::now(), 0),
-            check,
+            settings,
         })
     }
 
     /// Ends the pass that has just run, if any, and gives the number of the next.
     pub fn next_pass(&mut self) -> Result<Option<usize>, Error> {
-        if let Some(settle) = &mut self.check.settle {
+        if let Some(settle) = &mut self.settings.settle {
             settle();
         }
-        if self.passes_begun >= self.check.warmup {
-            for ((_, read), reading) in self.check.counters.iter_mut().zip(&mut self.own_readings) {
+        if self.passes_begun >= self.settings.warmup {
+            for ((_, read), reading) in
+                self.settings.counters.iter_mut().zip(&mut self.own_readings)
+            {
                 *reading = read();
             }
             unseen(|| self.take_reading())?;
@@ -63,17 +68,23 @@ impl<'a> Session<'a> {
         Ok(self.stop.is_none().then_some(self.passes_begun - 1))
     }
 
+    /// [`Self::next_pass`] for a body that runs in an interpreter, which has counted these.
+    pub fn next_pass_with(&mut self, counts: InterpreterCounts) -> Result<Option<usize>, Error> {
+        self.ledger = self.ledger.with_interpreter(Some(counts));
+        self.next_pass()
+    }
+
     fn take_reading(&mut self) -> Result<(), Error> {
         if let Some(meter) = &mut self.meter {
             self.stop = meter.end_pass(&self.ledger, &self.own_readings)?;
             return Ok(());
         }
-        let names = self.check.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
+        let names = self.settings.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
         let own = names.zip(self.own_readings.iter().copied()).collect();
-        let plan = self.check.plan.after_warmup(self.check.warmup);
+        let plan = self.settings.plan.after_warmup(self.settings.warmup);
         self.meter = Some(Meter::start(&self.ledger, plan, own)?);
         self.started = (Instant::now(), record::now());
-        if self.check.max_peak.is_some() {
+        if self.settings.max_peak.is_some() {
             self.ledger.reset_peaks();
         }
         Ok(())
@@ -130,7 +141,7 @@ impl<'a> Session<'a> {
         conclusion::explain_all(&mut report, meter, self.started.1);
         conclusion::mark_known(&mut report, Known::find());
         let name = conclusion::test_name().unwrap_or("check".into());
-        conclusion::write_files(&mut report, &self.check, name, took);
+        conclusion::write_files(&mut report, &self.settings, name, took);
         report
     }
 
@@ -146,9 +157,23 @@ impl<'a> Session<'a> {
             }
             let retained = Some(meter.rule.level(index) - start);
             let peak = self.ledger.peak_rise(resource, *start);
-            for (kind, option, verb, limit, rise) in [
-                (Kind::Residue, "max_retained", "settled", self.check.max_retained, retained),
-                (Kind::LateRelease, "max_peak", "peaked", self.check.max_peak, peak),
+            for (kind, cause, option, verb, limit, rise) in [
+                (
+                    Kind::Residue,
+                    Cause::OverMaxRetained,
+                    "max_retained",
+                    "settled",
+                    self.settings.max_retained,
+                    retained,
+                ),
+                (
+                    Kind::LateRelease,
+                    Cause::OverMaxPeak,
+                    "max_peak",
+                    "peaked",
+                    self.settings.max_peak,
+                    peak,
+                ),
             ] {
                 if let (Some(limit), Some(rise)) = (limit, rise)
                     && i128::from(rise) > (limit as i128).max(counter.resolution.into())
@@ -159,7 +184,7 @@ impl<'a> Session<'a> {
                         counted(rise as f64, "byte"),
                         counted(limit as f64, "byte"),
                     );
-                    findings.push(Finding::new(kind, resource.clone(), option, message));
+                    findings.push(Finding::new(kind, resource.clone(), cause, message));
                 }
             }
         }

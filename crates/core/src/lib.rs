@@ -5,3 +5,4 @@ pub mod finding;
 pub mod known;
 pub mod steady;
 pub mod terms;
+pub mod unwatched;

@@ -1,11 +1,9 @@
 //! What the driver and the pools have announced, and the audit of one against the other.
 
-// Without the engine there is no driver to write here and no runner to read the audit.
-
 use std::sync::Mutex;
 
 use super::lock;
-use super::{AddressMap, Fault, Memory, private};
+use super::{AddressMap, Discrepancy, Fault, Memory, private};
 
 static BOOKS: Mutex<Books> =
     Mutex::new(Books { device: Account::new(), pinned: Account::new(), streams: 0, events: 0 });
@@ -37,7 +35,7 @@ pub struct Account {
     /// The most bytes in use since this was last set.
     pub peak: u64,
     /// The first announcement that could not be true.
-    pub discrepancy: Option<String>,
+    pub discrepancy: Option<Discrepancy>,
     /// The first misuse that a driver saw. The device's account has those of pinned memory too.
     pub fault: Option<Fault>,
 }
@@ -70,17 +68,17 @@ impl Account {
     pub fn unreserve(&mut self, address: u64) {
         let bytes = self.reserved.remove(address).unwrap_or(0);
         if self.in_use.overlaps(address, bytes) {
-            self.object("a pool gave the driver back memory that is still in use");
+            self.discrepancy.get_or_insert(Discrepancy::ReleasedInUse);
         }
     }
 
     pub(super) fn give_out(&mut self, address: u64, bytes: u64) {
         // With no driver to announce its segments, there is nothing to hold a pool to.
         if self.reserved.inserted > 0 && !self.reserved.covers(address, bytes) {
-            self.object("a pool gave out memory that the driver never gave it");
+            self.discrepancy.get_or_insert(Discrepancy::NeverReserved);
         }
         if self.in_use.overlaps(address, bytes) {
-            self.object("a pool gave out memory that was already in use");
+            self.discrepancy.get_or_insert(Discrepancy::AlreadyInUse);
         }
         // Until now the pool's first segment has counted as in use.
         let peak = if self.has_pool() { self.peak } else { 0 };
@@ -90,12 +88,8 @@ impl Account {
 
     pub(super) fn take_back(&mut self, address: u64) {
         if self.in_use.remove(address).is_none() {
-            self.object("a pool took back a block that it had not given out");
+            self.discrepancy.get_or_insert(Discrepancy::NeverAllocated);
         }
-    }
-
-    fn object(&mut self, discrepancy: &str) {
-        self.discrepancy.get_or_insert_with(|| discrepancy.to_owned());
     }
 }
 
@@ -159,12 +153,12 @@ impl Ranges {
 mod tests {
     use super::*;
 
-    fn audit(announce: impl FnOnce(&mut Account)) -> String {
+    fn audit(announce: impl FnOnce(&mut Account)) -> Option<Discrepancy> {
         let mut account = Account::new();
         account.reserve(1000, 1000);
         account.give_out(1000, 100);
         announce(&mut account);
-        account.discrepancy.unwrap_or_default()
+        account.discrepancy
     }
 
     #[test]
@@ -175,7 +169,7 @@ mod tests {
             account.take_back(1100);
             account.unreserve(1000);
         });
-        assert_eq!(discrepancy, "");
+        assert_eq!(discrepancy, None);
     }
 
     #[test]
@@ -187,9 +181,9 @@ mod tests {
 
     #[test]
     fn each_false_announcement_is_named() {
-        assert!(audit(|account| account.give_out(1900, 101)).contains("never gave"));
-        assert!(audit(|account| account.give_out(1099, 10)).contains("already in use"));
-        assert!(audit(|account| account.take_back(1001)).contains("had not given out"));
-        assert!(audit(|account| account.unreserve(1000)).contains("still in use"));
+        assert_eq!(audit(|account| account.give_out(1900, 101)), Some(Discrepancy::NeverReserved));
+        assert_eq!(audit(|account| account.give_out(1099, 10)), Some(Discrepancy::AlreadyInUse));
+        assert_eq!(audit(|account| account.take_back(1001)), Some(Discrepancy::NeverAllocated));
+        assert_eq!(audit(|account| account.unreserve(1000)), Some(Discrepancy::ReleasedInUse));
     }
 }

@@ -4,7 +4,6 @@ mod address_map;
 pub mod arena;
 mod books;
 mod fault;
-pub mod interpreter;
 pub mod mapping;
 pub mod notice;
 mod observer;
@@ -14,7 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use address_map::AddressMap;
 pub use books::{Books, with_books};
-pub use fault::Fault;
+pub use fault::{Discrepancy, Fault};
 pub use observer::{Change, Observed, observe_with};
 
 /// The memory that a pool serves.

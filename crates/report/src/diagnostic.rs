@@ -313,7 +313,7 @@ fn frame_in_words(frame: &Frame) -> String {
 
 /// ``Vec in `Net::step` at src/net.rs:7, through `Tensor::matmul` ``.
 fn in_words(allocation: &Allocation) -> String {
-    let mut words = allocation.what.clone();
+    let mut words = allocation.kind.name().to_owned();
     if let Some(place) = allocation.place() {
         let _ = write!(words, " in {}", frame_in_words(place));
         let inner = allocation.frames.iter().take_while(|frame| frame.code != Code::User);

@@ -32,16 +32,69 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    /// The spelling in JSON and JUnit reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::Findings => "findings",
+            Self::Known => "known",
+            Self::Caught => "caught",
+            Self::Missed => "missed",
+            Self::Undecided => "undecided",
+            Self::Skipped => "skipped",
+            Self::Mistaken => "mistaken",
+        }
     }
 
-    pub fn of(report: &Report) -> Self {
-        match &report.findings[..] {
-            findings if findings.iter().any(|finding| !finding.is_known()) => Self::Findings,
-            _ if report.undecided.is_some() => Self::Undecided,
-            [] => Self::Clean,
-            _ => Self::Known,
+    /// The exit code of a run by itself.
+    pub fn exit(self) -> Exit {
+        match self {
+            Self::Clean | Self::Known | Self::Caught => Exit::Clean,
+            Self::Findings => Exit::Findings,
+            Self::Mistaken => Exit::BadInput,
+            Self::Missed | Self::Undecided | Self::Skipped => Exit::NotJudged,
+        }
+    }
+}
+
+/// The kinds of finding that a run must give. It alone decides whether a run did.
+#[derive(Clone, Copy, Debug)]
+pub enum Expectation<'a> {
+    /// These and no other. With none it is an ordinary run, and with some a canary.
+    Exactly(&'a [Kind]),
+    /// This one, whatever comes with it: `assert_grows`, or the proof that a planted bug is caught.
+    AtLeast(Kind),
+}
+
+impl Expectation<'_> {
+    pub const NOTHING: Self = Self::Exactly(&[]);
+
+    pub fn kinds(&self) -> &[Kind] {
+        match self {
+            Self::Exactly(kinds) => kinds,
+            Self::AtLeast(kind) => std::slice::from_ref(kind),
+        }
+    }
+
+    pub fn unexpected<'r>(&self, report: &'r Report) -> Vec<&'r Finding> {
+        let Self::Exactly(kinds) = self else { return Vec::new() };
+        report.findings.iter().filter(|finding| !kinds.contains(&finding.kind)).collect()
+    }
+
+    /// The first kind that `report` should have, and lacks.
+    pub fn missing(&self, report: &Report) -> Option<Kind> {
+        let is_given = |kind| report.findings.iter().any(|finding| finding.kind == kind);
+        self.kinds().iter().copied().find(|&kind| !is_given(kind))
+    }
+
+    pub fn status(&self, report: &Report) -> Status {
+        match &self.unexpected(report)[..] {
+            findings if findings.iter().any(|finding| !finding.is_known()) => Status::Findings,
+            _ if self.missing(report).is_some() => Status::Missed,
+            _ if !self.kinds().is_empty() => Status::Caught,
+            _ if report.undecided.is_some() => Status::Undecided,
+            [] => Status::Clean,
+            _ => Status::Known,
         }
     }
 }
@@ -54,7 +107,7 @@ pub struct Run<'a> {
     pub status: Status,
     /// Why it has no verdict.
     pub reason: Option<&'a str>,
-    pub must_give: &'a [Kind],
+    pub expectation: Expectation<'a>,
     pub report: Option<&'a Report>,
     /// Those that nobody asked for.
     pub findings: Vec<&'a Finding>,
@@ -62,27 +115,22 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn of(path: String, report: &'a Report, took: Duration) -> Self {
+    pub fn of(
+        path: String,
+        report: &'a Report,
+        expectation: Expectation<'a>,
+        took: Duration,
+    ) -> Self {
         Self {
             path,
             program: None,
             planted: None,
-            status: Status::of(report),
+            status: expectation.status(report),
             reason: report.undecided(),
-            must_give: &[],
+            expectation,
             report: Some(report),
-            findings: report.findings.iter().collect(),
+            findings: expectation.unexpected(report),
             took,
-        }
-    }
-
-    /// A canary passes by giving those kinds, whatever else comes with them.
-    pub fn owing(self, must_give: &'a [Kind]) -> Self {
-        let gives = |kind: &Kind| self.findings.iter().any(|finding| finding.kind == *kind);
-        match must_give.iter().all(gives) {
-            _ if must_give.is_empty() => self,
-            true => Self { status: Status::Caught, must_give, findings: Vec::new(), ..self },
-            false => Self { status: Status::Missed, must_give, ..self },
         }
     }
 
@@ -102,7 +150,8 @@ impl<'a> Run<'a> {
     pub fn obstacle(&self) -> Option<String> {
         match self.status {
             Status::Missed => {
-                let kinds: Vec<_> = self.must_give.iter().map(|kind| kind.name()).collect();
+                let kinds: Vec<_> =
+                    self.expectation.kinds().iter().map(|kind| kind.name()).collect();
                 Some(format!("it must give `{}`, and did not", kinds.join("`, `")))
             }
             Status::Undecided | Status::Mistaken => self.reason.map(str::to_owned),
@@ -117,4 +166,33 @@ pub struct Dossier<'a> {
     pub unmatched: &'a [Unmatched],
     pub exit: Exit,
     pub conclusion: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use leakgate_core::finding::{Cause, Resource};
+
+    use super::*;
+
+    fn status(expectation: Expectation, given: &[Kind]) -> Status {
+        let finding = |&kind| Finding::new(kind, Resource::Device, Cause::Unknown, String::new());
+        let findings = given.iter().map(finding).collect();
+        expectation.status(&Report { findings, ..Report::empty() })
+    }
+
+    #[test]
+    fn assert_grows_accepts_extra_findings_and_a_canary_does_not() {
+        let both = [Kind::Growth, Kind::Residue];
+        assert_eq!(status(Expectation::AtLeast(Kind::Growth), &both), Status::Caught);
+        assert_eq!(status(Expectation::Exactly(&both[..1]), &both), Status::Findings);
+        assert_eq!(status(Expectation::Exactly(&both), &both), Status::Caught);
+    }
+
+    #[test]
+    fn a_miss_is_not_judged_for_either() {
+        for expectation in [Expectation::AtLeast(Kind::Race), Expectation::Exactly(&[Kind::Race])] {
+            assert_eq!(status(expectation, &[]), Status::Missed);
+            assert_eq!(status(expectation, &[]).exit(), Exit::NotJudged);
+        }
+    }
 }

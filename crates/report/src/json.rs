@@ -127,8 +127,8 @@ fn holder(Holder { root, hops, guess }: &Holder) -> Value {
     })
 }
 
-fn allocation(Allocation { what, statement, frames, .. }: &Allocation) -> Value {
-    json!({"what": what, "statement": statement, "frames": list(frames, frame)})
+fn allocation(Allocation { kind, statement, frames, .. }: &Allocation) -> Value {
+    json!({"what": kind.name(), "statement": statement, "frames": list(frames, frame)})
 }
 
 fn frame(frame: &Frame) -> Value {
@@ -157,11 +157,11 @@ fn run(run: &Run) -> Value {
         "planted": run.planted,
         "status": run.status.name(),
         "reason": run.reason,
-        "must_give": list(run.must_give, |kind| kind.name().into()),
+        "must_give": list(run.expectation.kinds(), |kind| kind.name().into()),
         "gave": list(&report.findings, finding),
         "passes": report.passes,
         "levels": list(&report.levels, level),
-        "unwatched": report.unwatched,
+        "unwatched": list(&report.unwatched, |what| what.to_string().into()),
         "seconds": seconds(run.took),
         "replay": report.replay,
     })

@@ -15,6 +15,7 @@ use std::fmt;
 use charts::{Chart, Segments};
 use leakgate_core::finding::profile::Profile;
 use leakgate_core::finding::{Finding, Resource};
+use leakgate_core::unwatched::Unwatched;
 pub use passes::Options;
 
 /// What a check saw. `Display` gives it as text, and so does `Debug`.
@@ -36,7 +37,7 @@ pub struct Report {
     #[doc(hidden)]
     pub levels: Vec<Level>,
     #[doc(hidden)]
-    pub unwatched: Vec<String>,
+    pub unwatched: Vec<Unwatched>,
     #[doc(hidden)]
     pub charts: Vec<Chart>,
     #[doc(hidden)]

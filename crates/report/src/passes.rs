@@ -1,8 +1,7 @@
 //! Turns the rule's verdict on each counter into a report.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::steady::{PASSES_MIN, SLOW_PASSES_MIN, Stop, Trend};
-use leakgate_probe::interpreter;
 use leakgate_track::{Meter, Unit};
 
 use super::words::{counted, quantity, subject};
@@ -27,8 +26,10 @@ struct Rise {
 
 impl Rise {
     fn sentence(&self, verb: &str) -> String {
+        use Resource::*;
         let amount = match self.resource {
-            _ if self.resource.to_string().ends_with(" count") => {
+            // Their names say what is counted.
+            Threads | Descriptors | Streams | Events | PythonObjects | Processes => {
                 counted(self.count.unwrap_or(0.0), "")
             }
             _ => quantity(&self.resource, self.bytes, self.count),
@@ -53,7 +54,7 @@ impl Rise {
 
     fn into_finding(self) -> Finding {
         let message = self.sentence("grows");
-        let finding = Finding::new(Kind::Growth, self.resource, "", message);
+        let finding = Finding::new(Kind::Growth, self.resource, Cause::Unknown, message);
         Finding { bytes_per_pass: self.bytes, count_per_pass: self.count, ..finding }
     }
 }
@@ -85,7 +86,7 @@ impl Report {
             let sentences = rising.iter().map(|rise| rise.sentence("was rising")).collect();
             // The recorder does not see the C heap, and an interpreter's explanation does.
             let is_traced =
-                |rise: &Rise| rise.resource != Resource::CHeap || interpreter::counts().is_some();
+                |rise: &Rise| rise.resource != Resource::CHeap || meter.is_in_interpreter;
             let suspect = rising.into_iter().find(is_traced);
             let suspect = suspect.map(|rise| rise.into_finding().into());
             Undecided { reason, rising: sentences, suspect, help: Some(help) }
@@ -105,7 +106,7 @@ impl Report {
             levels: levels(meter, &trends),
             charts: charts::charts(meter),
             segments: charts::segments(meter),
-            unwatched: Vec::from_iter(unwatched),
+            unwatched: Vec::from_iter(unwatched.map(Into::into)),
             ..Self::empty()
         }
     }

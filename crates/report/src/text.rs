@@ -55,7 +55,9 @@ impl Report {
         } else if let Some(command) = self.replay.as_ref().filter(|_| new().next().is_some()) {
             diagnostic.aside(out, "replay", command)?;
         }
-        self.unwatched.iter().try_for_each(|what| diagnostic.aside(out, "not watched", what))
+        self.unwatched
+            .iter()
+            .try_for_each(|what| diagnostic.aside(out, "not watched", &what.to_string()))
     }
 
     fn write_levels(&self, out: &mut impl Write) -> fmt::Result {

@@ -53,9 +53,12 @@ pub fn quantity(resource: &Resource, bytes: Option<f64>, count: Option<f64>) -> 
 
 /// `resource` as the subject of a sentence.
 pub fn subject(resource: &Resource) -> String {
+    use Resource::*;
     match resource {
-        Resource::Counter(name) => format!("the counter `{name}`"),
-        _ if resource.to_string().ends_with("memory") => resource.to_string(),
+        Counter(name) => format!("the counter `{name}`"),
+        Mapped | Device | DeviceReserved | Pinned | PinnedReserved | Storages | ChildMemory => {
+            resource.to_string()
+        }
         _ => format!("the {resource}"),
     }
 }

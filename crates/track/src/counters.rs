@@ -1,16 +1,18 @@
 //! Reads the counters of the process.
 
 use std::hint::black_box;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
 use leakgate_core::finding::Resource;
+use leakgate_core::unwatched::Unwatched;
 use leakgate_probe::notice::HEARS_LIBRARY;
-use leakgate_probe::{self as probe, Books, interpreter, private};
+use leakgate_probe::{self as probe, Books, private};
 
 use crate::c_heap::{self, CHeap};
 use crate::driver_library::driver_bytes;
-use crate::{heap, native, os, tally};
+use crate::{InterpreterCounts, heap, native, os, tally};
 
 /// Why nothing could be counted.
 #[derive(Debug)]
@@ -59,11 +61,13 @@ const COARSE_RESOLUTION: i64 = 256 << 10;
 const CHILD_RESOLUTION: i64 = 4 << 20;
 const SANITIZED: bool = cfg!(leakgate_sanitized);
 
-pub const BESIDE_DRIVER: &str = "the C heap and mapped memory, which the driver uses too";
-
+#[derive(Clone)]
 pub struct Ledger {
     c_heap: Option<CHeap>,
-    process: io::Result<os::Process>,
+    process: Arc<io::Result<os::Process>>,
+    /// As of the latest pass. With them, Python objects are counted in place of the Rust heap.
+    pub(crate) interpreter: Option<InterpreterCounts>,
+    is_screening: bool,
     /// NVIDIA's driver is in the process, with memory of its own that is not the subject's.
     is_beside_driver: bool,
 }
@@ -76,8 +80,14 @@ impl Ledger {
         if tally::total(tally::Field::BlocksAllocated) == before {
             return Err(Error::NoHeap);
         }
-        let process = private::unseen(os::Process::open);
-        Ok(Self { c_heap: CHeap::open(), process, is_beside_driver: false })
+        let process = private::unseen(|| Arc::new(os::Process::open()));
+        Ok(Self {
+            c_heap: CHeap::open(),
+            process,
+            interpreter: None,
+            is_screening: false,
+            is_beside_driver: false,
+        })
     }
 
     /// For a subject that announces what it takes from a real driver, and has no C heap of its own.
@@ -88,9 +98,13 @@ impl Ledger {
     /// Only the counters that are exact and need no system call. The C heap is slow to read, and is
     /// among them only for an interpreter, whose tensors lie there.
     pub fn for_screening(&self) -> Self {
-        let process = Err(io::Error::other("this is a screening"));
-        let c_heap = interpreter::counts().and(self.c_heap);
-        Self { c_heap, process, is_beside_driver: false }
+        let process = Arc::new(Err(io::Error::other("this is a screening")));
+        Self { process, is_screening: true, is_beside_driver: false, ..self.clone() }
+    }
+
+    /// These counters together with an interpreter's, if the code under test runs in one.
+    pub fn with_interpreter(&self, interpreter: Option<InterpreterCounts>) -> Self {
+        Self { interpreter, ..self.clone() }
     }
 
     pub fn readings(&self) -> Result<Vec<i64>, Error> {
@@ -101,17 +115,17 @@ impl Ledger {
 
     /// Gives each counter's reading to `take`, always in the same order.
     pub(crate) fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
-        Self::read_books(&mut take);
+        self.read_books(&mut take);
         self.read_system(take)
     }
 
     /// The counters that are kept as memory comes and goes, which cost next to nothing to read.
-    pub(crate) fn read_books(mut take: impl FnMut(Resource, Unit, i64)) {
+    pub(crate) fn read_books(&self, mut take: impl FnMut(Resource, Unit, i64)) {
         let mut memory = |resource: Resource, (bytes, blocks): (i64, i64)| {
             take(resource.clone(), Unit::Bytes, bytes);
             take(resource, Unit::Count, blocks);
         };
-        let counts = interpreter::counts();
+        let counts = self.interpreter;
         let (device_pool, pinned_pool) = counts.map_or((None, None), |it| (it.device, it.pinned));
         let (streams, events) = probe::with_books(|books| {
             let Books { device, pinned, streams, events } = books;
@@ -146,11 +160,14 @@ impl Ledger {
     /// The counters that `malloc` and the kernel work out when they are asked.
     fn read_system(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
         let mut mapped_by_malloc = 0;
-        if let Some((bytes, malloc)) = self.c_heap.as_ref().and_then(CHeap::read) {
+        let reads_c_heap = !self.is_screening || self.interpreter.is_some();
+        if let Some((bytes, malloc)) =
+            self.c_heap.as_ref().filter(|_| reads_c_heap).and_then(CHeap::read)
+        {
             take(Resource::CHeap, Unit::Bytes, bytes);
             mapped_by_malloc = malloc.mapped;
         }
-        if let Ok(process) = &self.process {
+        if let Ok(process) = &*self.process {
             let usage = process.usage().map_err(Error::Process)?;
             let others = mapped_by_malloc + private::MAPPED_BYTES.load(Relaxed);
             if let Some(drivers) = driver_bytes().filter(|_| !(self.is_beside_driver || SANITIZED))
@@ -159,8 +176,7 @@ impl Ledger {
             }
             take(Resource::Threads, Unit::Count, usage.threads);
             take(Resource::Descriptors, Unit::Count, usage.descriptors);
-            if let Some((processes, bytes)) = interpreter::counts().and_then(|_| os::descendants())
-            {
+            if let Some((processes, bytes)) = self.interpreter.and_then(|_| os::descendants()) {
                 take(Resource::Processes, Unit::Count, processes);
                 take(Resource::ChildMemory, Unit::Bytes, bytes);
             }
@@ -184,10 +200,10 @@ impl Ledger {
     }
 
     /// What this ledger does not see, in words.
-    pub fn unwatched(&self) -> Vec<String> {
-        let (mut unwatched, counts) = (Vec::new(), interpreter::counts());
+    pub fn unwatched(&self) -> Vec<Unwatched> {
+        let (mut unwatched, counts) = (Vec::new(), self.interpreter);
         match &self.c_heap {
-            _ if self.is_beside_driver => unwatched.push(BESIDE_DRIVER.into()),
+            _ if self.is_beside_driver => unwatched.push(Unwatched::HostMemoryBesideDriver),
             None => {
                 unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
             }
@@ -196,7 +212,7 @@ impl Ledger {
                     Some(_) => format!("with {}={} set", c_heap::TUNABLES, c_heap::NO_THREAD_CACHE),
                     None => "under `#[leakgate::test]` with `Heap::new()`".into(),
                 };
-                unwatched.push(format!("C heap growth under 256 KiB (it is exact {way})"));
+                unwatched.push(format!("C heap growth under 256 KiB (it is exact {way})").into());
             }
             Some(_) => {}
         }
@@ -205,8 +221,8 @@ impl Ledger {
         } else if driver_bytes().is_none() && !self.is_beside_driver {
             unwatched.push("mapped memory, which the driver uses too".into());
         }
-        if let Err(cause) = &self.process {
-            unwatched.push(format!("mapped memory, threads and descriptors ({cause})"));
+        if let Err(cause) = &*self.process {
+            unwatched.push(format!("mapped memory, threads and descriptors ({cause})").into());
         }
         if counts.is_some() && self.process.is_ok() && os::descendants().is_none() {
             unwatched.push("child processes, which this kernel does not list".into());
@@ -218,9 +234,10 @@ impl Ledger {
                 "libcuda" => " (it is under `leakgate exec --driver cuda`)",
                 _ => "",
             };
-            unwatched.push(format!(
-                "device memory from `{library}`, which is loaded but not counted{advice}"
-            ));
+            unwatched.push(
+                format!("device memory from `{library}`, which is loaded but not counted{advice}")
+                    .into(),
+            );
         }
         unwatched
     }
@@ -228,7 +245,7 @@ impl Ledger {
     /// Starts following the highest level of each kind of memory.
     pub fn reset_peaks(&self) {
         heap::reset_peak();
-        if interpreter::counts().is_some() {
+        if self.interpreter.is_some() {
             native::follow_peak();
         }
         probe::with_books(|books| {
@@ -239,7 +256,7 @@ impl Ledger {
 
     /// How far `resource` has been above `start`, its level at [`Self::reset_peaks`].
     pub fn peak_rise(&self, resource: &Resource, start: i64) -> Option<i64> {
-        let counts = interpreter::counts().unwrap_or_default();
+        let counts = self.interpreter.unwrap_or_default();
         match resource {
             Resource::RustHeap => Some(heap::peak_rise()),
             Resource::CHeap => native::peak_rise(),

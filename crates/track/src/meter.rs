@@ -21,6 +21,7 @@ pub struct Meter {
     pub rule: Rule,
     /// There if the process records.
     pub trails: Option<Trails>,
+    pub is_in_interpreter: bool,
     started: Instant,
     readings: Vec<i64>,
     /// Of the ledger's counters so far.
@@ -56,6 +57,7 @@ impl Meter {
             counters,
             rule,
             trails,
+            is_in_interpreter: ledger.interpreter.is_some(),
             started: Instant::now(),
             readings: Vec::new(),
             highest: Vec::new(),
@@ -72,7 +74,7 @@ impl Meter {
         if self.pace.skips(self.rule.passes()) {
             // The rule goes by floors, which a reading that is too high leaves alone.
             self.readings.clear();
-            Ledger::read_books(|_, _, reading| self.readings.push(reading));
+            ledger.read_books(|_, _, reading| self.readings.push(reading));
             self.unread = Unread { passes: self.unread.passes + 1, from: self.readings.len() };
             self.readings.extend_from_slice(&self.highest[self.unread.from..]);
         } else {

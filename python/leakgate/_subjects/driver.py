@@ -46,15 +46,6 @@ def within(
         return operation(*arguments)
 
 
-def failure(error: BaseException) -> str:
-    """Its sort, a space, and its words."""
-    if library.is_out_of_memory(error):
-        return "memory "
-    if library.is_unsupported(error):
-        return f"unsupported {error}"
-    return f"error {type(error).__name__}: {error}"
-
-
 def _collect(survivors_max: int) -> None:
     """Each collection would go through all that has leaked, unless that is frozen."""
     global has_frozen_leaks
@@ -76,10 +67,11 @@ def drain() -> list[int]:
     return _counts.at_rest()
 
 
-def holders(live: list[Any]) -> str:
+def holder(live: list[Any]) -> str:
+    """A `Holder` or `None`, as JSON."""
     if has_frozen_leaks:
         gc.unfreeze()
-    found = _cycles.holders_of_strays(live)
+    found = _cycles.holder_of_unreached(live)
     if has_frozen_leaks:
         gc.freeze()
     return json.dumps(found)

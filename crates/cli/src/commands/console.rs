@@ -13,7 +13,7 @@ use leakgate_report::style::Style;
 use leakgate_report::words::grouped;
 
 use super::arguments::Format;
-use crate::gate::{Case, Observer};
+use crate::gate::{BadInput, Case, Observer};
 use crate::report::campaign::Trial;
 use crate::report::listing;
 
@@ -130,4 +130,9 @@ impl Observer for Console {
             complain(mistake.render(&trial.source.name, &trial.source.text));
         }
     }
+}
+
+pub(super) fn refuse(errors: &[BadInput]) -> Exit {
+    errors.iter().for_each(complain);
+    Exit::BadInput
 }

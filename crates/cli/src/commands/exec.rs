@@ -1,10 +1,10 @@
 //! `exec`.
 
 use leakgate_core::known::Known;
+use leakgate_report::dossier::Exit;
 
 use super::arguments::{ExecOptions, Format};
 use super::console::complain;
-use crate::report::campaign::Exit;
 
 #[cfg(leakgate_exec)]
 pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {

@@ -1,7 +1,5 @@
 //! The command as a library has it, with nothing that only the embedded engine can do.
 
-use std::sync::OnceLock;
-
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
@@ -11,9 +9,6 @@ use super::arguments::Arguments;
 
 const ENGINE_COMMANDS: [&str; 4] = ["init", "bugs", "score", "exec"];
 const ENGINE_OPTIONS: [&str; 6] = ["plant", "driver", "subject", "python", "scripts", "family"];
-
-/// The one that this process was given.
-pub(super) static LIBRARY: OnceLock<Library> = OnceLock::new();
 
 /// Exits with a message if they are bad.
 pub(super) fn arguments_for(library: Library) -> Arguments {

@@ -20,12 +20,12 @@ use leakgate_core::known::Known;
 use leakgate_core::steady::Plan;
 use leakgate_engine::planted::RECORDS;
 use leakgate_fuzzer::subject::{Library, Subject};
+use leakgate_report::dossier::Exit;
 use leakgate_report::json;
-use library::LIBRARY;
 use serde_json::json;
+use subjects::LIBRARY;
 
-use crate::gate::{self, BadInput, Settings, Suite, nursery, worker};
-use crate::report::campaign::Exit;
+use crate::gate::{self, Settings, Suite, nursery, worker};
 
 /// Runs the command on `subject`: `self-test`, `run`, `gate`, `fuzz` and `shrink`.
 ///
@@ -107,11 +107,6 @@ pub fn command() -> ExitCode {
         Command::Exec(options) => return ExitCode::from(exec::exec(&options, known, format)),
     };
     ExitCode::from(exit as u8)
-}
-
-fn refuse(errors: &[BadInput]) -> Exit {
-    errors.iter().for_each(complain);
-    Exit::BadInput
 }
 
 fn list_bugs(format: Format) -> Exit {

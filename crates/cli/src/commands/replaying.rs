@@ -4,12 +4,12 @@ use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use leakgate_report::dossier::Exit;
+
 use super::arguments::Format;
-use super::console::{Console, complain, file_report, print};
-use super::library::LIBRARY;
-use super::refuse;
+use super::console::{Console, complain, file_report, print, refuse};
+use super::subjects::LIBRARY;
 use crate::gate::{self, Case, Settings, Shard, Suite};
-use crate::report::campaign::Exit;
 use crate::report::listing;
 
 const DEFAULT_FOLDER: &str = "regressions";

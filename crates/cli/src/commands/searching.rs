@@ -13,12 +13,12 @@ use leakgate_engine::planted::{RECORDS, Record};
 use leakgate_fuzzer::program::{Mistake, parse};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{Profiling, Rigour};
+use leakgate_report::dossier::Exit;
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions};
-use super::console::{StatusLine, complain, file_report, print, style};
+use super::console::{StatusLine, complain, file_report, print, refuse, style};
 use super::subjects::SubjectOptions;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
-use crate::report::campaign::Exit;
 use crate::report::score;
 use crate::report::search::Search;
 
@@ -92,7 +92,7 @@ pub(super) fn shrink(
 ) -> Exit {
     let case = match gate::load(file) {
         Ok(case) => case,
-        Err(error) => return super::refuse(&[error]),
+        Err(error) => return refuse(&[error]),
     };
     if let Err(error) = gate::check_writable(out) {
         complain(error);

@@ -1,6 +1,7 @@
 //! The options that pick what is under test.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -8,11 +9,13 @@ use leakgate_engine::planted::Record;
 use leakgate_fuzzer::run::Profiling;
 use leakgate_fuzzer::subject::Library;
 use leakgate_fuzzer::subject::python::{Installation, Package};
+use leakgate_report::dossier::Exit;
 
-use super::library::LIBRARY;
 use super::quantities::duration;
 use crate::gate::{DriverName, Supervisor};
-use crate::report::campaign::Exit;
+
+/// The one that this process was given.
+pub(super) static LIBRARY: OnceLock<Library> = OnceLock::new();
 
 #[derive(Clone, Copy, ValueEnum)]
 enum SubjectName {

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use leakgate_core::finding::Finding;
 use leakgate_fuzzer::run::Outcome;
@@ -15,7 +14,7 @@ use memmap2::{MmapAsRawDesc, MmapRaw};
 use serde::{Deserialize, Serialize};
 
 use super::DriverName;
-use super::cover::Covers;
+use super::cover::{AuditClock, Covers};
 use super::search::Sequence;
 use crate::report::search::LENGTHS;
 
@@ -51,8 +50,7 @@ pub(super) enum Task {
         step: u64,
         end: u64,
         covers: Covers,
-        /// From then on, a suspect that is only likely to be covered stops it too.
-        audit_after: Duration,
+        audits: AuditClock,
     },
 }
 

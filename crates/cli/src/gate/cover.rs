@@ -3,16 +3,15 @@
 //! Shrinking and explaining each would leave no time to search. A tenth of the time goes to doing
 //! that all the same, in case another fault needs the same ingredients.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use leakgate_core::finding::{Finding, Kind};
-use leakgate_fuzzer::program::{Dialect, Ingredients, Program};
+use leakgate_core::finding::{Culprit, Finding, Kind, Symptom};
+use leakgate_fuzzer::program::{Capability, Dialect, Ingredients, Program};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Cover {
-    kind: Kind,
-    symptom: String,
+    symptom: Symptom,
     /// Of the shrunk program. `None` where the symptom alone makes the fingerprint.
     ingredients: Option<Ingredients>,
     /// In Python, following one leak again for each kind and counter that shows it takes minutes.
@@ -21,35 +20,27 @@ pub(crate) struct Cover {
 
 impl Cover {
     pub(super) fn of(finding: &Finding, shrunk: &Program, dialect: Dialect) -> Self {
-        let is_vague =
-            finding.is_about_memory() || dialect.is_interpreted && needs_ingredients(finding);
-        let is_exact = !dialect.is_engine() && !is_vague && finding.is_told_by_symptom();
+        let is_anonymous = dialect.can(Capability::AnonymousCulprits);
+        let is_vague = finding.is_about_memory() || is_anonymous && needs_ingredients(finding);
+        let is_exact = !dialect.can(Capability::LocalErrors) && !is_vague && !finding.has_culprit;
         let all = Ingredients::of(shrunk);
-        let ingredients =
-            (!is_exact).then(|| if dialect.is_interpreted { all.distinctive() } else { all });
-        let is_for_all_memory = dialect.is_interpreted && finding.is_about_memory();
-        Self {
-            kind: finding.kind,
-            symptom: finding.symptom.clone(),
-            ingredients,
-            is_for_all_memory,
-        }
+        let ingredients = (!is_exact).then(|| if is_anonymous { all.distinctive() } else { all });
+        let is_for_all_memory = is_anonymous && finding.is_about_memory();
+        Self { symptom: finding.symptom(), ingredients, is_for_all_memory }
     }
 }
 
 fn needs_ingredients(finding: &Finding) -> bool {
     let is_vague =
         finding.is_about_memory() || matches!(finding.kind, Kind::StackDepth | Kind::Crash);
-    is_vague && finding.is_told_by_symptom() && !finding.is_programs_own
+    is_vague && !finding.has_culprit && !finding.is_programs_own
 }
 
 /// Inside a Python library, what recursed, crashed or holds memory often has no name. Such a
 /// finding is told by what its program is made of.
 pub(super) fn tell_apart(finding: &mut Finding, ingredients: Ingredients) {
     if needs_ingredients(finding) {
-        // One leak shows as several kinds.
-        let what = if finding.is_about_memory() { "memory" } else { &finding.symptom };
-        finding.fingerprint_by(&format!("{what}/{}", ingredients.distinctive().names().join(",")));
+        finding.attribute_to(Culprit::ProgramFeatures(&ingredients.distinctive().names()));
     }
 }
 
@@ -88,16 +79,49 @@ impl Covers {
     }
 
     pub(super) fn of_suspect(&self, suspect: &Finding, ingredients: Ingredients) -> Novelty {
-        self.novelty(suspect.kind, |cover| cover.symptom == suspect.symptom, ingredients)
+        self.novelty(suspect.kind, |cover| cover.symptom == suspect.symptom(), ingredients)
     }
 
     /// For a screening, which knows no more than the kind.
     pub(super) fn of_kind(&self, kind: Kind, ingredients: Ingredients) -> Novelty {
-        self.novelty(kind, |cover| cover.kind == kind, ingredients)
+        self.novelty(kind, |cover| cover.symptom.kind == kind, ingredients)
     }
 }
 
-/// When to follow a likely repeat again, after one that began at `started`: a tenth of the time.
-pub(super) fn next_audit(started: Instant) -> Instant {
-    Instant::now() + 9 * started.elapsed()
+/// Keeps the triage of likely duplicates to a tenth of the time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "Duration", into = "Duration")]
+pub(super) struct AuditClock {
+    due: Instant,
+}
+
+impl AuditClock {
+    pub fn start() -> Self {
+        Duration::ZERO.into()
+    }
+
+    /// Whether a suspect is worth its triage now.
+    pub fn admits(self, novelty: Novelty) -> bool {
+        novelty == Novelty::New || novelty == Novelty::Likely && Instant::now() >= self.due
+    }
+
+    /// Call it when the triage that began at `started` is over.
+    pub fn charge(&mut self, novelty: Novelty, started: Instant) {
+        if novelty != Novelty::New {
+            *self = (9 * started.elapsed()).into();
+        }
+    }
+}
+
+// An `Instant` cannot be sent to a worker, so it goes as the time that is left.
+impl From<Duration> for AuditClock {
+    fn from(left: Duration) -> Self {
+        Self { due: Instant::now() + left }
+    }
+}
+
+impl From<AuditClock> for Duration {
+    fn from(clock: AuditClock) -> Self {
+        clock.due.saturating_duration_since(Instant::now())
+    }
 }

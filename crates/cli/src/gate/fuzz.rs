@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use leakgate_core::finding::Finding;
 use leakgate_core::known::Known;
-use leakgate_fuzzer::program::{Dialect, Ingredients, Program};
+use leakgate_fuzzer::program::{Capability, Dialect, Ingredients, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::subject::Library;
 use leakgate_probe::lock;
 
 use super::Shard;
 use super::channel::{Message, Page, Task};
-use super::cover::{Covers, Novelty, next_audit};
+use super::cover::{AuditClock, Covers, Novelty};
 use super::pursuit::{Pursued, Pursuit};
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
@@ -141,13 +141,12 @@ impl Campaign<'_> {
     fn work_through(&self, job: u64) -> io::Result<()> {
         let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
         let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
-        let mut audit_at = Instant::now();
+        let mut audits = AuditClock::start();
         while self.goes_on() {
-            // After a finding in the engine, a worker's own memory may be unsound.
-            let covers =
-                supervisor.library.map(|_| self.state().covers.clone()).unwrap_or_default();
-            let audit_after = audit_at.saturating_duration_since(Instant::now());
-            let task = Task::Search { sequence, first, step, end, covers, audit_after };
+            // With no keys, a worker ends at each suspect.
+            let survives = self.fuzz.dialect().can(Capability::SurvivesFindings);
+            let covers = if survives { self.state().covers.clone() } else { Covers::default() };
+            let task = Task::Search { sequence, first, step, end, covers, audits };
             let ended = supervisor.launch(task, &mut |page| {
                 self.state().running[job as usize] = tally_of(page);
                 self.goes_on()
@@ -167,7 +166,7 @@ impl Campaign<'_> {
             match (report.findings.first(), &report.undecided) {
                 (Some(suspect), _) => {
                     let program = sequence.program(index, self.fuzz.dialect());
-                    self.consider(&program, suspect, index, &mut audit_at)?;
+                    self.consider(&program, suspect, index, &mut audits)?;
                 }
                 (None, reason) => {
                     let reason = reason.as_ref().map_or(String::new(), ToString::to_string);
@@ -186,20 +185,18 @@ impl Campaign<'_> {
         program: &Program,
         suspect: &Finding,
         index: u64,
-        audit_at: &mut Instant,
+        audits: &mut AuditClock,
     ) -> io::Result<()> {
         let (novelty, started) =
             (self.state().covers.of_suspect(suspect, Ingredients::of(program)), Instant::now());
-        match novelty {
-            Novelty::New => {
-                self.follow_up(program, suspect, index, false)?;
-                self.state().search.pursuing += started.elapsed() / self.fuzz.jobs as u32;
-            }
-            Novelty::Likely if started >= *audit_at => {
-                self.follow_up(program, suspect, index, true)?;
-                *audit_at = next_audit(started);
-            }
-            _ => self.state().search.tally.repeats += 1,
+        if !audits.admits(novelty) {
+            self.state().search.tally.repeats += 1;
+            return Ok(());
+        }
+        self.follow_up(program, suspect, index, novelty != Novelty::New)?;
+        audits.charge(novelty, started);
+        if novelty == Novelty::New {
+            self.state().search.pursuing += started.elapsed() / self.fuzz.jobs as u32;
         }
         Ok(())
     }

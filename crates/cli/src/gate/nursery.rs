@@ -16,8 +16,11 @@ use leakgate_fuzzer::subject::Library;
 use leakgate_fuzzer::subject::python::{Installation, Interpreter};
 use leakgate_probe::notice::Role;
 use leakgate_track::attach_to_driver_library;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::stdio;
 
-use super::supervisor::{Worker, last_lines, tail};
+use super::process::{Worker, last_lines, tail};
 use super::worker;
 
 /// The command's first argument, in a nursery. The second is the installation.
@@ -82,7 +85,7 @@ const REFUSED: i32 = 3;
 pub(super) struct Forked {
     /// There until the worker has ended.
     nursery: Option<Nursery>,
-    process: libc::pid_t,
+    process: Pid,
 }
 
 impl Forked {
@@ -100,7 +103,10 @@ impl Forked {
         let [input, output, errors] = files.map(File::as_raw_fd);
         // If it has ended, its answer says why.
         let _ = writeln!(nursery.line, "{input} {output} {errors}");
-        Ok(Self { process: nursery.answer()?, nursery: Some(nursery) })
+        Ok(Self {
+            process: Pid::from_raw(nursery.answer()?).expect("a child has an id"),
+            nursery: Some(nursery),
+        })
     }
 
     fn wait(&mut self) -> io::Result<ExitStatus> {
@@ -113,16 +119,15 @@ impl Forked {
 
 impl Worker for Forked {
     fn has_ended(&mut self) -> io::Result<Option<ExitStatus>> {
-        let fd = self.nursery.as_ref().map_or(-1, |nursery| nursery.line.as_raw_fd());
-        // SAFETY: it is given one entry.
+        let line = &self.nursery.as_ref().expect("a worker ends once").line;
         let ready =
-            unsafe { libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, 0) };
+            poll(&mut [PollFd::new(line, PollFlags::IN)], Some(&Timespec::default())).unwrap_or(0);
         (ready > 0).then(|| self.wait()).transpose()
     }
 
     fn stop(&mut self) -> io::Result<()> {
-        // SAFETY: no precondition. The nursery keeps the id taken until it is asked for another worker.
-        unsafe { libc::kill(self.process, libc::SIGKILL) };
+        // The nursery keeps the id taken until it is asked for another worker.
+        let _ = process::kill_process(self.process, Signal::KILL);
         self.wait().map(drop)
     }
 }
@@ -143,12 +148,16 @@ pub(crate) fn serve(installation: &str) -> io::Result<()> {
                 .open(format!("/proc/{}/fd/{number}", parent_id()))
         };
         let files = request?.split(' ').map(open).collect::<io::Result<Vec<_>>>()?;
-        // SAFETY: no precondition. It reaps the worker before this one.
-        unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) };
+        // Reaps the worker before this one, if there was one.
+        let _ = process::wait(WaitOptions::NOHANG);
         // SAFETY: we start no thread here, and `POOL_SIZES` keeps the library's pools from starting.
         match unsafe { interpreter.fork() } {
             -1 => return Err(io::Error::last_os_error()),
-            0 => work_as_child(interpreter, &line, files),
+            0 => {
+                // SAFETY: this process never uses the socket again, and never returns to drop it.
+                unsafe { rustix::io::close(line.as_raw_fd()) };
+                work_as_child(interpreter, files)
+            }
             child => {
                 (&line).write_all(&child.to_ne_bytes())?;
                 (&line).write_all(&wait_without_reaping(child)?.to_ne_bytes())?;
@@ -160,30 +169,17 @@ pub(crate) fn serve(installation: &str) -> io::Result<()> {
 
 /// Its status, as `waitpid` would give it.
 fn wait_without_reaping(child: libc::pid_t) -> io::Result<i32> {
-    // SAFETY: `waitid` fills the struct for a child that has ended.
-    unsafe {
-        let mut ended: libc::siginfo_t = std::mem::zeroed();
-        if libc::waitid(libc::P_PID, child as libc::id_t, &mut ended, libc::WEXITED | libc::WNOWAIT)
-            != 0
-        {
-            return Err(io::Error::last_os_error());
-        }
-        Ok(if ended.si_code == libc::CLD_EXITED {
-            ended.si_status() << 8
-        } else {
-            ended.si_status()
-        })
-    }
+    let child = WaitId::Pid(Pid::from_raw(child).expect("a child has an id"));
+    let ended = process::waitid(child, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
+    let status = ended.and_then(|it| it.terminating_signal().or(Some(it.exit_status()? << 8)));
+    Ok(status.expect("it has been waited for"))
 }
 
-fn work_as_child(interpreter: &'static Interpreter, line: &UnixStream, files: Vec<File>) -> ! {
-    // SAFETY: these replace the standard descriptors, and close one that this process never uses again.
-    unsafe {
-        #[cfg(target_os = "linux")]
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-        libc::close(line.as_raw_fd());
-        (0..).zip(files).for_each(|(standard, file)| _ = libc::dup2(file.as_raw_fd(), standard));
-    }
+fn work_as_child(interpreter: &'static Interpreter, files: Vec<File>) -> ! {
+    #[cfg(target_os = "linux")]
+    let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+    let redirects = [stdio::dup2_stdin::<File>, stdio::dup2_stdout, stdio::dup2_stderr];
+    redirects.into_iter().zip(files).for_each(|(redirect, file)| _ = redirect(file));
     // Before the library looks for GPUs.
     attach_to_driver_library(Role::Worker);
     worker::work(Some(Library::in_interpreter(interpreter)))

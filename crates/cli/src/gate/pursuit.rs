@@ -4,7 +4,7 @@ use std::io;
 
 use leakgate_core::finding::{Finding, Resource, printable};
 use leakgate_fuzzer::generate::shrink;
-use leakgate_fuzzer::program::{Catch, Dialect, Position, Program, parse};
+use leakgate_fuzzer::program::{Capability, Catch, Dialect, Position, Program, parse};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{Rigour, reproducer};
 use leakgate_fuzzer::subject::Library;
@@ -82,7 +82,7 @@ impl Pursuit<'_> {
     /// `None` if it gives none.
     fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
         let [quick, _] = rigours_for(suspect, self.dialect());
-        let rigour = if self.dialect().is_interpreted { quick } else { Rigour::BRIEF };
+        let rigour = if self.dialect().can(Capability::SlowSteps) { quick } else { Rigour::BRIEF };
         let outcome = (self.run)(program.to_string(), rigour, Manner::Explained)?;
         Ok(same_fault(outcome, suspect).map(|finding| self.seen.contains(&finding.fingerprint)))
     }
@@ -107,7 +107,8 @@ impl Pursuit<'_> {
         let has_holder = suspect.is_about_memory() && !self.seen.is_empty();
         let was_seen = if has_holder { self.is_seen(program, suspect)? } else { None };
         // In Python, one that is not named gives way to the ingredients, which shrinking changes.
-        let was_seen = was_seen.filter(|&was_seen| was_seen || !self.dialect().is_interpreted);
+        let was_seen = was_seen
+            .filter(|&was_seen| was_seen || !self.dialect().can(Capability::AnonymousCulprits));
         if self.is_audit && was_seen == Some(true) {
             return Ok(Pursued::Seen(None));
         }
@@ -117,7 +118,9 @@ impl Pursuit<'_> {
             Ok(same_fault(outcome, suspect).is_some())
         })?;
         if let Some(shrunk) = small.as_ref().filter(|_| !self.seen.is_empty()) {
-            if !(self.goes_on)() && (!has_holder || self.dialect().is_interpreted) {
+            if !(self.goes_on)()
+                && (!has_holder || self.dialect().can(Capability::AnonymousCulprits))
+            {
                 // What is left of it would pass for a part of its fingerprint.
                 return Ok(Pursued::Unconfirmed);
             }

@@ -8,10 +8,11 @@ use leakgate_core::known::Known;
 use leakgate_core::steady::Plan;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{Profiling, Progress, Rigour};
+use leakgate_report::dossier::{Expectation, Status};
 use leakgate_report::{Report, Undecided};
 
 use super::{Case, Supervisor, channel, self_test};
-use crate::report::campaign::{Campaign, Purpose, Status, Trial};
+use crate::report::campaign::{Campaign, Trial};
 
 /// Where a campaign's programs come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,8 +49,8 @@ pub(crate) fn replay<'a>(
     observer: &mut dyn Observer,
 ) -> io::Result<Campaign<'a>> {
     let mut campaign = Campaign::default();
-    let mut try_out = |case: &'a Case, planted: Option<&'static str>, purpose| {
-        let is_proof = matches!(purpose, Purpose::Proof(_));
+    let mut try_out = |case: &'a Case, planted: Option<&'static str>, expectation| {
+        let is_proof = matches!(expectation, Expectation::AtLeast(_));
         let profiling = if is_proof { Profiling::Never } else { settings.supervisor.profiling };
         let (supervisor, started) = (
             Supervisor { planted, profiling, records: true, ..settings.supervisor },
@@ -100,20 +101,20 @@ pub(crate) fn replay<'a>(
             }
         }
         let trial =
-            Trial { source: &case.source, planted, purpose, outcome, took: started.elapsed() };
+            Trial { source: &case.source, planted, expectation, outcome, took: started.elapsed() };
         observer.finished(&trial);
         io::Result::Ok(campaign.trials.push_mut(trial).status())
     };
     for case in cases {
-        let expects = if settings.obeys_headers { case.expects.clone() } else { Vec::new() };
-        let status = try_out(case, settings.supervisor.planted, Purpose::Replay { expects })?;
+        let expects = if settings.obeys_headers { &case.expects[..] } else { &[] };
+        let status = try_out(case, settings.supervisor.planted, Expectation::Exactly(expects))?;
         if settings.obeys_headers
             && settings.supervisor.planted.is_none()
             && settings.supervisor.library.is_none()
             && matches!(status, Status::Clean | Status::Known | Status::Caught)
         {
             for &(bug, kind) in &case.catches {
-                try_out(case, Some(bug.name), Purpose::Proof(kind))?;
+                try_out(case, Some(bug.name), Expectation::AtLeast(kind))?;
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use leakgate_core::finding::{Finding, Kind, Resource};
 use leakgate_core::steady::Plan;
 use leakgate_fuzzer::generate::{Theme, generate};
-use leakgate_fuzzer::program::{Dialect, Ingredients, Op, Program};
+use leakgate_fuzzer::program::{Capability, Dialect, Ingredients, Op, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{Bench, Progress, Rigour};
 use leakgate_fuzzer::subject::Adapter;
@@ -14,7 +14,7 @@ use leakgate_probe::private::seen;
 use leakgate_report::{Report, Undecided};
 use serde::{Deserialize, Serialize};
 
-use super::cover::{Covers, Novelty};
+use super::cover::{AuditClock, Covers, Novelty};
 use crate::gate::tested::Tested;
 
 /// An endless list of programs, any of which can be made from its number.
@@ -52,7 +52,7 @@ pub(super) fn rigours_for(suspect: &Finding, dialect: Dialect) -> [Rigour; 2] {
         // Where the model names a holder, it is known to be no cache.
         Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
         Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
-        Kind::StackDepth if !dialect.is_engine() => [Rigour::BRIEF; 2],
+        Kind::StackDepth if !dialect.can(Capability::IterativeGraphWalks) => [Rigour::BRIEF; 2],
         _ => [Rigour::Screen, Rigour::BRIEF],
     }
 }
@@ -62,7 +62,7 @@ pub(super) fn are_alike(one: &Finding, other: &Finding) -> bool {
     let resources = [&one.resource, &other.resource];
     let is_one_leak =
         resources.contains(&&Resource::PythonObjects) && resources.contains(&&Resource::CHeap);
-    one.symptom == other.symptom || one.kind == other.kind && is_one_leak
+    one.symptom() == other.symptom() || one.kind == other.kind && is_one_leak
 }
 
 /// The finding of `outcome` that is the same fault as `finding`.
@@ -74,8 +74,7 @@ pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding>
 pub(super) struct Searcher {
     pub tested: Tested,
     pub covers: Covers,
-    /// From then on, only what is surely covered is passed over.
-    pub audit_at: Instant,
+    pub audits: AuditClock,
     /// It screens many programs.
     subject: Kept,
     screening: Duration,
@@ -84,7 +83,7 @@ pub(super) struct Searcher {
     samples: u64,
 }
 
-/// After a finding, the engine may be in no state to be dropped.
+/// After a finding, a subject may be in no state to be dropped.
 type Kept = ManuallyDrop<Box<dyn Adapter>>;
 
 pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
@@ -92,7 +91,7 @@ pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
 }
 
 fn retire(subject: Kept, has_findings: bool) {
-    if !has_findings || !subject.dialect().is_engine() {
+    if !has_findings || subject.dialect().can(Capability::SurvivesFindings) {
         seen(|| drop(ManuallyDrop::into_inner(subject)));
     }
 }
@@ -121,7 +120,7 @@ impl Searcher {
             subject: new_subject(&tested)?,
             tested,
             covers: Covers::default(),
-            audit_at: Instant::now(),
+            audits: AuditClock::start(),
             screening: Duration::ZERO,
             sampling: Default::default(),
             samples: 0,
@@ -142,14 +141,14 @@ impl Searcher {
         {
             retire(std::mem::replace(&mut self.subject, new), true);
         }
-        let (ingredients, audits) = (Ingredients::of(program), started >= self.audit_at);
-        let is_covered =
-            |novelty| novelty == Novelty::Seen || novelty == Novelty::Likely && !audits;
+        let (ingredients, audits) = (Ingredients::of(program), self.audits);
+        let is_covered = |novelty| !audits.admits(novelty);
         let mut suspected =
             report.suspected.iter().map(|&kind| self.covers.of_kind(kind, ingredients));
         let is_repeat = !report.suspected.is_empty() && suspected.all(is_covered);
         // In Python a longer run takes seconds, and would mostly show the same leak as growth.
-        let is_plain = self.tested.dialect().is_interpreted && !report.findings.is_empty();
+        let is_plain =
+            self.tested.dialect().can(Capability::SlowSteps) && !report.findings.is_empty();
         if !is_repeat
             && !is_plain
             && let Some(closer) = self.look_closer(bench, program, &report, progress)

@@ -36,11 +36,14 @@ impl Weight {
             report.findings.retain(|finding| finding.kind != Kind::Growth);
             let advice =
                 self.resource.as_ref().map_or("", |_| "; a GPU's is counted under `leakgate exec`");
-            report.unwatched.push(format!(
-                "the memory of tensors: {} were kept, and the counters saw {}{advice}",
-                counted(kept as f64, "byte"),
-                counted(seen as f64, ""),
-            ));
+            report.unwatched.push(
+                format!(
+                    "the memory of tensors: {} were kept, and the counters saw {}{advice}",
+                    counted(kept as f64, "byte"),
+                    counted(seen as f64, ""),
+                )
+                .into(),
+            );
         }
     }
 }

@@ -1,16 +1,15 @@
 //! Starts a worker and watches it, so that a crash or a hang is a finding.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, thread};
 
-use leakgate_core::finding::{Kind, printable};
+use leakgate_core::finding::Kind;
 use leakgate_fuzzer::oracle::crash;
-use leakgate_fuzzer::program::{Ingredients, parse};
+use leakgate_fuzzer::program::{Capability, Ingredients, parse};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::Profiling;
 use leakgate_fuzzer::subject::Library;
@@ -21,6 +20,7 @@ use leakgate_track::record;
 use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::cover::tell_apart;
 use super::nursery::Forked;
+use super::process::{Worker, last_lines, tail};
 use super::{DriverName, worker};
 
 /// Far more than any element takes, also in a debug build.
@@ -60,24 +60,6 @@ pub(super) struct Ended {
     ingredients: Option<Ingredients>,
 }
 
-/// A process that is at work.
-pub(super) trait Worker {
-    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>>;
-
-    fn stop(&mut self) -> io::Result<()>;
-}
-
-impl Worker for Child {
-    fn has_ended(&mut self) -> io::Result<Option<ExitStatus>> {
-        self.try_wait()
-    }
-
-    fn stop(&mut self) -> io::Result<()> {
-        self.kill()?;
-        self.wait().map(drop)
-    }
-}
-
 impl Supervisor<'_> {
     pub(crate) fn installation(&self) -> Option<&'static Installation> {
         self.library?.installation()
@@ -108,8 +90,9 @@ impl Supervisor<'_> {
         task: Task,
         goes_on: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ended> {
+        let dialect = Library::dialect_of(self.library);
         let ingredients = match &task {
-            Task::Run { text, .. } if self.installation().is_some() => {
+            Task::Run { text, .. } if dialect.can(Capability::AnonymousCulprits) => {
                 parse(text).ok().as_ref().map(Ingredients::of)
             }
             _ => None,
@@ -126,7 +109,7 @@ impl Supervisor<'_> {
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
         command.env(
             record::VARIABLE,
-            if self.records && self.installation().is_none() { "1" } else { "0" },
+            if self.records && !dialect.can(Capability::FindsHolders) { "1" } else { "0" },
         );
         // An error that takes a backtrace fills caches, and is slow.
         command.env("RUST_LIB_BACKTRACE", "0");
@@ -210,10 +193,7 @@ impl Ended {
                         ..Undecided::because(reason)
                     });
                 }
-                Ending::Exited(status) => {
-                    let how = status.to_string().replace(" (core dumped)", "").replace(':', "");
-                    report.findings.push(crash::died(&how, line));
-                }
+                Ending::Exited(status) => report.findings.push(crash::died(status, line)),
             }
             Outcome::Judged(report)
         });
@@ -227,18 +207,4 @@ impl Ended {
         }
         outcome
     }
-}
-
-pub(super) fn tail(file: &mut File, bytes: u64) -> io::Result<String> {
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
-    let mut tail = Vec::new();
-    file.read_to_end(&mut tail)?;
-    Ok(String::from_utf8_lossy(&tail).into_owned())
-}
-
-pub(super) fn last_lines(text: &str) -> Vec<String> {
-    const KEPT: usize = 6;
-    let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-    let last = &lines[lines.len().saturating_sub(KEPT)..];
-    last.iter().map(|line| format!("it printed: {}", printable(line))).collect()
 }

@@ -19,7 +19,7 @@ use leakgate_probe::lock;
 use leakgate_probe::private::unseen;
 use leakgate_report::style::Style;
 
-use super::cover::{Novelty, next_audit};
+use super::cover::Novelty;
 use super::pursuit::{Manner, Pursued, Pursuit};
 use super::search::{Examined, Searcher, run_afresh};
 use super::suite::bug_named;
@@ -76,9 +76,7 @@ impl Target {
         );
         let pursued = pursuit.pursue(&program, &suspect).expect("it starts no process");
         bench.explains.set(false);
-        if pursuit.is_audit {
-            self.searcher.audit_at = next_audit(started);
-        }
+        self.searcher.audits.charge(novelty, started);
         let cover = match pursued {
             Pursued::New(mut found, cover) => {
                 self.known.mark(&mut found.report.findings);

@@ -2,7 +2,6 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 use std::{convert, io};
 
 use leakgate_core::finding::Finding;
@@ -67,9 +66,9 @@ fn do_job(
             let mut subject = ManuallyDrop::into_inner(new_subject(&tested)?);
             run(bench, text, Rigour::BRIEF, &mut *subject, page)?;
         }
-        Task::Search { sequence, first, step, end, covers, audit_after } => {
+        Task::Search { sequence, first, step, end, covers, audits } => {
             let mut searcher = Searcher::new(tested)?;
-            (searcher.covers, searcher.audit_at) = (covers.clone(), Instant::now() + *audit_after);
+            (searcher.covers, searcher.audits) = (covers.clone(), *audits);
             let indices = std::iter::successors(Some(*first), |index| index.checked_add(*step));
             search(bench, *sequence, indices.take_while(|index| index < end), searcher, page)
                 .send()?;

@@ -7,22 +7,12 @@ use leakgate_core::known::Unmatched;
 use leakgate_fuzzer::program::Source;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_report::Report;
-use leakgate_report::dossier::{Dossier, Run};
-pub(crate) use leakgate_report::dossier::{Exit, Status};
-
-/// Why a program was run.
-#[derive(Clone, Debug)]
-pub(crate) enum Purpose {
-    /// To give these kinds of finding and no other. Only a canary has any.
-    Replay { expects: Vec<Kind> },
-    /// To show that the planted bug gives this kind.
-    Proof(Kind),
-}
+use leakgate_report::dossier::{Dossier, Exit, Expectation, Run, Status};
 
 pub(crate) struct Trial<'a> {
     pub source: &'a Source,
     pub planted: Option<&'static str>,
-    pub purpose: Purpose,
+    pub expectation: Expectation<'a>,
     pub outcome: Outcome,
     pub took: Duration,
 }
@@ -32,36 +22,19 @@ impl Trial<'_> {
         if let Outcome::Judged(report) = &self.outcome { Some(report) } else { None }
     }
 
-    /// The kinds that this run must give.
-    pub fn owed(&self) -> &[Kind] {
-        match &self.purpose {
-            Purpose::Replay { expects } => expects,
-            Purpose::Proof(kind) => std::slice::from_ref(kind),
-        }
-    }
-
     pub fn finding_of(&self, kind: Kind) -> Option<&Finding> {
         self.report()?.findings.iter().find(|finding| finding.kind == kind)
     }
 
     pub fn is_proof(&self) -> bool {
-        matches!(self.purpose, Purpose::Proof(_))
-    }
-
-    /// The findings that nobody asked for. A proof has none, as its bug may show in several ways.
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        let all = self.report().filter(|_| !self.is_proof()).map_or(&[][..], Report::findings);
-        all.iter().filter(|finding| !self.owed().contains(&finding.kind))
+        matches!(self.expectation, Expectation::AtLeast(_))
     }
 
     pub fn status(&self) -> Status {
         match &self.outcome {
             Outcome::Skipped(_) => Status::Skipped,
             Outcome::Mistaken(_) => Status::Mistaken,
-            _ if self.findings().any(|finding| !finding.is_known()) => Status::Findings,
-            _ if self.owed().iter().any(|&kind| self.finding_of(kind).is_none()) => Status::Missed,
-            _ if !self.owed().is_empty() => Status::Caught,
-            Outcome::Judged(report) => Status::of(report),
+            Outcome::Judged(report) => self.expectation.status(report),
         }
     }
 
@@ -77,9 +50,11 @@ impl Trial<'_> {
             planted: self.planted,
             status: self.status(),
             reason,
-            must_give: self.owed(),
+            expectation: self.expectation,
             report: self.report(),
-            findings: self.findings().collect(),
+            findings: self
+                .report()
+                .map_or(Vec::new(), |report| self.expectation.unexpected(report)),
             took: self.took,
         }
     }
@@ -115,24 +90,28 @@ impl<'a> Campaign<'a> {
     /// The exit code, and the reason for it.
     pub fn conclusion(&self) -> (Exit, String) {
         let with = |status| self.trials.iter().find(|trial| trial.status() == status);
-        let not_judged = |reason: String| (Exit::NotJudged, format!("could not judge: {reason}"));
+        let not_judged =
+            |status: Status, reason: String| (status.exit(), format!("could not judge: {reason}"));
         if let Some(trial) = with(Status::Mistaken) {
-            (Exit::BadInput, format!("could not judge: {} has a mistake", trial.source.name))
+            not_judged(Status::Mistaken, format!("{} has a mistake", trial.source.name))
         } else if with(Status::Findings).is_some() {
-            (Exit::Findings, "failed".to_owned())
+            (Status::Findings.exit(), "failed".to_owned())
         } else if self.programs_run() == 0 {
-            not_judged("no program ran".into())
+            not_judged(Status::Skipped, "no program ran".into())
         } else if let Some(trial) = with(Status::Undecided) {
-            not_judged(format!("{} is undecided", trial.source.name))
+            not_judged(Status::Undecided, format!("{} is undecided", trial.source.name))
         } else if let Some(trial) = with(Status::Missed) {
-            not_judged(match trial.planted.filter(|_| trial.is_proof()) {
-                Some(bug) => format!("the planted bug `{bug}` went unseen"),
-                None => format!("the canary {} did not go red", trial.source.name),
-            })
+            not_judged(
+                Status::Missed,
+                match trial.planted.filter(|_| trial.is_proof()) {
+                    Some(bug) => format!("the planted bug `{bug}` went unseen"),
+                    None => format!("the canary {} did not go red", trial.source.name),
+                },
+            )
         } else if let Some(bug) =
             self.replays().find_map(|trial| trial.planted).filter(|_| with(Status::Known).is_none())
         {
-            not_judged(format!("the planted bug `{bug}` went unseen"))
+            not_judged(Status::Missed, format!("the planted bug `{bug}` went unseen"))
         } else {
             (Exit::Clean, "passed".to_owned())
         }

@@ -5,11 +5,10 @@ use std::fmt::{self, Write};
 
 use leakgate_core::finding::{Finding, printable};
 use leakgate_report::diagnostic::Diagnostic;
+use leakgate_report::dossier::Exit;
 use leakgate_report::style::Style;
 use leakgate_report::words::counted;
 use serde_json::{Value, json};
-
-use super::campaign::Exit;
 
 const FINDINGS_SHOWN: usize = 10;
 const NAMES_SHOWN: usize = 8;

@@ -3,14 +3,14 @@
 use std::fmt::{self, Write};
 
 use leakgate_core::finding::printable;
-use leakgate_fuzzer::run::NO_LOOP;
+use leakgate_core::unwatched::Unwatched;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_report::diagnostic::{Diagnostic, Listing};
+use leakgate_report::dossier::Status;
 use leakgate_report::style::{Ink, Style};
 use leakgate_report::words::counted;
-use leakgate_track::BESIDE_DRIVER;
 
-use super::campaign::{Campaign, Status, Trial};
+use super::campaign::{Campaign, Trial};
 
 /// With `in_full`, a clean run also shows where each counter settled.
 pub(crate) fn trial(trial: &Trial, in_full: bool, style: Style) -> String {
@@ -55,22 +55,24 @@ fn write_details(out: &mut String, trial: &Trial, in_full: bool, style: Style) -
         // It goes to standard error, like a mistake that is found before anything runs.
         Outcome::Mistaken(_) => return Ok(()),
     };
-    let mut owed = trial.owed().iter().map(|&kind| (kind, trial.finding_of(kind)));
     match trial.status() {
         Status::Caught => {
-            return owed
-                .filter_map(|(_, found)| found)
+            return trial
+                .expectation
+                .kinds()
+                .iter()
+                .filter_map(|&kind| trial.finding_of(kind))
                 .try_for_each(|found| writeln!(out, "{found}"));
         }
         Status::Clean if !in_full => {
             // That a program has no loop is plain from its heading, which shows no passes.
-            let is_news = |what: &&String| ![NO_LOOP, BESIDE_DRIVER].contains(&what.as_str());
+            let is_news = |what: &&Unwatched| matches!(what, Unwatched::Described(_));
             let mut unwatched = report.unwatched.iter().filter(is_news);
             return unwatched.try_for_each(|what| writeln!(out, "not watched: {what}"));
         }
         _ => {}
     }
-    if let Some((kind, _)) = owed.find(|(_, found)| found.is_none()) {
+    if let Some(kind) = trial.expectation.missing(report) {
         let instead = if report.findings.is_empty() { "no finding" } else { "only these" };
         writeln!(out, "it must give `{kind}`, and gave {instead}")?;
     }
@@ -114,8 +116,8 @@ pub(crate) fn summary(campaign: &Campaign, library: Option<&str>) -> String {
         );
     }
     let mut reports = campaign.trials.iter().filter_map(Trial::report);
-    if reports.any(|report| report.unwatched.iter().any(|what| what == BESIDE_DRIVER)) {
-        text = format!("not watched: {BESIDE_DRIVER}\n{text}");
+    if reports.any(|report| report.unwatched.contains(&Unwatched::HostMemoryBesideDriver)) {
+        text = format!("not watched: {}\n{text}", Unwatched::HostMemoryBesideDriver);
     }
     let warnings: String =
         campaign.unmatched.iter().map(|entry| format!("warning: {}\n", entry.warning())).collect();

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use leakgate_report::dossier::Exit;
 use leakgate_report::json::{FORMAT, seconds};
 use serde_json::{Value, json};
 
-use super::campaign::Exit;
 use super::search::Found;
 
 pub(crate) struct Row {

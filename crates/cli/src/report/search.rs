@@ -8,7 +8,7 @@ use leakgate_core::finding::Finding;
 use leakgate_core::known::Unmatched;
 use leakgate_report::Report;
 use leakgate_report::diagnostic::{Diagnostic, Listing};
-use leakgate_report::dossier::{Dossier, Exit, Run, Status};
+use leakgate_report::dossier::{Dossier, Exit, Expectation, Run, Status};
 use leakgate_report::style::Style;
 use leakgate_report::words::{counted, grouped};
 use serde_json::{Value, json};
@@ -214,6 +214,7 @@ impl Search {
             ..Run::of(
                 found.path.as_ref().map_or(found.finding().fingerprint.clone(), |_| found.name()),
                 &found.report,
+                Expectation::NOTHING,
                 found.seen_after,
             )
         });
@@ -225,7 +226,7 @@ impl Search {
             reason: (exit == Exit::NotJudged).then(|| {
                 self.failure.as_deref().unwrap_or("no program ran, or the planted bug went unseen")
             }),
-            must_give: &[],
+            expectation: Expectation::NOTHING,
             report: None,
             findings: Vec::new(),
             took: self.took,

@@ -38,12 +38,68 @@ pub struct Stack {
     pub frames: Vec<Frame>,
 }
 
+/// What a block is.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum AllocationKind {
+    Channel,
+    Thread,
+    HashMap,
+    BTreeMap,
+    VecDeque,
+    LinkedList,
+    Rc,
+    Arc,
+    String,
+    Vec,
+    Box,
+    /// Any other block of the Rust heap.
+    Raw,
+    PoolBlock {
+        is_pinned: bool,
+    },
+    /// As the driver gave it.
+    Segment {
+        is_pinned: bool,
+    },
+    /// A Python object or a block of the C heap, in words. No fingerprint is made from these.
+    Described(String),
+}
+
+impl AllocationKind {
+    /// The spelling in JSON reports and fingerprints.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Channel => "channel",
+            Self::Thread => "thread",
+            Self::HashMap => "HashMap",
+            Self::BTreeMap => "BTreeMap",
+            Self::VecDeque => "VecDeque",
+            Self::LinkedList => "LinkedList",
+            Self::Rc => "Rc",
+            Self::Arc => "Arc",
+            Self::String => "String",
+            Self::Vec => "Vec",
+            Self::Box => "Box",
+            Self::Raw => "block",
+            Self::PoolBlock { is_pinned: false } => "device block",
+            Self::PoolBlock { is_pinned: true } => "pinned block",
+            Self::Segment { is_pinned: false } => "device allocation",
+            Self::Segment { is_pinned: true } => "pinned allocation",
+            Self::Described(words) => words,
+        }
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self, Self::HashMap | Self::BTreeMap)
+    }
+}
+
 /// A place that makes blocks.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Allocation {
-    /// `Vec`, `Rc`, `device block` and so on.
-    pub what: String,
+    pub kind: AllocationKind,
     /// The line of the `.leak` program that was running.
     pub statement: Option<u32>,
     /// The innermost first, without those of the harness.

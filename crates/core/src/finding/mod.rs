@@ -1,6 +1,8 @@
 //! A finding, as data.
 
+mod cause;
 mod explanation;
+mod fingerprint;
 mod kind;
 mod own_code;
 pub mod profile;
@@ -9,12 +11,13 @@ mod text;
 
 use std::fmt;
 
+pub use cause::{Cause, Symptom};
 pub use explanation::*;
+pub use fingerprint::Culprit;
 pub use kind::Kind;
 pub use own_code::{OwnCrate, public_path};
 pub use resource::Resource;
-pub use text::in_package;
-pub use text::printable;
+pub use text::{in_package, printable};
 
 /// One thing that went wrong.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,9 +45,11 @@ pub struct Finding {
     /// The culprit's first.
     #[doc(hidden)]
     pub stacks: Vec<Stack>,
-    /// What tells it from others without an explanation, as when a program is shrunk.
     #[doc(hidden)]
-    pub symptom: String,
+    pub cause: Cause,
+    /// Whether the fingerprint has more than the symptom in it.
+    #[doc(hidden)]
+    pub has_culprit: bool,
     #[doc(hidden)]
     pub explanation: Option<Explanation>,
     #[doc(hidden)]
@@ -68,22 +73,22 @@ pub struct Excuse {
 }
 
 impl Finding {
-    /// `culprit` tells apart findings of one kind on one resource. It holds no amount or line.
     #[doc(hidden)]
-    pub fn new(kind: Kind, resource: Resource, culprit: &str, message: String) -> Self {
-        let symptom = format!("{kind}/{}/{culprit}", resource.name());
+    pub fn new(kind: Kind, resource: Resource, cause: Cause, message: String) -> Self {
+        let symptom = Symptom { kind, resource: resource.clone(), cause: cause.clone() };
         Self {
             kind,
             resource,
             message,
-            fingerprint: hashed(&symptom),
+            fingerprint: fingerprint::of(&symptom, None),
             bytes_per_pass: None,
             count_per_pass: None,
             holder: None,
             line: None,
             notes: Vec::new(),
             stacks: Vec::new(),
-            symptom,
+            cause,
+            has_culprit: false,
             explanation: None,
             excuse: None,
             made_line: None,
@@ -98,8 +103,8 @@ impl Finding {
     }
 
     #[doc(hidden)]
-    pub fn is_told_by_symptom(&self) -> bool {
-        self.fingerprint == hashed(&self.symptom)
+    pub fn symptom(&self) -> Symptom {
+        Symptom { kind: self.kind, resource: self.resource.clone(), cause: self.cause.clone() }
     }
 
     /// Whether it is of a kind that has a holder.
@@ -109,24 +114,27 @@ impl Finding {
     }
 
     #[doc(hidden)]
-    pub fn fingerprint_by(&mut self, identity: &str) {
-        self.fingerprint = hashed(identity);
+    pub fn attribute_to(&mut self, culprit: Culprit) {
+        self.fingerprint = fingerprint::of(&self.symptom(), Some(culprit));
+        self.has_culprit = true;
     }
 
-    /// The functions of the first stack are a part of the fingerprint.
+    /// For a call of the driver. The functions of the first stack are its cause.
     #[doc(hidden)]
     pub fn with_stacks(
         kind: Kind,
         resource: Resource,
-        culprit: &str,
+        fault: Option<leakgate_probe::Fault>,
         message: String,
         stacks: Vec<Stack>,
     ) -> Self {
         let frames = stacks.first().map_or(&[][..], |stack| &stack.frames);
         let theirs = frames.iter().filter(|frame| frame.code <= Code::Library);
-        let functions: Vec<_> = theirs.map(Frame::short_function).collect();
-        let culprit = format!("{culprit}/{}", functions.join("/"));
-        Self { stacks, ..Self::new(kind, resource, &culprit, message) }
+        let functions = theirs.map(|frame| frame.short_function().into()).collect();
+        Self {
+            stacks,
+            ..Self::new(kind, resource, Cause::DriverCall { fault, functions }, message)
+        }
     }
 
     /// Line 0 stands for no line.
@@ -134,14 +142,6 @@ impl Finding {
     pub fn at_line(self, line: u32) -> Self {
         Self { line: (line > 0).then_some(line), ..self }
     }
-}
-
-/// The standard hasher may change between compilers, and a fingerprint must not.
-fn hashed(text: &str) -> String {
-    let fnv1a = text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
-    format!("{fnv1a:016x}")
 }
 
 impl fmt::Display for Finding {

@@ -3,7 +3,7 @@
 use super::Theme;
 use super::arguments::Term;
 use super::writer::{ATTEMPTS, Writer};
-use crate::program::{Class, Context, Device, Handle, Op, Type, Value};
+use crate::program::{Capability, Class, Context, Device, Handle, Op, Type, Value};
 
 /// Longer than anything that a backward pass may hold at once.
 const SHORT_CHAIN: usize = 40;
@@ -16,7 +16,9 @@ impl Writer<'_> {
     pub(super) fn inner_block(&mut self) {
         let dialect = self.model.dialect;
         let kinds = match self.theme {
-            _ if !dialect.is_engine() => 5 + 3 * usize::from(dialect.has(Op::Stream)),
+            _ if !dialect.can(Capability::FaultInjection) => {
+                5 + 3 * usize::from(dialect.has(Op::Stream))
+            }
             Theme::Graph | Theme::Capsule => 8,
             Theme::Loader | Theme::Mixed => 12,
             Theme::Allocator => 32,
@@ -37,8 +39,8 @@ impl Writer<'_> {
             4 if self.choices.one_in(3) => {
                 self.block("thread", with(|context| *context = Context::default()))
             }
-            4 if !dialect.is_engine() => self.statements(3),
-            _ if !dialect.is_engine() => self.on_stream(),
+            4 if !dialect.can(Capability::FaultInjection) => self.statements(3),
+            _ if !dialect.can(Capability::FaultInjection) => self.on_stream(),
             4..=7 => {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
@@ -138,20 +140,21 @@ impl Writer<'_> {
         // Far fewer programs are tried in Python, so results and views are not left to chance.
         let lead_ins: [&[Op]; 2] =
             [&[Op::Tanh, Op::Clone], &[Op::Narrow, Op::Reshape, Op::Transpose]];
-        for ops in lead_ins.into_iter().filter(|_| dialect.is_interpreted) {
+        for ops in lead_ins.into_iter().filter(|_| dialect.can(Capability::SlowSteps)) {
             if !self.choices.one_in(3) {
                 start = self.step_on(start.clone(), ops).unwrap_or(start);
             }
         }
         let link = self.bind_new(start);
         let Some(next) = (0..2 * ATTEMPTS).find_map(|_| self.next_link(&link)) else { return };
-        let short = if dialect.is_interpreted { SHORT_CHAIN_IN_PYTHON } else { SHORT_CHAIN };
+        let short =
+            if dialect.can(Capability::SlowSteps) { SHORT_CHAIN_IN_PYTHON } else { SHORT_CHAIN };
         let length = if self.depth == 0 && self.choices.one_in(4) { LONG_CHAIN } else { short };
         let mut end = None;
         self.block(&format!("repeat {length}"), |writer| {
             end = Some(writer.assign(link.text, next))
         });
-        if dialect.is_interpreted && self.choices.one_in(2) {
+        if dialect.can(Capability::SlowSteps) && self.choices.one_in(2) {
             return;
         }
         let op = if self.choices.one_in(3) { self.choices.pick(&self.ops) } else { Op::Backward };

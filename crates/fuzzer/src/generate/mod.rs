@@ -18,7 +18,7 @@ pub use shrink::shrink;
 use writer::Writer;
 
 use crate::model::{Flaw, dry_run};
-use crate::program::{Dialect, Family, Op, Program, parse};
+use crate::program::{Capability, Dialect, Family, Op, Program, parse};
 
 /// What a program is mostly about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -37,7 +37,8 @@ impl Theme {
     /// Programs that start threads take several times as long, so they are drawn less often. Python's
     /// loaders start processes, which take a thousand times as long.
     pub fn drawn(number: u64, dialect: Dialect) -> Self {
-        let skips_loaders = dialect.is_interpreted && !(number / 16).is_multiple_of(4096);
+        let skips_loaders =
+            dialect.can(Capability::LoaderProcesses) && !(number / 16).is_multiple_of(4096);
         match number % if skips_loaders { 8 + 6 * u64::from(dialect.has(Op::Stream)) } else { 16 } {
             0..=4 => Self::Graph,
             5..=7 => Self::Capsule,

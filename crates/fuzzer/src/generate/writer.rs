@@ -4,7 +4,7 @@ use super::Theme;
 use super::arguments::{Term, any_device, any_shape};
 use super::choices::Choices;
 use crate::model::{Invalid, Model};
-use crate::program::{Context, DType, Device, Dialect, Op, Step, Type, Value};
+use crate::program::{Capability, Context, DType, Device, Dialect, Op, Step, Type, Value};
 
 pub(super) const ATTEMPTS: usize = 4;
 /// A step that computes more elements is left out.
@@ -61,7 +61,7 @@ impl<'a> Writer<'a> {
     pub fn write(mut self) -> Vec<String> {
         // Some programs are under a fault from start to end.
         let fault = match self.choices.below(if self.theme == Theme::Allocator { 8 } else { 32 }) {
-            _ if !self.model.dialect.is_engine() => None,
+            _ if !self.model.dialect.can(Capability::FaultInjection) => None,
             1 | 2 => Some("memory_limit 0 {".to_owned()),
             3 => Some(format!("fail_allocation {} {{", 1 + self.choices.below(3))),
             _ => None,

@@ -137,7 +137,7 @@ impl Model {
     fn spend(&mut self, id: NodeId, retain: bool, create: bool) {
         let saved = &mut self.store.nodes[id].saved;
         let is_spent = match self.dialect.conventions {
-            Conventions::Engine => !retain && matches!(saved, Saved::Held(_)),
+            Conventions::Exact => !retain && matches!(saved, Saved::Held(_)),
             Conventions::Torch => !retain,
             Conventions::Common => !self.dialect.promises(Promise::RetainsGraph),
         };
@@ -318,7 +318,7 @@ impl Model {
             before.iter().chain([sum]).map(|term| (term, Map::Same)).collect();
         let total = self.linear(&parts, self.data(leaf).layout.elements());
         let adds_in_place = |&old: &TensorId| match self.dialect.conventions {
-            Conventions::Engine => !create && !self.requires_grad(old),
+            Conventions::Exact => !create && !self.requires_grad(old),
             Conventions::Torch => !create,
             Conventions::Common => false,
         };

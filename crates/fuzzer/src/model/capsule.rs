@@ -3,7 +3,7 @@
 use super::store::{History, Object, TensorId};
 use super::values::Approx;
 use super::{Invalid, Model, Result, misfit, refuse};
-use crate::program::{Device, Handle, Value, limits};
+use crate::program::{Capability, Device, Handle, Value, limits};
 
 /// Whether the element at `index` of a foreign tensor is one. The others are zero.
 pub fn foreign_element_is_one(index: usize) -> bool {
@@ -13,7 +13,7 @@ pub fn foreign_element_is_one(index: usize) -> bool {
 impl Model {
     pub(super) fn export(&mut self, tensor: TensorId, versioned: bool) -> Result<Value> {
         let mut data = self.data(tensor).clone();
-        data.loans += u64::from(!self.dialect.is_engine());
+        data.loans += u64::from(!self.dialect.can(Capability::ExactLifetimes));
         if self.store.storages[data.storage].is_read_only && !versioned {
             return refuse("a read-only tensor needs the versioned struct");
         }
@@ -25,7 +25,7 @@ impl Model {
             unreachable!("`foreign` got other arguments than the table gives it");
         };
         if offset.size() > limits::ITEMS {
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "`offset` is over the limit of {}",
                 limits::ITEMS
             )));

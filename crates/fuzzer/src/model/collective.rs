@@ -38,7 +38,7 @@ impl Model {
     pub(super) fn replicate(&mut self, parameters: &[TensorId], devices: &Value) -> Result<Value> {
         let count = devices.children().count();
         if count * (1 + parameters.len()) > limits::ITEMS {
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "the replicas are over the limit of {} items",
                 limits::ITEMS
             )));

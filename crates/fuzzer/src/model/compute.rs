@@ -173,7 +173,7 @@ impl Model {
         let terms = (m * n) as u64 * k as u64;
         if terms > limits::MATMUL_TERMS {
             let limit = limits::MATMUL_TERMS.ilog2();
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "it is over the limit of 2^{limit} multiplications"
             )));
         }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Model;
 use super::store::{Edge, Entry, Node, Saved, Saving, StorageId};
 use super::values::{Approx, Map, Precision, Sum, Values};
-use crate::program::{DType, Device};
+use crate::program::{Capability, DType, Device};
 
 /// Values are computed up to this many elements. The terms of a `matmul` count.
 pub(super) const TERMS_MAX: usize = 1024;
@@ -178,13 +178,17 @@ impl Model {
     }
 
     fn division(&self) -> fn(Precision, Approx, Approx) -> Approx {
-        if self.dialect.is_engine() { Precision::div } else { Precision::div_either_way }
+        if self.dialect.can(Capability::ExactDivision) {
+            Precision::div
+        } else {
+            Precision::div_either_way
+        }
     }
 
     /// `slope` is `g` times `a`, over `b` twice. Other libraries square `b` first, which overflows
     /// and underflows sooner.
     pub(super) fn allowing_a_square(&mut self, slope: Term, [g, a, b]: [&Term; 3]) -> Term {
-        if self.dialect.is_engine() {
+        if self.dialect.can(Capability::ExactDivision) {
             return slope;
         }
         let (square, above) = (self.product(b, b), self.product(g, a));

@@ -26,7 +26,7 @@ impl Layout {
     pub fn dense(shape: &[usize], dtype: DType) -> Result<Self> {
         if shape.len() > limits::RANK {
             let limit = limits::RANK;
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "the shape is over the limit of {limit} dimensions"
             )));
         }
@@ -37,7 +37,7 @@ impl Layout {
             stride = stride.saturating_mul(size.max(1));
         }
         if (stride as u64).saturating_mul(dtype.bytes()) > limits::TENSOR_BYTES {
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "{shape:?} of {dtype} is over the limit of {} GiB for a tensor",
                 limits::TENSOR_BYTES >> 30
             )));

@@ -32,7 +32,7 @@ impl Model {
             [("workers", workers, limits::WORKERS), ("prefetch", prefetch, limits::PREFETCH)]
         {
             if value.size() > limit {
-                return Err(Invalid::Misuse(format!("`{name}` is over the limit of {limit}")));
+                return Err(Invalid::OverLimit(format!("`{name}` is over the limit of {limit}")));
             }
         }
         Ok(self.hand_out(Object::Loader(Loader {

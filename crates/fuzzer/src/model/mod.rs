@@ -32,8 +32,8 @@ pub use store::{StorageId, Weight};
 pub use values::Approx;
 
 use crate::program::{
-    Class, Conventions, DType, Device, Dialect, Halt, Handle, Mistake, Op, Promise, Site, Step,
-    Value, limits,
+    Capability, Class, Conventions, DType, Device, Dialect, Halt, Handle, Mistake, MistakeKind, Op,
+    Promise, Site, Step, Value, limits,
 };
 
 /// Why a step cannot be taken.
@@ -45,8 +45,9 @@ pub enum Invalid {
     Misfit(String),
     /// It is outside the subject's dialect.
     Unsupported(String),
-    /// It is past a limit or means nothing, so no subject is asked.
+    /// It means nothing, so no subject is asked.
     Misuse(String),
+    OverLimit(String),
 }
 
 impl Invalid {
@@ -58,7 +59,10 @@ impl Invalid {
                 Halt::Mistake(mistake(reason))
             }
             Self::Unsupported(reason) => {
-                Halt::Mistake(Mistake { is_unsupported: true, ..mistake(reason) })
+                Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, ..mistake(reason) })
+            }
+            Self::OverLimit(reason) => {
+                Halt::Mistake(Mistake { kind: MistakeKind::OverLimit, ..mistake(reason) })
             }
         }
     }
@@ -124,9 +128,9 @@ impl Model {
         self.keeping = if step.context.save_on_cpu { Keeping::OnCpu } else { Keeping::InPlace };
         self.streams.clone_from(&step.context.streams);
         self.peak_allowed = None;
-        let result = match self.dialect.is_engine() {
-            true => self.dispatch(step.op, &step.arguments)?,
-            false => self.apply_leniently(step)?,
+        let result = match self.dialect.conventions {
+            Conventions::Exact => self.dispatch(step.op, &step.arguments)?,
+            _ => self.apply_leniently(step)?,
         };
         self.count_work(&step.arguments, &result);
         if self.excess().is_some() {
@@ -134,7 +138,7 @@ impl Model {
         }
         let Some(excess) = self.excess() else { return Ok(result) };
         result.for_each_handle(&mut |handle| self.release(handle));
-        Err(Invalid::Misuse(excess))
+        Err(Invalid::OverLimit(excess))
     }
 
     fn hand_out(&mut self, object: Object) -> Value {
@@ -228,12 +232,12 @@ impl Model {
     /// The most bytes that a subject may have in use on the devices that `counts` picks. `None`
     /// while a gradient's graph holds values whose sizes are up to the subject.
     pub fn bytes_allowed(&self, counts: impl Fn(Device) -> bool) -> Option<u64> {
-        self.store.bytes_allowed(counts).filter(|_| self.dialect.is_engine())
+        self.store.bytes_allowed(counts).filter(|_| self.dialect.can(Capability::ExactLifetimes))
     }
 
     /// How far the last step may have raised the bytes in use on the GPUs, if that is bounded.
     pub fn peak_allowed(&self) -> Option<u64> {
-        self.peak_allowed.filter(|_| self.dialect.is_engine())
+        self.peak_allowed.filter(|_| self.dialect.can(Capability::ExactLifetimes))
     }
 
     /// Whether the program has used memory on two streams with nothing to order them.

@@ -13,7 +13,9 @@ impl Model {
         }
         if count * (1 + value.items()) > limits::ITEMS {
             let limit = limits::ITEMS;
-            return Err(Invalid::Misuse(format!("the parts are over the limit of {limit} items")));
+            return Err(Invalid::OverLimit(format!(
+                "the parts are over the limit of {limit} items"
+            )));
         }
         self.undone_if_invalid(|model, made| {
             let part = |(index, device): (usize, &Value)| {

@@ -77,7 +77,7 @@ impl Model {
         let pieces = total.div_ceil(size).max(1);
         if pieces > limits::ITEMS {
             let limit = limits::ITEMS;
-            return Err(Invalid::Misuse(format!(
+            return Err(Invalid::OverLimit(format!(
                 "{pieces} pieces are over the limit of {limit} items"
             )));
         }

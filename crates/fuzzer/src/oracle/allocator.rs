@@ -1,6 +1,6 @@
 //! What a pool announces must agree with what the driver gave it, and it must not run out early.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe as probe;
 
 /// The first announcement since the last call that could not be true.
@@ -10,7 +10,7 @@ pub fn audit() -> Option<Finding> {
         let pinned = books.pinned.discrepancy.take().map(|found| (Resource::Pinned, found));
         device.or(pinned)
     })?;
-    Some(Finding::new(Kind::Allocator, resource, &discrepancy, discrepancy.clone()))
+    Some(Finding::new(Kind::Allocator, resource, Cause::Pool(discrepancy), discrepancy.to_string()))
 }
 
 /// How many blocks the device pools have ever given out.
@@ -23,5 +23,6 @@ pub fn blocks_given() -> u64 {
 pub fn could_have_reclaimed(line: u32) -> Finding {
     let message =
         "the allocator ran out of memory while it held enough that it could have reclaimed";
-    Finding::new(Kind::Allocator, Resource::DeviceReserved, "reclaim", message.into()).at_line(line)
+    Finding::new(Kind::Allocator, Resource::DeviceReserved, Cause::UnreclaimedCache, message.into())
+        .at_line(line)
 }

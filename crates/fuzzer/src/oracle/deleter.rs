@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use leakgate_core::dlpack_abi::{
     self as abi, DLDataType, DLDevice, DLManagedTensor, DLManagedTensorVersioned, DLTensor,
 };
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 
 use crate::model::{Model, StorageId, foreign_element_is_one};
 use crate::program::{DType, Value};
@@ -62,16 +62,10 @@ impl Lent {
         unsafe { &(*self.produced.as_ptr()).calls }.load(SeqCst) > 0
     }
 
-    fn finding(&self, fault: &str) -> Finding {
+    fn finding(&self, cause: Cause, fault: &str) -> Finding {
         let message = format!("the deleter of the foreign tensor from line {} {fault}", self.line);
-        Finding::new(Kind::Deleter, Resource::Subject, fault, message)
+        Finding::new(Kind::Deleter, Resource::Subject, cause, message)
     }
-}
-
-const OVERDUE: &str = "has not run, and its last owner is gone";
-
-pub fn is_overdue(finding: &Finding) -> bool {
-    finding.kind == Kind::Deleter && finding.symptom.ends_with(OVERDUE)
 }
 
 impl Drop for Lent {
@@ -167,8 +161,9 @@ impl Producer {
     /// A variable names `storage` at this moment.
     pub fn check_in_use(&self, storage: StorageId) -> Option<Finding> {
         let lent = self.lent.iter().find(|lent| lent.storage == storage)?;
+        let cause = Cause::DeleterRanEarly { step: lent.deleted_in.map(Into::into) };
         let step = lent.deleted_in.map_or(String::new(), |step| format!(" in `{step}`,"));
-        lent.is_deleted().then(|| lent.finding(&format!("ran{step} before its last use")))
+        lent.is_deleted().then(|| lent.finding(cause, &format!("ran{step} before its last use")))
     }
 
     /// Holds each tensor to the model's last sweep.
@@ -181,15 +176,17 @@ impl Producer {
                 lent.is_in_doubt = false;
                 self.deleted.push_back(lent);
             } else {
-                finding = Some(lent.finding(OVERDUE));
+                finding = Some(
+                    lent.finding(Cause::DeleterNeverRan, "has not run, and its last owner is gone"),
+                );
             }
         }
         self.deleted.drain(..self.deleted.len().saturating_sub(DELETED_MAX));
         let twice = "the deleter of a foreign tensor ran twice";
         finding.or_else(|| {
-            RAN_TWICE
-                .swap(false, SeqCst)
-                .then(|| Finding::new(Kind::Deleter, Resource::Subject, twice, twice.into()))
+            RAN_TWICE.swap(false, SeqCst).then(|| {
+                Finding::new(Kind::Deleter, Resource::Subject, Cause::DeleterRanTwice, twice.into())
+            })
         })
     }
 }

@@ -1,11 +1,11 @@
 //! A valid step must succeed, and an invalid one must be refused.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 
 use crate::program::Value;
 
 fn error(action: &str, message: String, line: u32) -> Finding {
-    Finding::new(Kind::Error, Resource::Subject, action, message).at_line(line)
+    Finding::new(Kind::Error, Resource::Subject, Cause::Step(action.into()), message).at_line(line)
 }
 
 pub fn failed(action: &str, reason: &str, line: u32) -> Finding {
@@ -14,14 +14,15 @@ pub fn failed(action: &str, reason: &str, line: u32) -> Finding {
 
 /// One check in a library may fail under many operations, so the finding is told by its words.
 pub fn failed_in_library(action: &str, reason: &str, line: u32) -> Finding {
-    error(&gist(reason), format!("a valid `{action}` failed: {reason}"), line)
+    let message = format!("a valid `{action}` failed: {reason}");
+    Finding::new(Kind::Error, Resource::Subject, gist(reason), message).at_line(line)
 }
 
 /// A library's message with no amount, shape or dtype.
-pub(super) fn gist(message: &str) -> String {
+pub(super) fn gist(message: &str) -> Cause {
     let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
     let plain = words.filter(|word| !word.is_empty() && !word.contains(char::is_numeric));
-    Vec::from_iter(plain.take(16)).join(" ")
+    Cause::LibraryMessage(Vec::from_iter(plain.take(16)).join(" "))
 }
 
 pub fn accepted(action: &str, reason: &str, line: u32) -> Finding {

@@ -1,6 +1,6 @@
 //! Each counter must level off over the passes of a loop.
 
-use leakgate_core::finding::Finding;
+use leakgate_core::finding::{Cause, Finding};
 use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
 use leakgate_report::words::counted;
 use leakgate_report::{Options, Report};
@@ -83,7 +83,12 @@ fn blame(finding: Finding, holder: &Holder) -> Finding {
         line: finding.line,
         notes,
         is_programs_own: true,
-        ..Finding::new(finding.kind, finding.resource, &holder.name, message)
+        ..Finding::new(
+            finding.kind,
+            finding.resource,
+            Cause::Variable(holder.name.clone()),
+            message,
+        )
     }
 }
 

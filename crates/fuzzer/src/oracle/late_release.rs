@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe::{self as probe, Memory};
 use leakgate_report::words::{counted, subject};
 use leakgate_track::Tie;
 
 use crate::model::{Model, StorageFacts, StorageId};
-use crate::program::{Device, Dialect, Op};
+use crate::program::{Capability, Device, Dialect, Op};
 use crate::subject::Block;
 
 const POOLS: [(Memory, Resource); 2] =
@@ -136,7 +136,7 @@ impl LateRelease {
                     counted(used as f64, "byte"),
                     counted(allowed as f64, ""),
                 );
-                Finding::new(Kind::LateRelease, resource, "", message)
+                Finding::new(Kind::LateRelease, resource, Cause::Unknown, message)
             })
         })
     }
@@ -151,14 +151,15 @@ impl Followed {
             counted(bytes as f64, "byte"),
         );
         // What a library's graph keeps is whatever the program happened to put into it.
-        let culprit = if dialect.is_engine() { made_by } else { "" };
+        let is_exact = dialect.can(Capability::ExactLifetimes);
+        let cause = if is_exact { Cause::Step(made_by.into()) } else { Cause::Unknown };
         let resource = match resource_of(device) {
-            Resource::RustHeap if dialect.is_interpreted => Resource::Storages,
+            Resource::RustHeap if dialect.can(Capability::WatchesStorages) => Resource::Storages,
             resource => resource,
         };
         Finding {
             made_line: Some(line),
-            ..Finding::new(Kind::LateRelease, resource, culprit, message)
+            ..Finding::new(Kind::LateRelease, resource, cause, message)
         }
     }
 }
@@ -186,7 +187,12 @@ impl Peak {
                 counted(rise as f64, "byte"),
                 counted(allowed as f64, ""),
             );
-            Finding::new(Kind::LateRelease, Resource::Device, "backward", message)
+            Finding::new(
+                Kind::LateRelease,
+                Resource::Device,
+                Cause::Step(Op::Backward.name().into()),
+                message,
+            )
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Two streams must not use the same memory with nothing to order them. The simulator sees it.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe::{self as probe, Fault};
 
 use super::early_release;
@@ -11,15 +11,16 @@ pub fn driver_fault(is_own_fault: bool, line: u32) -> Option<Finding> {
     if fault != Fault::Race {
         return Some(early_release::in_driver(fault, line));
     }
-    let (culprit, note) = match is_own_fault {
-        true => {
-            ("program", "the program does not order them: see `fork`, `join` and `record_stream`")
-        }
+    let (cause, note) = match is_own_fault {
+        true => (
+            Cause::RaceInProgram,
+            "the program does not order them: see `fork`, `join` and `record_stream`",
+        ),
         false => (
-            "subject",
+            Cause::RaceInSubject,
             "the program orders its own uses, so the subject reused a block or missed a wait",
         ),
     };
-    let finding = Finding::new(Kind::Race, Resource::Device, culprit, fault.to_string());
+    let finding = Finding::new(Kind::Race, Resource::Device, cause, fault.to_string());
     Some(Finding { notes: vec![note.into()], ..finding.at_line(line) })
 }

@@ -3,7 +3,7 @@
 //! Pools, streams, threads and descriptors must be back where they were. The heaps keep what lazy
 //! start-up made, so they are judged by whether running the program again leaves more.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
 use leakgate_report::Report;
 use leakgate_report::words::quantity;
@@ -56,7 +56,7 @@ impl Drained {
         };
         let left = describe(&first.resource, rise(Unit::Bytes), rise(Unit::Count));
         let message = format!("after everything is dropped, the subject still holds {left}");
-        Some(Finding::new(Kind::Residue, first.resource.clone(), "", message))
+        Some(Finding::new(Kind::Residue, first.resource.clone(), Cause::Unknown, message))
     }
 
     /// Only a suspicion: it may be start-up.
@@ -72,7 +72,7 @@ pub fn left_by_each_run(meter: &Meter, stop: Stop) -> Report {
     for finding in &mut report.findings {
         let left = describe(&finding.resource, finding.bytes_per_pass, finding.count_per_pass);
         let message = format!("each run of the program leaves {left} behind");
-        *finding = Finding::new(Kind::Residue, finding.resource.clone(), "", message);
+        *finding = Finding::new(Kind::Residue, finding.resource.clone(), Cause::Unknown, message);
     }
     report
 }

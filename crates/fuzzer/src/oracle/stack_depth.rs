@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Culprit, Finding, Kind, Resource};
 use leakgate_report::words::counted;
 
 use crate::program::{
-    Action, Block, Dialect, Expression, Form, Op, Opener, Position, Program, Statement,
+    Action, Block, Capability, Dialect, Expression, Form, Op, Opener, Position, Program, Statement,
 };
 
 /// A `repeat` that runs fewer statements is not measured.
@@ -97,22 +97,24 @@ pub fn verdict(
                 counted(high as f64, ""),
                 counted(whole.repeats as f64, ""),
             );
-            let is_backward = !dialect.is_engine() && calls_backward(program, *at);
-            let culprit = if is_backward { "backward" } else { "" };
+            let may_recurse = !dialect.can(Capability::IterativeGraphWalks);
+            let is_backward = may_recurse && calls_backward(program, *at);
+            let cause =
+                if is_backward { Cause::Step(Op::Backward.name().into()) } else { Cause::Unknown };
             let mut finding =
-                Finding::new(Kind::StackDepth, Resource::Stack, culprit, message).at_line(at.line);
-            if !dialect.is_engine() {
+                Finding::new(Kind::StackDepth, Resource::Stack, cause, message).at_line(at.line);
+            if may_recurse {
                 finding.notes.push(match is_backward {
                     true => "look for recursion in `backward`".into(),
                     false => format!("look for recursion where the {chain} is dropped"),
                 });
             }
-            // The engine walks a plain chain in a loop, and could still recurse where links branch.
-            if dialect.is_engine() && last_chain_branches(&program.body, at.line) == Some(true) {
+            // A subject that walks a plain chain in a loop could still recurse where links branch.
+            if !may_recurse && last_chain_branches(&program.body, at.line) == Some(true) {
                 finding
                     .notes
                     .push("each link of the chain uses the one before it more than once".into());
-                finding.fingerprint_by(&format!("{}/branching", finding.symptom));
+                finding.attribute_to(Culprit::BranchingChain);
             }
             finding
         })

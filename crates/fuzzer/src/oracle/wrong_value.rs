@@ -1,12 +1,13 @@
 //! A value or a gradient must be the model's, to within what rounding can do.
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Culprit, Finding, Kind, Resource};
 
 use crate::model::Approx;
 use crate::program::{Family, Op, Program, Value};
 
 fn wrong(action: &str, message: String, line: u32) -> Finding {
-    Finding::new(Kind::WrongValue, Resource::Subject, action, message).at_line(line)
+    Finding::new(Kind::WrongValue, Resource::Subject, Cause::Step(action.into()), message)
+        .at_line(line)
 }
 
 /// `what` names the tensor in a sentence, and `action` is the step that is blamed.
@@ -40,11 +41,14 @@ pub fn would_do_for_f32(expected: &[Approx], given: &[f64]) -> bool {
 }
 
 /// It gets a fingerprint of its own, so that it hides no gross error in the same operation.
-pub fn as_loss_of_precision(mut finding: Finding) -> Finding {
-    finding.symptom += "/precision";
-    finding.fingerprint_by(&finding.symptom.clone());
-    finding.notes.push("it is an `f64` with the precision of an `f32`".into());
-    finding
+pub fn as_loss_of_precision(finding: Finding, action: &str) -> Finding {
+    let Finding { kind, resource, message, line, .. } = finding;
+    let notes = vec!["it is an `f64` with the precision of an `f32`".into()];
+    Finding {
+        line,
+        notes,
+        ..Finding::new(kind, resource, Cause::LostPrecision(action.into()), message)
+    }
 }
 
 /// Any operation may be behind a wrong gradient, so it is told by those that its program is left with
@@ -57,7 +61,7 @@ pub fn told_by_operations(mut finding: Finding, program: &Program) -> Finding {
         |op: &&Op| op.family() != Family::Create && ![Op::Sum, Op::Backward].contains(op);
     let names: Vec<_> =
         suspects.iter().filter(is_used).filter(is_suspect).map(|op| op.name()).collect();
-    finding.fingerprint_by(&format!("{}/{}", finding.symptom, names.join(",")));
+    finding.attribute_to(Culprit::Operations(&names));
     finding
 }
 

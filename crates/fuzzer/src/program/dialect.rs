@@ -18,11 +18,57 @@ pub enum Promise {
     NeverPanics,
 }
 
+/// Something that the model, the generator, an oracle or the search may rely on, or must allow for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Capability {
+    /// Each tensor has the very block that the model gives it, for just as long. So bytes in use and
+    /// peaks have bounds.
+    ExactLifetimes,
+    /// A quotient and its gradient are rounded as the model rounds them.
+    ExactDivision,
+    /// It has `fail_allocation` and `memory_limit`.
+    FaultInjection,
+    /// It takes any device, and refuses a GPU that it lacks by itself.
+    AnyDevice,
+    /// It starts no pool of threads and opens no device lazily, so one run shows residue.
+    NoLazyStartUp,
+    /// Its handles have no unused bytes and it names its parts, so the whole path to memory is stable.
+    ExactRoots,
+    /// It drops and differentiates a chain in a loop, with small stack frames.
+    IterativeGraphWalks,
+    /// The step that shows an error or a wrong value is the one at fault.
+    LocalErrors,
+    /// It can be dropped after a finding, and its process can go on to other programs.
+    SurvivesFindings,
+    /// It searches for holders itself, as the recorder does not see its heap.
+    FindsHolders,
+    /// It follows host storages by weak references, and not as blocks of the Rust heap.
+    WatchesStorages,
+    /// A reference cycle can keep whatever its members own.
+    ReferenceCycles,
+    /// Its steps are so slow that programs must be fewer, shorter and more pointed.
+    SlowSteps,
+    /// Its loaders start processes.
+    LoaderProcesses,
+    /// What recursed, crashed or holds memory inside it often has no name.
+    AnonymousCulprits,
+}
+
+impl Capability {
+    /// For `Dialect::capabilities`.
+    pub const fn set(members: &[Self]) -> u32 {
+        match members {
+            [] => 0,
+            [first, rest @ ..] => 1 << *first as u32 | Self::set(rest),
+        }
+    }
+}
+
 /// What a step means where libraries differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conventions {
     /// The language's own. They settle every step, and what each keeps.
-    Engine,
+    Exact,
     /// The same views, changes in place and gradients. Graphs keep more, and fewer steps are refused.
     Torch,
     /// Only what any sane library owes.
@@ -32,9 +78,8 @@ pub enum Conventions {
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub conventions: Conventions,
-    /// It runs in Python, whose memory the recorder does not see.
-    pub is_interpreted: bool,
-    /// These three are sets, with a bit for each variant.
+    /// These four are sets, with a bit for each variant.
+    pub capabilities: u32,
     pub ops: u64,
     pub dtypes: u8,
     pub promises: u8,
@@ -51,9 +96,19 @@ impl Default for Dialect {
 }
 
 impl Dialect {
+    /// The whole language, as the embedded engine declares it.
     pub const WHOLE: Self = Self {
-        conventions: Conventions::Engine,
-        is_interpreted: false,
+        conventions: Conventions::Exact,
+        capabilities: Capability::set(&[
+            Capability::ExactLifetimes,
+            Capability::ExactDivision,
+            Capability::FaultInjection,
+            Capability::AnyDevice,
+            Capability::NoLazyStartUp,
+            Capability::ExactRoots,
+            Capability::IterativeGraphWalks,
+            Capability::LocalErrors,
+        ]),
         ops: (1 << Op::ALL.len()) - 1,
         dtypes: u8::MAX,
         promises: u8::MAX,
@@ -62,8 +117,8 @@ impl Dialect {
         has_values: true,
     };
 
-    pub fn is_engine(self) -> bool {
-        self.conventions == Conventions::Engine
+    pub fn can(self, capability: Capability) -> bool {
+        self.capabilities & 1 << capability as u32 != 0
     }
 
     /// Whether views, changes in place and gradients mean what they do in PyTorch.
@@ -96,7 +151,7 @@ impl Dialect {
     /// `device` if the subject has it, and else one that it has.
     pub fn nearest_device(self, device: Device) -> Device {
         match device {
-            _ if self.is_engine() => device,
+            _ if self.can(Capability::AnyDevice) => device,
             Device::Pinned if self.follows_torch() && self.gpus > 0 => device,
             Device::Cuda(gpu) if self.gpus > 0 => Device::Cuda(gpu % self.gpus),
             _ => Device::Cpu,
@@ -125,14 +180,12 @@ impl Dialect {
 
     /// The first operation or block of `program` that the subject lacks.
     pub fn lacks_part_of(self, program: &Program) -> Option<&'static str> {
-        if self.is_engine() {
-            return None;
-        }
         let missing = Op::ALL.iter().find(|op| program.ops & !self.ops & op.bit() != 0);
         let mut missing = missing.map(|op| op.name());
         program.body.for_each_statement(&mut |statement| {
             missing = missing.or(match statement.action {
                 Action::Block(Opener::SaveOnCpu, _) if !self.follows_torch() => Some("save_on_cpu"),
+                _ if self.can(Capability::FaultInjection) => None,
                 Action::Block(Opener::FailAllocation(_), _) => Some("fail_allocation"),
                 Action::Block(Opener::MemoryLimit(_), _) => Some("memory_limit"),
                 _ => None,

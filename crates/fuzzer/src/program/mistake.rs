@@ -23,7 +23,11 @@ impl Position {
     }
 
     pub fn mistake(self, message: impl Into<String>) -> Mistake {
-        Mistake { at: self, message: message.into(), help: None, is_unsupported: false }
+        Mistake { at: self, message: message.into(), help: None, kind: MistakeKind::Invalid }
+    }
+
+    pub fn over_limit(self, message: String) -> Mistake {
+        Mistake { kind: MistakeKind::OverLimit, ..self.mistake(message) }
     }
 }
 
@@ -32,18 +36,21 @@ pub struct Mistake {
     pub at: Position,
     pub message: String,
     pub help: Option<String>,
-    /// It is no mistake on a subject that has the whole language.
-    pub is_unsupported: bool,
+    pub kind: MistakeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum MistakeKind {
+    Invalid,
+    /// It is valid on a subject that has the whole language.
+    Unsupported,
+    /// The program only asks for too much.
+    OverLimit,
 }
 
 impl Mistake {
     pub fn help(self, help: impl Into<Option<String>>) -> Self {
         Self { help: help.into(), ..self }
-    }
-
-    /// Whether it is only that the program asks for too much. Each such message has these words.
-    pub fn is_over_limit(&self) -> bool {
-        self.message.contains(" over the limit of ")
     }
 
     /// The message, the place and the line, for the file `name` that holds `text`.

@@ -14,10 +14,10 @@ mod value;
 mod walk;
 
 pub use dialect::Promise;
-pub use dialect::{Conventions, Dialect};
+pub use dialect::{Capability, Conventions, Dialect};
 pub use ingredients::Ingredients;
 pub use leakgate_core::terms::{DType, Device};
-pub use mistake::{Mistake, Position, suggest};
+pub use mistake::{Mistake, MistakeKind, Position, suggest};
 pub use ops::{Family, Op, Type};
 pub use parse::parse;
 pub use source::{Source, Unreadable, decode};

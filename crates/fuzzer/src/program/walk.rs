@@ -293,9 +293,9 @@ impl<M: Machine> Walker<'_, M> {
 
 fn check_size(items: usize, depth: usize, at: Position) -> Result<(), Mistake> {
     if items > limits::ITEMS {
-        Err(at.mistake(format!("this value is over the limit of {} items", limits::ITEMS)))
+        Err(at.over_limit(format!("this value is over the limit of {} items", limits::ITEMS)))
     } else if depth > limits::NESTING {
-        Err(at.mistake(format!("this value's nesting is over the limit of {}", limits::NESTING)))
+        Err(at.over_limit(format!("this value's nesting is over the limit of {}", limits::NESTING)))
     } else {
         Ok(())
     }

@@ -2,17 +2,19 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use leakgate_core::finding::Finding;
+use leakgate_core::finding::{Cause, Finding};
 use leakgate_probe::private::seen;
-use leakgate_track::{native, record};
+use leakgate_track::{Ledger, native, record};
 
 use super::Progress;
 use super::provenance::Provenance;
 use super::verdict::Verdict;
 use crate::model::{Invalid, Model};
-use crate::oracle::deleter::{self, Producer};
+use crate::oracle::deleter::Producer;
 use crate::oracle::{crash, error, race, wrong_value};
-use crate::program::{Halt, Handle, Mistake, Op, Promise, Site, Step, Value};
+use crate::program::{
+    Capability, Halt, Handle, Mistake, MistakeKind, Op, Promise, Site, Step, Value,
+};
 use crate::subject::{Adapter, Failure};
 
 const REFUSALS_SHOWN: usize = 8;
@@ -49,6 +51,11 @@ impl<'a> Lockstep<'a> {
             bytes_at_start: leakgate_track::bytes_in_use(),
             work_at_last_weighing: 0,
         }
+    }
+
+    /// `process` with what the subject's interpreter has counted, if it has one.
+    pub fn counters(&self, process: &Ledger) -> Ledger {
+        process.with_interpreter(self.subject.interpreter_counts())
     }
 
     /// For a finding that the subject cannot go on from.
@@ -89,7 +96,7 @@ impl<'a> Lockstep<'a> {
         let line = site.at.line;
         match failure {
             Failure::OutOfMemory => self.run_out(),
-            Failure::Error(reason) if self.model.dialect.is_engine() => {
+            Failure::Error(reason) if self.model.dialect.can(Capability::LocalErrors) => {
                 self.stop_at(error::failed(action, &reason, line))
             }
             Failure::Error(reason) => self.stop_at(error::failed_in_library(action, &reason, line)),
@@ -101,7 +108,7 @@ impl<'a> Lockstep<'a> {
                 let mistake = site
                     .at
                     .mistake(format!("the adapter does not support this `{action}`: {reason}"));
-                Halt::Mistake(Mistake { is_unsupported: true, ..mistake })
+                Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, ..mistake })
             }
         }
     }
@@ -236,7 +243,9 @@ impl<'a> Lockstep<'a> {
         let Some(mut finding) = self.producer.check(&self.model) else { return };
         finding = finding.at_line(site.at.line);
         // A cycle may keep it, and is then the fault to name.
-        if self.model.dialect.is_interpreted && deleter::is_overdue(&finding) {
+        if self.model.dialect.can(Capability::ReferenceCycles)
+            && finding.cause == Cause::DeleterNeverRan
+        {
             finding = self.explained(finding, None, None);
         }
         self.verdict.add(finding);

@@ -15,8 +15,9 @@ mod verdict;
 mod watched;
 
 pub use bench::Bench;
-use leakgate_core::finding::{Finding, Kind};
+use leakgate_core::finding::{Cause, Finding, Kind};
 use leakgate_core::steady::{Plan, Stop};
+use leakgate_core::unwatched::Unwatched;
 use leakgate_report::Report;
 use leakgate_report::words::counted;
 use leakgate_track::explain::Target;
@@ -28,14 +29,12 @@ use serde::{Deserialize, Serialize};
 use verdict::Verdict;
 use watched::Watched;
 
+use crate::oracle::allocator;
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
-use crate::oracle::{allocator, deleter};
-use crate::program::{Conventions, Halt, Mistake, Program, Site, walk};
+use crate::program::{Capability, Conventions, Halt, Mistake, MistakeKind, Program, Site, walk};
 use crate::subject::Adapter;
-
-pub const NO_LOOP: &str = "growth, as the program has no `loop`";
 
 /// How one run of a program ended.
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,8 +92,9 @@ impl Bench {
         }
         let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
         let mut lockstep = Lockstep::new(subject, progress, Verdict::new(announce));
-        lockstep.explains = self.explains.get() && (record::is_on() || dialect.is_interpreted);
-        if lockstep.explains && dialect.is_interpreted {
+        lockstep.explains =
+            self.explains.get() && (record::is_on() || dialect.can(Capability::FindsHolders));
+        if lockstep.explains && dialect.can(Capability::FindsHolders) {
             native::follow_blocks();
         }
         Run { program, lockstep, ledger, rigour, profiling: self.profiling.get() }.judge()
@@ -131,10 +131,11 @@ impl Run<'_> {
             // The subject may serve another program.
             let _ = self.finish();
         }
+        let counters = self.lockstep.counters(self.ledger);
         // Taken on every way out, or the next program would get it.
         let (mut verdict, discrepancy) = (self.lockstep.verdict, allocator::audit());
         match ended {
-            Err(End::Mistake(Mistake { at, message, is_unsupported: true, .. })) => {
+            Err(End::Mistake(Mistake { at, message, kind: MistakeKind::Unsupported, .. })) => {
                 if verdict.report.findings.is_empty() {
                     return Outcome::Skipped(format!("line {}: {message}", at.line));
                 }
@@ -145,19 +146,20 @@ impl Run<'_> {
             Ok(()) | Err(End::Concluded) => {}
         }
         verdict.add_any(discrepancy);
-        if self.lockstep.model.dialect.is_interpreted && verdict.has(Kind::LateRelease) {
+        if self.lockstep.model.dialect.can(Capability::ReferenceCycles)
+            && verdict.has(Kind::LateRelease)
+        {
             // A graph that has leaked keeps its foreign operands too, through no fault of DLPack's.
-            verdict.report.findings.retain(|finding| !deleter::is_overdue(finding));
+            verdict.report.findings.retain(|finding| finding.cause != Cause::DeleterNeverRan);
         }
         if let Rigour::Rule(_) = self.rigour {
             if !self.program.has_loop {
-                verdict.leave_out(NO_LOOP.into());
+                verdict.leave_out(Unwatched::Growth);
             }
             if !self.lockstep.model.dialect.has_values {
-                verdict
-                    .leave_out("values, as the simulated GPU skips the library's kernels".into());
+                verdict.leave_out("values, as the simulated GPU skips the library's kernels");
             }
-            verdict.report.unwatched.extend(self.ledger.unwatched());
+            verdict.report.unwatched.extend(counters.unwatched());
         }
         Outcome::Judged(verdict.report)
     }
@@ -166,11 +168,12 @@ impl Run<'_> {
         // First, since the program at its full size may overflow the stack.
         self.check_stack()?;
         self.finish()?;
-        let (before, started_at) = (Drained::read(self.ledger)?, record::now());
+        let (before, started_at) =
+            (Drained::read(&self.lockstep.counters(self.ledger))?, record::now());
         self.run_as_written()?;
         self.finish()?;
-        let after = Drained::read(self.ledger)?;
-        if !self.lockstep.model.dialect.is_engine() {
+        let after = Drained::read(&self.lockstep.counters(self.ledger))?;
+        if !self.lockstep.model.dialect.can(Capability::NoLazyStartUp) {
             // A library may start a pool of threads or open a device at any time. And what grows
             // may be let go by `empty_cache`, so residue says something that growth does not.
             return self.check_values_and_reruns(after.rose_since(&before).then_some(&after));
@@ -230,7 +233,7 @@ impl Run<'_> {
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
         let ran_out = watched.lockstep.ran_out;
         let limit = match &halt {
-            Halt::Mistake(mistake) if mistake.is_over_limit() => Some(mistake),
+            Halt::Mistake(mistake) if mistake.kind == MistakeKind::OverLimit => Some(mistake),
             _ => None,
         };
         let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();

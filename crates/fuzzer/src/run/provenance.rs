@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, channel};
 
-use leakgate_core::finding::{Explanation, Finding, Kind, Resource, Root, RootKind};
-use leakgate_track::explain::{self, GivenRoot, Target, fingerprint, python};
+use leakgate_core::finding::{Culprit, Explanation, Finding, Kind, Resource, Root, RootKind};
+use leakgate_track::explain::{self, GivenRoot, Target, python};
 use leakgate_track::record;
 
 use super::lockstep::Lockstep;
-use crate::program::{Handle, Value, Variables};
+use crate::program::{Capability, Handle, Value, Variables};
 
 #[derive(Default)]
 pub(super) struct Provenance {
@@ -44,7 +44,8 @@ impl Lockstep<'_> {
             root: Root { kind, name: name.map(str::to_owned), thread: None },
             memory,
             // Another library's tensor has unused fields.
-            is_last_resort: kind == RootKind::Variable && !self.model.dialect.is_engine(),
+            is_last_resort: kind == RootKind::Variable
+                && !self.model.dialect.can(Capability::ExactRoots),
         };
         let values = self.pairs.iter().enumerate().filter_map(|(ours, theirs)| {
             let memory = self.subject.memory_of((*theirs)?)?;
@@ -67,7 +68,7 @@ impl Lockstep<'_> {
         }
         // The search may take longer than a step may.
         self.progress.beat(finding.line.unwrap_or(0), u64::MAX);
-        if self.model.dialect.is_interpreted {
+        if self.model.dialect.can(Capability::FindsHolders) {
             return self.explained_in_python(finding);
         }
         let explain = |target| explain::explain(&finding.resource, target, &self.roots(variables));
@@ -81,10 +82,11 @@ impl Lockstep<'_> {
             explanation.origins = python::native_origins();
             finding.made_line = explanation.origins.first().and_then(|it| it.allocation.statement);
         }
-        let holders = self.subject.holders().filter(|_| !finding.is_programs_own);
-        let holders = holders.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        if let Some((holder, identity)) = python::holders(&holders).pop() {
-            finding.fingerprint_by(&format!("{:?}/{identity}", holder.root.kind));
+        if !finding.is_programs_own
+            && let Some(found) = self.subject.holder()
+        {
+            let holder = found.holder();
+            finding.attribute_to(Culprit::PythonHolder(holder.root.kind, &found.key));
             explanation.holders.push(holder);
         }
         Finding { explanation: Some(explanation), ..finding }
@@ -135,14 +137,13 @@ impl Lockstep<'_> {
             let due = |made| died_on.get(&made).or(let_go_on.get(&made)).copied().unwrap_or(made);
             finding.due_line = finding.due_line.or(finding.made_line.map(due));
             finding.holder = holder.root.name.clone();
-            finding.fingerprint_by(&match finding.resource {
-                Resource::Threads => fingerprint::by_starter(&explanation),
-                _ if !self.model.dialect.is_engine() => fingerprint::by_root(holder),
-                // Paths from variables look alike, and no step gave this memory to the program.
+            finding.attribute_to(match finding.resource {
+                Resource::Threads => Culprit::ThreadStarters(&explanation),
+                _ if !self.model.dialect.can(Capability::ExactRoots) => Culprit::Root(holder),
                 _ if is_internal && holder.root.kind == RootKind::Variable => {
-                    fingerprint::by_holder(holder) + "/internal"
+                    Culprit::InternalHolder(holder)
                 }
-                _ => fingerprint::by_holder(holder),
+                _ => Culprit::Holder(holder),
             });
         }
         Finding { explanation: Some(explanation), ..finding }

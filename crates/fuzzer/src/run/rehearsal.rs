@@ -8,8 +8,8 @@ use super::lockstep::Lockstep;
 use crate::oracle::gauge::Gauge;
 use crate::oracle::wrong_value;
 use crate::program::{
-    Action, Block, Context, DType, Faults, Halt, Handle, Machine, Op, Opener, Position, Program,
-    Site, Step, Value, Variables,
+    Action, Block, Capability, Context, DType, Faults, Halt, Handle, Machine, Op, Opener, Position,
+    Program, Site, Step, Value, Variables,
 };
 
 const REPEATS_MAX: u64 = 8;
@@ -61,13 +61,16 @@ impl Rehearsal<'_, '_> {
         }
         let Some(expected) = lockstep.model.values_of(handle) else { return Ok(()) };
         let theirs = lockstep.subjects_handle(handle);
-        let reading = if lockstep.model.dialect.is_engine() { "to" } else { "values" };
+        let reading =
+            if lockstep.model.dialect.can(Capability::LocalErrors) { "to" } else { "values" };
         let given = lockstep.require(reading, site, |subject| subject.read(theirs))?;
         match wrong_value::compare(what, action, &expected, &given, site.at.line) {
-            Some(finding) if lockstep.model.dialect.is_engine() => lockstep.verdict.add(finding),
+            Some(finding) if lockstep.model.dialect.can(Capability::LocalErrors) => {
+                lockstep.verdict.add(finding)
+            }
             Some(finding) => lockstep.verdict.add(match lockstep.model.dtype_of(handle) {
                 DType::F64 if wrong_value::would_do_for_f32(&expected, &given) => {
-                    wrong_value::as_loss_of_precision(finding)
+                    wrong_value::as_loss_of_precision(finding, action)
                 }
                 _ if action == "backward" => wrong_value::told_by_operations(finding, self.program),
                 _ => finding,

@@ -11,7 +11,7 @@ use crate::model::Model;
 use crate::oracle::gauge::Gauge;
 use crate::oracle::residue::{self, Drained};
 use crate::oracle::stack_depth::{self, Depths};
-use crate::program::{Halt, Mistake, Program, walk};
+use crate::program::{Capability, Halt, Mistake, MistakeKind, Program, walk};
 
 /// How much stack is painted. The next is tried when one is too little.
 const GAUGE_BYTES: [usize; 3] = [128 << 10, 4 << 20, STACK_BYTES / 2];
@@ -33,8 +33,8 @@ impl Run<'_> {
 
     fn depths(&mut self, quarters: u64) -> Result<Option<Depths>, End> {
         // In a library, large frames that do not recur may hide a short recursion.
-        let stretches =
-            !self.lockstep.model.dialect.is_engine() && !matches!(self.rigour, Rigour::Screen);
+        let stretches = !self.lockstep.model.dialect.can(Capability::IterativeGraphWalks)
+            && !matches!(self.rigour, Rigour::Screen);
         let Some((program, repeats)) = stack_depth::scaled(self.program, quarters, stretches)
         else {
             return Ok(None);
@@ -69,16 +69,17 @@ impl Run<'_> {
         let program = shortened(self.program);
         self.lockstep.model = Model::with_values(self.lockstep.model.dialect);
         let (true, Some(earlier)) = (self.rerun(&program)?, suspect) else { return Ok(()) };
-        if !Drained::read(self.ledger)?.rose_since(earlier) {
+        if !Drained::read(&self.lockstep.counters(self.ledger))?.rose_since(earlier) {
             return Ok(());
         }
         if let Rigour::Screen = self.rigour {
             self.lockstep.verdict.suspect(Kind::Residue, "a counter rose with each of two runs");
             return Ok(());
         }
-        let mut meter = Meter::start(self.ledger, residue::RERUNS, Vec::new())?;
+        let mut meter =
+            Meter::start(&self.lockstep.counters(self.ledger), residue::RERUNS, Vec::new())?;
         while self.rerun(&program)? {
-            if let Some(stop) = meter.end_pass(self.ledger, &[])? {
+            if let Some(stop) = meter.end_pass(&self.lockstep.counters(self.ledger), &[])? {
                 let mut report = residue::left_by_each_run(&meter, stop);
                 let (target, finding) =
                     (meter.trails.as_ref().map(Target::Growth), report.findings.pop());
@@ -103,7 +104,7 @@ impl Run<'_> {
     fn close_rehearsal(&mut self, walked: Result<(), Halt>, check: &str) -> Result<bool, End> {
         let obstacle = match walked {
             Ok(()) => None,
-            Err(Halt::Mistake(Mistake { is_unsupported: true, .. })) => {
+            Err(Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, .. })) => {
                 Some("the subject lacks a step")
             }
             Err(Halt::Mistake(_)) => Some("the program is not valid with fewer repeats"),

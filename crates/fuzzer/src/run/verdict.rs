@@ -3,6 +3,7 @@
 use std::fmt;
 
 use leakgate_core::finding::{Finding, Kind};
+use leakgate_core::unwatched::Unwatched;
 use leakgate_report::{Report, Undecided};
 
 pub(super) struct Verdict<'a> {
@@ -51,7 +52,8 @@ impl<'a> Verdict<'a> {
     }
 
     /// Says once that something was not checked.
-    pub fn leave_out(&mut self, what: String) {
+    pub fn leave_out(&mut self, what: impl Into<Unwatched>) {
+        let what = what.into();
         if !self.report.unwatched.contains(&what) {
             self.report.unwatched.push(what);
         }

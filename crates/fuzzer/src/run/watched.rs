@@ -11,7 +11,7 @@ use super::lockstep::Lockstep;
 use super::{Profiling, Rigour};
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::{LateRelease, Peak};
-use crate::program::{Halt, Handle, Machine, Op, Site, Step, Value, Variables};
+use crate::program::{Capability, Halt, Handle, Machine, Op, Site, Step, Value, Variables};
 use crate::subject::Block;
 
 pub(super) struct Watched<'a, 'b> {
@@ -42,7 +42,7 @@ impl Watched<'_, '_> {
             if let Some(block) = self.lockstep.ask(site, |subject| subject.block(theirs))? {
                 // Nothing would ever be freed at such an address, which would look like a leak.
                 if let Block::RustHeap(address) = block
-                    && !self.lockstep.model.dialect.is_engine()
+                    && !self.lockstep.model.dialect.can(Capability::ExactLifetimes)
                     && record::is_on()
                     && !record::is_start_of_block(address as usize)
                 {
@@ -109,27 +109,30 @@ impl Watched<'_, '_> {
         site: Site,
         variables: Variables,
     ) -> Result<bool, Error> {
+        let counters = self.lockstep.counters(self.ledger);
         let Lockstep { model, verdict, .. } = &mut *self.lockstep;
         match (self.rigour, &mut self.growth) {
             // More passes would take long, and show the same leak.
             (Rigour::Screen, _)
-                if done > 0 && model.dialect.is_interpreted && verdict.has(Kind::LateRelease) =>
+                if done > 0
+                    && model.dialect.can(Capability::SlowSteps)
+                    && verdict.has(Kind::LateRelease) =>
             {
                 Ok(false)
             }
             (Rigour::Screen, _) => {
-                let is_level = self.screen.end_pass(self.ledger, done)?;
+                let is_level = self.screen.end_pass(&counters, done)?;
                 if is_level == Some(false) {
                     verdict.suspect(Kind::Growth, "a loop was not level within its screening");
                 }
                 Ok(is_level.is_none())
             }
             (Rigour::Rule(plan), None) => {
-                self.growth = Some(Growth::start(self.ledger, plan, site.at.line)?);
+                self.growth = Some(Growth::start(&counters, plan, site.at.line)?);
                 Ok(true)
             }
             (_, Some(growth)) => {
-                let Some(stop) = growth.end_pass(self.ledger, model, variables)? else {
+                let Some(stop) = growth.end_pass(&counters, model, variables)? else {
                     return Ok(true);
                 };
                 let growth = self.growth.take().expect("it has just been asked");
@@ -161,7 +164,7 @@ impl Machine for Watched<'_, '_> {
         // Another library may copy where the model has a view, and give the first block back.
         if let (Some(oracle), Some(storage)) =
             (&self.late_release, self.lockstep.model.storage_of(handle))
-            && self.lockstep.model.dialect.is_engine()
+            && self.lockstep.model.dialect.can(Capability::ExactLifetimes)
         {
             let finding = oracle.freed_already(storage.id);
             self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use leakgate_probe::Memory;
+use leakgate_track::InterpreterCounts;
+use leakgate_track::explain::python::PythonHolder;
 
 use super::Panic;
 use crate::program::{Dialect, Handle, Step, Value};
@@ -30,8 +32,13 @@ pub trait Adapter: Send {
         Vec::new()
     }
 
-    /// From an interpreter: what holds the tensors that no handle reaches, as JSON.
-    fn holders(&self) -> Option<String> {
+    /// With `Capability::FindsHolders`: what holds the tensors that no handle reaches.
+    fn holder(&self) -> Option<PythonHolder> {
+        None
+    }
+
+    /// From a subject in an interpreter, as of the latest `settle` or `drain`.
+    fn interpreter_counts(&self) -> Option<InterpreterCounts> {
         None
     }
 

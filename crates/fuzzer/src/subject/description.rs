@@ -1,6 +1,8 @@
 //! What a subject says of itself.
 
-use crate::program::{Conventions, DType, Dialect, Family, Op, Promise, Value, limits, suggest};
+use crate::program::{
+    Capability, Conventions, DType, Dialect, Family, Op, Promise, Value, limits, suggest,
+};
 
 /// The operations, dtypes and devices that a library has, and the promises that it makes.
 #[derive(Clone, Debug)]
@@ -74,7 +76,7 @@ impl Description {
         }
         Ok(Dialect {
             conventions: Conventions::Common,
-            is_interpreted: false,
+            capabilities: Capability::set(&[Capability::SurvivesFindings]),
             ops: ops.iter().fold(0, |set, op| set | op.bit()),
             dtypes: self.dtypes.iter().fold(0, |set, &dtype| set | 1 << dtype as u8),
             promises: self.promises.iter().fold(0, |set, &promise| set | 1 << promise as u8),

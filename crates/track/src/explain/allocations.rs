@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use leakgate_core::finding::{Allocation, Code, Frame, OwnCrate};
+use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, OwnCrate};
 use rustc_hash::FxHashMap;
 
 use super::symbols::Symbols;
@@ -12,17 +12,17 @@ use crate::{LoadedFile, loaded_files};
 
 /// What the standard library was making, by a part of a file's path or of a function's. The first
 /// that fits wins, since a `String` is made through `Vec`, and an `Rc` through `Box`.
-const CONTAINERS: [(&str, &[&str]); 11] = [
-    ("channel", &["/mpmc/", "::mpmc::", "::mpsc::"]),
-    ("thread", &["/src/thread/", "std::thread::"]),
-    ("HashMap", &["hashbrown"]),
-    ("BTreeMap", &["/btree/", "::btree::"]),
-    ("VecDeque", &["vec_deque"]),
-    ("LinkedList", &["linked_list"]),
-    ("Rc", &["/src/rc.rs", "alloc::rc::"]),
-    ("Arc", &["alloc/src/sync.rs", "alloc::sync::"]),
+const CONTAINERS: [(AllocationKind, &[&str]); 11] = [
+    (AllocationKind::Channel, &["/mpmc/", "::mpmc::", "::mpsc::"]),
+    (AllocationKind::Thread, &["/src/thread/", "std::thread::"]),
+    (AllocationKind::HashMap, &["hashbrown"]),
+    (AllocationKind::BTreeMap, &["/btree/", "::btree::"]),
+    (AllocationKind::VecDeque, &["vec_deque"]),
+    (AllocationKind::LinkedList, &["linked_list"]),
+    (AllocationKind::Rc, &["/src/rc.rs", "alloc::rc::"]),
+    (AllocationKind::Arc, &["alloc/src/sync.rs", "alloc::sync::"]),
     (
-        "String",
+        AllocationKind::String,
         &[
             "/src/string.rs",
             "alloc/src/str.rs",
@@ -32,8 +32,8 @@ const CONTAINERS: [(&str, &[&str]); 11] = [
             "alloc::fmt::",
         ],
     ),
-    ("Vec", &["raw_vec", "/src/vec/", "alloc::vec::"]),
-    ("Box", &["/src/boxed", "alloc::boxed::"]),
+    (AllocationKind::Vec, &["raw_vec", "/src/vec/", "alloc::vec::"]),
+    (AllocationKind::Box, &["/src/boxed", "alloc::boxed::"]),
 ];
 
 #[derive(Default)]
@@ -81,15 +81,13 @@ impl Allocations {
         if let Some(frame) = frames.iter_mut().find(|frame| frame.code == Code::User) {
             frame.text = self.text_of(frame);
         }
-        let what = match site.space {
+        let kind = match site.space {
             Space::Heap => container_of(&frames),
-            Space::Blocks { is_pinned: false } => "device block",
-            Space::Blocks { is_pinned: true } => "pinned block",
-            Space::Segments { is_pinned: false } => "device allocation",
-            Space::Segments { is_pinned: true } => "pinned allocation",
+            Space::Blocks { is_pinned } => AllocationKind::PoolBlock { is_pinned },
+            Space::Segments { is_pinned } => AllocationKind::Segment { is_pinned },
         };
         Allocation {
-            what: what.into(),
+            kind,
             statement: Some(site.statement).filter(|&line| line > 0),
             frames,
             is_in_background,
@@ -121,7 +119,7 @@ fn is_allocator(frame: &Frame) -> bool {
         && (crates.contains(&Some(OwnCrate::Tracker)) || function.contains("__rust_"))
 }
 
-fn container_of(frames: &[Frame]) -> &'static str {
+fn container_of(frames: &[Frame]) -> AllocationKind {
     let standard = frames.iter().take_while(|frame| frame.code == Code::Standard);
     // A function's type arguments name other containers.
     let names = standard.filter_map(|frame| {
@@ -135,7 +133,10 @@ fn container_of(frames: &[Frame]) -> &'static str {
     let names: Vec<_> = names.collect();
     let fits =
         |marks: &[&str]| names.iter().any(|name| marks.iter().any(|mark| name.contains(mark)));
-    CONTAINERS.iter().find(|(_, marks)| fits(marks)).map_or("block", |(name, _)| name)
+    CONTAINERS
+        .into_iter()
+        .find(|(_, marks)| fits(marks))
+        .map_or(AllocationKind::Raw, |(kind, _)| kind)
 }
 
 pub(super) fn help_for(allocation: &Allocation) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::{Allocation, Frame, Holder, Hop, Root, RootKind};
+use leakgate_core::finding::{Allocation, AllocationKind, Frame, Holder, Hop, Root, RootKind};
 use rustc_hash::FxHashMap;
 
 use super::GivenRoot;
@@ -164,7 +164,7 @@ impl Search<'_> {
         let first = self.graph.block(source[0]);
         first.made_at >= self.since
             && source.iter().all(|&node| self.roots_of(node).is_empty())
-            && self.allocations.describe(first.site).what != "thread"
+            && self.allocations.describe(first.site).kind != AllocationKind::Thread
     }
 
     fn way_from(&self, mut source: Vec<Node>, ancestry: &Ancestry) -> Way {
@@ -208,7 +208,7 @@ impl Search<'_> {
 fn lines_of(allocation: &Allocation) -> impl PartialEq {
     let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
     (
-        allocation.what.clone(),
+        allocation.kind.clone(),
         allocation.statement,
         allocation.maker().map(line),
         allocation.place().map(line),

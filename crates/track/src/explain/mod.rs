@@ -3,7 +3,6 @@
 //! All of it runs where no counter sees it, and only after a failure or for a report.
 
 mod allocations;
-pub mod fingerprint;
 mod graph;
 mod holders;
 mod origins;

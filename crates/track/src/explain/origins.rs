@@ -98,7 +98,7 @@ pub(super) fn groups(
 fn place_of(allocation: &Allocation) -> impl Ord + use<> {
     let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
     let frames = allocation.maker().into_iter().chain(allocation.user_frames().take(3));
-    (allocation.what.clone(), allocation.statement, Vec::from_iter(frames.map(line)))
+    (allocation.kind.name().to_owned(), allocation.statement, Vec::from_iter(frames.map(line)))
 }
 
 /// What `sites` held together at each sample, in bytes or in blocks.

@@ -28,7 +28,7 @@ impl Makers<'_> {
             });
             (
                 module.map(|module| *self.modules.entry(module.into()).or_insert(unused)),
-                allocation.what.ends_with("Map"),
+                allocation.kind.is_map(),
             )
         })
     }

@@ -1,63 +1,61 @@
-//! Explanations for Python code. The interpreter finds the holders, and gives them as JSON.
+//! Explanations for Python code. The Python package finds the holders.
 
-use leakgate_core::finding::{Allocation, Code, Frame, Holder, Hop, Origin, Root, RootKind};
-use serde_json::Value;
+use leakgate_core::finding::{
+    Allocation, AllocationKind, Frame, Holder, Hop, Origin, Root, RootKind,
+};
 
 use crate::native::{self, Survivors};
 
-fn list<T>(items: &Value, convert: impl Fn(&Value) -> T) -> Vec<T> {
-    items.as_array().into_iter().flatten().map(convert).collect()
+/// `Holder` of `_references.py`.
+#[derive(Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize))]
+pub struct PythonHolder {
+    root: PythonRoot,
+    name: Option<String>,
+    hops: Vec<PythonHop>,
+    /// What tells it from others. It has no line, index or amount.
+    pub key: String,
 }
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
+#[derive(Clone, Copy)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize), serde(rename_all = "lowercase"))]
+pub enum PythonRoot {
+    Variable,
+    Global,
+    Cycle,
+    Lost,
 }
 
-fn frames(frames: &Value) -> Vec<Frame> {
-    list(frames, |frame| Frame {
-        function: text(&frame["function"]),
-        file: text(&frame["file"]),
-        line: frame["line"].as_u64().map(|line| line as u32),
-        column: None,
-        text: text(&frame["text"]),
-        binary: String::new(),
-        address: 0,
-        code: if frame["is_users"] == true { Code::User } else { Code::Library },
-    })
+#[derive(Clone)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize))]
+struct PythonHop {
+    /// The attribute or index that leads to the object, if any.
+    label: String,
+    description: String,
+    is_in_cycle: bool,
 }
 
-fn allocation(what: String, frames: Vec<Frame>) -> Allocation {
-    Allocation { what, statement: None, frames, is_in_background: false }
-}
-
-pub fn origins(origins: &Value) -> Vec<Origin> {
-    list(origins, |origin| Origin {
-        allocation: allocation(
-            text(&origin["what"]).unwrap_or_default(),
-            frames(&origin["frames"]),
-        ),
-        bytes: origin["bytes"].as_f64().unwrap_or(0.0),
-        blocks: origin["blocks"].as_f64().unwrap_or(0.0),
-    })
-}
-
-/// Each with what tells it from others, which has no line or amount.
-pub fn holders(holders: &Value) -> Vec<(Holder, String)> {
-    list(holders, |holder| {
-        let kind = match holder["root"].as_str() {
-            Some("variable") => RootKind::Variable,
-            Some("global") => RootKind::Global,
-            Some("cycle") => RootKind::Cycle,
-            _ => RootKind::Lost,
+impl PythonHolder {
+    pub fn holder(&self) -> Holder {
+        let kind = match self.root {
+            PythonRoot::Variable => RootKind::Variable,
+            PythonRoot::Global => RootKind::Global,
+            PythonRoot::Cycle => RootKind::Cycle,
+            PythonRoot::Lost => RootKind::Lost,
         };
-        let hops = list(&holder["hops"], |hop| Hop {
-            allocation: allocation(text(&hop["what"]).unwrap_or_default(), Vec::new()),
-            blocks: 1,
-            is_in_cycle: hop["is_in_cycle"] == true,
+        let hops = self.hops.iter().map(|PythonHop { label, description, is_in_cycle }| {
+            let colon = if label.is_empty() { "" } else { ": " };
+            let allocation = allocation(format!("{label}{colon}{description}"), Vec::new());
+            Hop { allocation, blocks: 1, is_in_cycle: *is_in_cycle }
         });
-        let root = Root { kind, name: text(&holder["name"]), thread: None };
-        (Holder { root, hops, guess: None }, text(&holder["identity"]).unwrap_or_default())
-    })
+        let root = Root { kind, name: self.name.clone(), thread: None };
+        Holder { root, hops: hops.collect(), guess: None }
+    }
+}
+
+pub fn allocation(description: String, frames: Vec<Frame>) -> Allocation {
+    let kind = AllocationKind::Described(description);
+    Allocation { kind, statement: None, frames, is_in_background: false }
 }
 
 /// What `native` has seen stay on the C heap. An allocation's `statement` is its site.

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use leakgate_core::finding::printable;
+use leakgate_report::dossier::Exit;
 use leakgate_report::files::{cannot_write, file_stem};
 use leakgate_report::json::FORMAT;
 use leakgate_report::words::quoted_for_shell;
@@ -12,7 +13,6 @@ use serde_json::json;
 
 use super::arguments::Format;
 use super::console::{complain, print};
-use crate::report::campaign::Exit;
 
 struct Package {
     name: String,

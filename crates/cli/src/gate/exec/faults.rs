@@ -51,5 +51,5 @@ pub(super) fn finding(incident: &Incident, trace: &Trace, symbols: &mut Symbols)
     let stacks =
         [(incident.caller, now), (incident.earlier, earlier), (incident.made_by, "allocated")];
     let stacks = stacks.iter().filter_map(|&(number, role)| trace.stack(number, role, symbols));
-    Finding::with_stacks(kind, resource, &format!("{fault:?}"), message, stacks.collect())
+    Finding::with_stacks(kind, resource, Some(fault), message, stacks.collect())
 }

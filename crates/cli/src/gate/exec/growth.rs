@@ -134,7 +134,7 @@ pub(super) fn judge(
                         .into(),
                 );
             }
-            let finding = Finding::with_stacks(Kind::Growth, resource, "", message, stacks);
+            let finding = Finding::with_stacks(Kind::Growth, resource, None, message, stacks);
             findings.push(Finding {
                 bytes_per_pass: bytes,
                 count_per_pass: count,

@@ -70,7 +70,7 @@ pub(super) fn residue(counts: &Counts, trace: &Trace, symbols: &mut Symbols) -> 
         let (stacks, notes) = largest(sites, role, trace, symbols);
         Some(Finding {
             notes,
-            ..Finding::with_stacks(Kind::Residue, resource, "", message, stacks)
+            ..Finding::with_stacks(Kind::Residue, resource, None, message, stacks)
         })
     };
     [Thing::Device, Thing::Pinned].into_iter().filter_map(left_of).collect()

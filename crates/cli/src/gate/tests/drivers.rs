@@ -2,7 +2,9 @@
 
 use std::mem::ManuallyDrop;
 
-use leakgate_core::finding::Finding;
+use leakgate_core::finding::{
+    Cause, Culprit, Explanation, Finding, Holder, Kind, Resource, Root, RootKind,
+};
 use leakgate_fuzzer::program::{Dialect, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{Bench, Progress, Rigour};
@@ -29,19 +31,42 @@ fn report(program: &Program, options: &Tested) -> Option<Report> {
     run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
 }
 
-/// A fingerprint is made from the holder, so it is compared only where no report calls that a guess.
+/// Its own fingerprint. Where the holder is a guess, also the one that each listed holder would give.
+fn fingerprints(finding: &Finding) -> Vec<String> {
+    let holders = finding.explanation.iter().flat_map(|it| &it.holders);
+    let guessed = holders.filter(|holder| holder.guess.is_some()).map(|holder| {
+        let mut variant = finding.clone();
+        variant.attribute_to(Culprit::Holder(holder));
+        variant.fingerprint
+    });
+    guessed.chain([finding.fingerprint.clone()]).collect()
+}
+
 fn agree(one: &Report, other: &Report) -> bool {
-    let is_guess = |finding: &Finding| {
-        let holder = finding.explanation.as_ref().and_then(|it| it.holders.first());
-        holder.is_some_and(|holder| holder.guess.is_some())
-    };
     let is_same = |(one, other): (&Finding, &Finding)| {
-        (&one.symptom, one.line) == (&other.symptom, other.line)
-            && (one.fingerprint == other.fingerprint || is_guess(one) || is_guess(other))
+        (one.symptom(), one.line, one.made_line) == (other.symptom(), other.line, other.made_line)
+            && fingerprints(one).iter().any(|it| fingerprints(other).contains(it))
     };
     one.undecided.is_some() == other.undecided.is_some()
         && one.findings.len() == other.findings.len()
         && one.findings.iter().zip(&other.findings).all(is_same)
+}
+
+#[test]
+fn two_guesses_agree_only_if_they_share_a_holder() {
+    let guessing = |names: &[&str]| {
+        let holders = Vec::from_iter(names.iter().map(|&name| Holder {
+            root: Root { kind: RootKind::Static, name: Some(name.into()), thread: None },
+            hops: Vec::new(),
+            guess: Some(String::new()),
+        }));
+        let mut finding = Finding::new(Kind::Growth, Resource::Device, Cause::Unknown, "".into());
+        finding.attribute_to(Culprit::Holder(&holders[0]));
+        finding.explanation = Some(Explanation { holders, ..Explanation::default() });
+        Report { findings: vec![finding], ..Report::empty() }
+    };
+    assert!(agree(&guessing(&["A", "B"]), &guessing(&["B", "A"])));
+    assert!(!agree(&guessing(&["A", "B"]), &guessing(&["C"])));
 }
 
 #[leakgate::test]

@@ -164,7 +164,7 @@ impl<'a> Parser<'a> {
             };
             if entries.len() == limits::ITEMS {
                 return Err(
-                    at.mistake(format!("this is over the limit of {} items", limits::ITEMS))
+                    at.over_limit(format!("this is over the limit of {} items", limits::ITEMS))
                 );
             }
             if entries.iter().any(|(earlier, _)| earlier == key) {

@@ -110,7 +110,7 @@ impl<'a> Parser<'a> {
         self.nesting += 1;
         match self.nesting > limits::NESTING {
             true => {
-                Err(at.mistake(format!("the nesting is over the limit of {}", limits::NESTING)))
+                Err(at.over_limit(format!("the nesting is over the limit of {}", limits::NESTING)))
             }
             false => Ok(()),
         }

@@ -206,7 +206,7 @@ impl<'a> Parser<'a> {
         if count.saturating_mul(outer_repeats) <= limits::REPEATS {
             return Ok(count);
         }
-        Err(at.mistake(format!(
+        Err(at.over_limit(format!(
             "this is over the limit of {} million repeats, with those around it",
             limits::REPEATS / 1_000_000
         )))

@@ -161,7 +161,7 @@ impl Machine for Transcript<'_> {
     }
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
-        if self.finding.symptom.contains("/drop") {
+        if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, site)?;
         }
         self.scribe.script().is_on_thread = site.in_thread;

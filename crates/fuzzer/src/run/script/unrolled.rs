@@ -7,7 +7,8 @@ use leakgate_core::finding::{Finding, Kind};
 use super::{call, list, number, spelled};
 use crate::model::{Invalid, Model, StorageId};
 use crate::program::{
-    Context, Dialect, Halt, Handle, Machine, Op, Program, Site, Step, Value, Variables, walk,
+    Context, Dialect, Halt, Handle, Machine, MistakeKind, Op, Program, Site, Step, Value,
+    Variables, walk,
 };
 
 /// Past this, a tensor's values are of no use to the model.
@@ -20,7 +21,7 @@ struct Transcript<'a> {
     /// For each of the model's handles.
     names: BTreeMap<usize, String>,
     names_made: usize,
-    /// Each storage that is watched and alive, with the assertion that it is gone.
+    /// Each storage that is watched and alive, with the first name that it had.
     watched: Vec<(StorageId, String)>,
 }
 
@@ -41,7 +42,9 @@ pub(super) fn lines(
     };
     match walk(program, &mut transcript) {
         // The run ended there too, after its finding.
-        Err(Halt::Mistake(mistake)) if !mistake.is_unsupported => Err(mistake.message),
+        Err(Halt::Mistake(mistake)) if mistake.kind != MistakeKind::Unsupported => {
+            Err(mistake.message)
+        }
         _ => Ok(transcript.lines),
     }
 }
@@ -149,10 +152,7 @@ impl Transcript<'_> {
         let Some(storage) = self.model.storage_of(handle) else { return };
         let name = &self.names[&handle.id];
         if self.finding.kind == Kind::Deleter && op == Op::Foreign {
-            self.watched.push((
-                storage.id,
-                format!("assert FOREIGN[\"{name}\"].deletions == 1, \"the deleter must run once\""),
-            ));
+            self.watched.push((storage.id, name.clone()));
         } else if self.finding.kind == Kind::LateRelease
             && self.finding.made_line == Some(site.at.line)
             && storage.bytes > 0
@@ -161,14 +161,13 @@ impl Transcript<'_> {
             && self.watched.iter().all(|(watched, _)| *watched != storage.id)
         {
             self.lines.push(format!("{name}_is_gone = watch({name})[1]"));
-            self.watched.push((
-                storage.id,
-                format!(
-                    "assert {name}_is_gone(), \"the memory of {name} outlives its last owner\""
-                ),
-            ));
+            self.watched.push((storage.id, name.clone()));
         }
     }
+}
+
+fn assert_deletions(name: &str, calls: u32, duty: &str) -> String {
+    format!("assert FOREIGN[\"{name}\"].deletions == {calls}, \"the deleter must {duty}\"")
 }
 
 impl Machine for Transcript<'_> {
@@ -223,15 +222,15 @@ impl Machine for Transcript<'_> {
 
     fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
         let name = self.names.remove(&handle.id).expect("it has been named");
-        if self.finding.symptom.contains("/drop") {
+        if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, &name, site);
         }
         let storage = self.model.storage_of(handle).map(|storage| storage.id);
-        if let Some((_, gone)) = self.watched.iter().find(|(watched, _)| Some(*watched) == storage)
+        if let Some((_, first_name)) =
+            self.watched.iter().find(|(watched, _)| Some(*watched) == storage)
             && self.finding.kind == Kind::Deleter
         {
-            self.lines
-                .push(gone.replace("== 1", "== 0").replace("run once", "wait for the last use"));
+            self.lines.push(assert_deletions(first_name, 0, "wait for the last use"));
         }
         self.model.release(handle);
         self.lines.push(format!("del {name}"));
@@ -241,7 +240,12 @@ impl Machine for Transcript<'_> {
     fn end_statement(&mut self, _: Site, _: Variables) -> Result<(), Halt> {
         self.model.sweep();
         let dead = self.watched.extract_if(.., |(storage, _)| !self.model.is_alive(*storage));
-        self.lines.extend(dead.map(|(_, gone)| gone));
+        self.lines.extend(dead.map(|(_, name)| match self.finding.kind {
+            Kind::Deleter => assert_deletions(&name, 1, "run once"),
+            _ => {
+                format!("assert {name}_is_gone(), \"the memory of {name} outlives its last owner\"")
+            }
+        }));
         Ok(())
     }
 

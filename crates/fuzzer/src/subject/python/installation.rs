@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use crate::program::{Conventions, DType, Dialect, Family, Op, Promise};
+use crate::program::{Capability, Conventions, DType, Dialect, Family, Op, Promise};
 
 /// The stable ABI has had `PyUnicode_AsUTF8AndSize` since then.
 const OLDEST: (u32, u32) = (3, 10);
@@ -56,7 +56,15 @@ impl Package {
         };
         Dialect {
             conventions: if is_torch { Conventions::Torch } else { Conventions::Common },
-            is_interpreted: true,
+            capabilities: Capability::set(&[
+                Capability::SurvivesFindings,
+                Capability::FindsHolders,
+                Capability::WatchesStorages,
+                Capability::ReferenceCycles,
+                Capability::SlowSteps,
+                Capability::LoaderProcesses,
+                Capability::AnonymousCulprits,
+            ]),
             ops: Op::ALL.iter().filter(has).fold(0, |set, op| set | op.bit()),
             dtypes: if is_torch { u8::MAX } else { !(1 << DType::BF16 as u8) },
             promises: 1 << Promise::ViewsShareMemory as u8,

@@ -5,7 +5,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use leakgate_probe::interpreter;
 use leakgate_probe::notice::HEARS_LIBRARY;
 
 use super::api::{self, Gil, Object, api};
@@ -73,8 +72,6 @@ impl Interpreter {
                 executable.display()
             )
         })?;
-        // So that the ledger knows of an interpreter from the start.
-        interpreter::announce(0, &[], None);
         Ok(Box::leak(Box::new(started)))
     }
 
@@ -142,12 +139,20 @@ impl Interpreter {
     }
 
     pub(super) fn failure(&self, gil: &Gil, error: Object) -> Failure {
-        let told = self.driver.get(gil, "failure").and_then(|tell| tell.call(gil, [error]));
-        let told = told.unwrap_or_else(|error| error).to_text(gil);
-        match told.split_once(' ').unwrap_or_default() {
-            ("memory", _) => Failure::OutOfMemory,
-            ("unsupported", reason) => Failure::Unsupported(on_one_line(reason)),
-            (_, reason) => Failure::Error(on_one_line(reason)),
+        let holds = |test| {
+            let answer =
+                self.library.get(gil, test).and_then(|it| it.call(gil, [error.share(gil)]));
+            answer.is_ok_and(|answer| answer.number(gil) != 0.0)
+        };
+        let words = || on_one_line(&error.to_text(gil));
+        if holds("is_out_of_memory") {
+            Failure::OutOfMemory
+        } else if holds("is_unsupported") {
+            Failure::Unsupported(words())
+        } else {
+            let class = error.get(gil, "__class__").and_then(|class| class.get(gil, "__name__"));
+            let class = class.unwrap_or_else(|error| error).to_text(gil);
+            Failure::Error(on_one_line(&format!("{class}: {}", error.to_text(gil))))
         }
     }
 }

@@ -13,8 +13,9 @@ mod objects;
 use api::{Gil, Object, Sort};
 pub use installation::{Installation, Package};
 pub use interpreter::Interpreter;
-use leakgate_probe as probe;
 use leakgate_probe::private::unseen;
+use leakgate_track::InterpreterCounts;
+use leakgate_track::explain::python::PythonHolder;
 use slab::Slab;
 
 use super::{Adapter, Block, Failure};
@@ -40,6 +41,7 @@ pub struct Interpreted {
     objects: Slab<Object>,
     /// Whether a loader may have threads or processes.
     has_loaded: bool,
+    counts: InterpreterCounts,
 }
 
 fn class_given_by(op: Op) -> Class {
@@ -62,7 +64,12 @@ fn flatten(gil: &Gil, nested: &Object, numbers: &mut Vec<f64>) {
 
 impl Interpreted {
     pub fn new(interpreter: &'static Interpreter) -> Self {
-        Self { interpreter, objects: Slab::new(), has_loaded: false }
+        Self {
+            interpreter,
+            objects: Slab::new(),
+            has_loaded: false,
+            counts: InterpreterCounts::default(),
+        }
     }
 
     fn operation(&self, op: Op) -> &Object {
@@ -144,7 +151,7 @@ impl Interpreted {
         let counts = self.interpreter.call(&gil, &self.interpreter.driver, function, [])?;
         flatten(&gil, &counts, &mut numbers);
         let pools = Vec::from_iter(numbers.iter().map(|&it| it as i64));
-        probe::interpreter::announce(objects::live(), &pools, None);
+        self.counts = InterpreterCounts::new(objects::live(), &pools, None);
         Ok(())
     }
 
@@ -193,11 +200,15 @@ impl Adapter for Interpreted {
         Some(Block::Watched(identity.number(&gil) as u64, unseen(|| Box::new(is_held))))
     }
 
-    fn holders(&self) -> Option<String> {
+    fn interpreter_counts(&self) -> Option<InterpreterCounts> {
+        Some(self.counts)
+    }
+
+    fn holder(&self) -> Option<PythonHolder> {
         let gil = Gil::take();
         let live = gil.list(self.objects.iter().map(|(_, object)| object.share(&gil)));
-        let holders = self.interpreter.call(&gil, &self.interpreter.driver, "holders", [live]);
-        Some(holders.ok()?.to_text(&gil))
+        let holder = self.interpreter.call(&gil, &self.interpreter.driver, "holder", [live]);
+        serde_json::from_str(&holder.ok()?.to_text(&gil)).ok()?
     }
 
     fn read(&mut self, tensor: Handle) -> Result<Vec<f64>, Failure> {

@@ -1,0 +1,67 @@
+//! What tells apart findings of one kind on one resource, before any is explained.
+
+use leakgate_probe::{Discrepancy, Fault};
+
+use super::{Kind, Resource};
+
+/// Two runs with equal symptoms show the same fault, as far as shrinking a program needs to know.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Symptom {
+    pub kind: Kind,
+    pub resource: Resource,
+    pub cause: Cause,
+}
+
+/// It holds no amount, line or address. A step is named as a `.leak` program spells it.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub enum Cause {
+    Unknown,
+    Step(String),
+    /// The step gave an `f64` with the precision of an `f32`.
+    LostPrecision(String),
+    /// A variable of the `.leak` program keeps the memory.
+    Variable(String),
+    OverMaxRetained,
+    OverMaxPeak,
+    /// Only Python's garbage collector frees the memory.
+    ReferenceCycle,
+    Pool(Discrepancy),
+    /// The allocator ran out of memory with enough in its cache.
+    UnreclaimedCache,
+    RaceInProgram,
+    RaceInSubject,
+    /// What the simulator saw a `.leak` program's subject do.
+    DriverFault(Fault),
+    /// A call of the driver under `exec`, with the functions on its stack.
+    DriverCall {
+        fault: Option<Fault>,
+        functions: Vec<String>,
+    },
+    DeleterNeverRan,
+    DeleterRanTwice,
+    DeleterRanEarly {
+        step: Option<String>,
+    },
+    /// The words of a library's own error or panic.
+    LibraryMessage(String),
+    Panic,
+    Hang,
+    ExitCode(i32),
+    Signal {
+        number: i32,
+        name: Option<String>,
+    },
+    /// A key that the Python package has made, for a fault that it saw by itself.
+    PythonKey(String),
+}
+
+impl Cause {
+    pub fn step(&self) -> Option<&str> {
+        match self {
+            Self::Step(step) | Self::LostPrecision(step) => Some(step),
+            _ => None,
+        }
+    }
+}
