@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
-use leakgate::__private::specimens;
+use leakgate::__private::bench_support;
 use leakgate::engine::{Device, Engine};
 use leakgate::probe::{self, Memory};
 
@@ -27,7 +27,7 @@ for count in sys.stdin:
 fn dropping(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("drop");
     for (side, engine) in
-        [("work-list", Engine::new()), ("recursive", specimens::engine_with("recursive-drop"))]
+        [("work-list", Engine::new()), ("recursive", bench_support::engine_with("recursive-drop"))]
     {
         let leaf = engine.ones(&[], Device::Cpu).unwrap().requiring_grad().unwrap();
         let chain = || (0..NODES).fold(leaf.clone(), |y, _| y.mul(1.0001).unwrap());
@@ -60,7 +60,7 @@ fn cache_hits(criterion: &mut Criterion) {
     let (mut group, engine) = (criterion.benchmark_group("cache-hit"), Engine::new());
     let _live: Vec<_> = (1..=32).map(|size| engine.ones(&[size * 256], Device::Cuda(0))).collect();
     group.bench_function("leakgate", |timer| {
-        timer.iter(|| specimens::cycle_block(&engine, black_box(BLOCK_BYTES)));
+        timer.iter(|| bench_support::cycle_block(&engine, black_box(BLOCK_BYTES)));
     });
     let layout = Layout::new::<[u8; BLOCK_BYTES]>();
     group.bench_function("malloc", |timer| {

@@ -5,7 +5,7 @@
 use std::process::{Command, Stdio};
 
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
-use leakgate::__private::specimens::Screening;
+use leakgate::__private::bench_support::Screening;
 
 #[global_allocator]
 static HEAP: leakgate::Heap = leakgate::Heap::new();

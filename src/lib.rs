@@ -83,5 +83,5 @@ pub mod subject {
 pub mod __private {
     pub use leakgate_check::isolation::{Passed, ran_in_child};
     #[cfg(feature = "full")]
-    pub use leakgate_cli::{command, fuzz_parser, fuzz_programs, specimens};
+    pub use leakgate_cli::{bench_support, command, fuzz_parser, fuzz_programs};
 }

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from . import _company, _counts
+from . import _counts, _pytest_state
 from ._body import Body
 from ._collector import Collector
 from ._counters import Counters
@@ -54,7 +54,7 @@ class _Run:
             stack.enter_context(_alone())
             stack.callback(self.body.close)
             stack.callback(self.counters.close)
-            stack.enter_context(_company.kept_apart())
+            stack.enter_context(_pytest_state.capture_suspended())
             stack.enter_context(self.collector)
             started = time.perf_counter()
             while not self.counters.has_run_out and self._wants_pass():
@@ -67,7 +67,7 @@ class _Run:
             _counts.reset_peaks()
         collected = self.collector.end_pass()
         own, storages = self.counters.read(), self.collector.storages.read()
-        pools, objects = _counts.at_rest(), sys.getallocatedblocks()
+        pools, objects = _counts.pool_statistics(), sys.getallocatedblocks()
         return self.session.next_pass(pools, objects, storages, own, collected) is not None
 
 

@@ -15,10 +15,10 @@ def arrays_in(garbage: list[object]) -> list[object]:
     """The collector lists neither NumPy's arrays nor the tuples and dicts that hold only those."""
     found, pending = [], list(garbage)
     while pending:
-        thing = pending.pop()
-        if is_array(thing):
-            found.append(thing)
-        pending.extend(child for child in gc.get_referents(thing) if not gc.is_tracked(child))
+        obj = pending.pop()
+        if is_array(obj):
+            found.append(obj)
+        pending.extend(child for child in gc.get_referents(obj) if not gc.is_tracked(child))
     return found
 
 

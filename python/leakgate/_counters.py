@@ -20,13 +20,13 @@ class Counters:
         self._own = dict(own)
         self._watched: dict[str, object] = {}
         self.unwatched: list[str] = []
-        for place, thing in enumerate(watched):
-            name = f"watch[{place}] ({type(thing).__name__})"
-            if sys.getrefcount(thing) >= _IMMORTAL:
+        for place, obj in enumerate(watched):
+            name = f"watch[{place}] ({type(obj).__name__})"
+            if sys.getrefcount(obj) >= _IMMORTAL:
                 self.unwatched.append(f"{name}, which is immortal")
             else:
-                self._watched[name] = thing
-        self._spare = [[thing] * _SPARE for thing in self._watched.values()]
+                self._watched[name] = obj
+        self._spare = [[obj] * _SPARE for obj in self._watched.values()]
         self._first: list[int] = []
         self._latest: list[int] = []
 
@@ -41,7 +41,7 @@ class Counters:
         return operator.index(reading)
 
     def read(self) -> list[int]:
-        self._latest = [sys.getrefcount(thing) - _SPARE for thing in self._watched.values()]
+        self._latest = [sys.getrefcount(obj) - _SPARE for obj in self._watched.values()]
         self._first = self._first or self._latest
         return [*map(self._read_own, self._own), *self._latest]
 
@@ -63,6 +63,6 @@ class Counters:
         ]
 
     def close(self) -> None:
-        for thing, first in zip(self._watched.values(), self._first, strict=False):
-            _native.add_references(thing, max(0, first + _SPARE + 2 - sys.getrefcount(thing)))
+        for obj, first in zip(self._watched.values(), self._first, strict=False):
+            _native.add_references(obj, max(0, first + _SPARE + 2 - sys.getrefcount(obj)))
         self._spare.clear()

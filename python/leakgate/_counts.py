@@ -15,8 +15,8 @@ def _cuda() -> Any:
     return cuda if cuda is not None and cuda.is_initialized() else None
 
 
-def at_rest() -> list[int]:
-    """Readies the objects to be counted. For the GPUs and for pinned memory, if PyTorch has started
+def pool_statistics() -> list[int]:
+    """Clears the interpreter's caches. For the GPUs and for pinned memory, if PyTorch has started
     them, it gives the bytes and blocks in use, the bytes and segments reserved, and the peak."""
     _clear_caches()
     cuda = _cuda()
@@ -24,18 +24,18 @@ def at_rest() -> list[int]:
 
 
 def _device(cuda: Any) -> list[int]:
-    books = [cuda.memory_stats_as_nested_dict(gpu) for gpu in range(cuda.device_count())]
+    statistics = [cuda.memory_stats_as_nested_dict(gpu) for gpu in range(cuda.device_count())]
     names = ("allocated_bytes", "allocation", "reserved_bytes", "segment")
     keys = [*((name, "current") for name in names), ("allocated_bytes", "peak")]
-    return [sum(book[name]["all"][moment] for book in books) for name, moment in keys]
+    return [sum(stats[name]["all"][moment] for stats in statistics) for name, moment in keys]
 
 
 def _pinned(cuda: Any) -> list[int]:
-    book: dict[str, Any] = getattr(cuda, "host_memory_stats_as_nested_dict", dict)()
+    stats: dict[str, Any] = getattr(cuda, "host_memory_stats_as_nested_dict", dict)()
     names = ("active_bytes", "active_requests", "allocated_bytes", "allocations")
-    if not all(name in book for name in names):
+    if not all(name in stats for name in names):
         return []
-    return [*(book[name]["current"] for name in names), book["active_bytes"]["peak"]]
+    return [*(stats[name]["current"] for name in names), stats["active_bytes"]["peak"]]
 
 
 def reset_peaks() -> None:

@@ -9,7 +9,7 @@ from ._references import (
     children,
     hop,
     is_array,
-    is_everywhere,
+    is_namespace,
     is_node,
     is_tensor,
     path_to,
@@ -33,8 +33,8 @@ def unreachable() -> list[object]:
 
 def _ring_through(start: object) -> list[object]:
     """The shortest way from it back to itself, or nothing."""
-    order, parents = reach([it for it in children(start) if not is_everywhere(it)], limit=20_000)
-    at = next((at for at, thing in enumerate(order) if thing is start), None)
+    order, parents = reach([it for it in children(start) if not is_namespace(it)], limit=20_000)
+    at = next((at for at, obj in enumerate(order) if obj is start), None)
     return [] if at is None else [start, *path_to(at, order, parents)]
 
 
@@ -42,21 +42,21 @@ def cycle_through(start: object) -> Holder | None:
     ring = _ring_through(start)
     if not ring:
         return None
-    way = steps(ring)[1:]
-    way.insert(0, way.pop())
-    hops = [hop(label, thing, is_in_cycle=True) for label, thing in way]
-    # Which operations lie on the way is up to the program.
+    route = steps(ring)[1:]
+    route.insert(0, route.pop())
+    hops = [hop(label, obj, is_in_cycle=True) for label, obj in route]
+    # Which operations lie on the route is up to the program.
     parts = {
-        label if is_node(thing) or is_tensor(thing) else f"{label}:{type(thing).__name__}"
-        for label, thing in way
+        label if is_node(obj) or is_tensor(obj) else f"{label}:{type(obj).__name__}"
+        for label, obj in route
         if label not in ("", "next", ".grad_fn") and not label.startswith("[")
     }
     if ".grad" in parts:
         parts = {".grad"}
-    if not any(is_array(thing) for _, thing in way):
+    if not any(is_array(obj) for _, obj in route):
         order, parents = reach([start], limit=20_000)
-        at = next((at for at, thing in enumerate(order) if is_array(thing)), 0)
-        hops += [hop(label, thing) for label, thing in steps(path_to(at, order, parents))[1:]]
+        at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
+        hops += [hop(label, obj) for label, obj in steps(path_to(at, order, parents))[1:]]
     return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts))}
 
 
@@ -72,7 +72,7 @@ def holder_of_unreached(live: list[object]) -> Holder | None:
     garbage = unreachable()
     if any(map(is_array, reach(garbage)[0])) and (cycle := cycle_among(garbage)):
         return cycle
-    tensors = [thing for thing in gc.get_objects() if is_tensor(thing)]
+    tensors = [obj for obj in gc.get_objects() if is_tensor(obj)]
     reached = reach(live)[0]
     known = set(map(id, reached))
     return cycle_among([tensor for tensor in reversed(tensors) if id(tensor) not in known])

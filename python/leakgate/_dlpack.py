@@ -65,7 +65,7 @@ def _samples(producer: ModuleType | Make) -> dict[str, Make]:
     return makers | {"a strided view": lambda: first()[::2], "an empty view": lambda: first()[:0]}
 
 
-class _Trial:
+class _Case:
     """One kind of array through one struct."""
 
     def __init__(self, name: str, make: Make, versioned: bool, consume: Consume) -> None:
@@ -188,11 +188,11 @@ def _drop_on_thread(last_owner: list[object]) -> None:
     thread.join()
 
 
-def _faults(trials: list[_Trial]) -> list[Fault]:
+def _faults(runs: list[_Case]) -> list[Fault]:
     cases: dict[tuple[Misuse, When], list[str]] = {}
-    for trial in trials:
-        for found in dict.fromkeys(trial.faults):
-            cases.setdefault(found, []).append(trial.name)
+    for case in runs:
+        for found in dict.fromkeys(case.faults):
+            cases.setdefault(found, []).append(case.name)
     return [fault(misuse, when, names) for (misuse, when), names in cases.items()]
 
 
@@ -214,32 +214,32 @@ def check_dlpack(
         raise TypeError(
             "it takes two libraries, or a function that makes an array and one that imports it"
         )
-    session, trials, refusal = Session(settings_from(options)), [], None
+    session, runs, refusal = Session(settings_from(options)), [], None
     for (name, make), versioned in itertools.product(_samples(producer).items(), (False, True)):
         try:
-            trials.append(_Trial(name, make, versioned, consume))
+            runs.append(_Case(name, make, versioned, consume))
         except Exception as error:
             refusal = refusal or f"{type(error).__name__}: {error}"
-    for trial in trials:
-        trial.try_producer()
-        if not trial.faults:
-            trial.try_consumer()
-    for trial in trials[:1]:
-        trial.nudge()
+    for case in runs:
+        case.try_producer()
+        if not case.faults:
+            case.try_consumer()
+    for case in runs[:1]:
+        case.nudge()
     gc.collect()
-    for trial in trials:
-        trial.conclude()
-    if faults := _faults(trials):
+    for case in runs:
+        case.conclude()
+    if faults := _faults(runs):
         return session.conclude(Evidence(faults=faults))
-    if not any(trial.is_accepted for trial in trials):
-        side = "the consumer refused every capsule" if trials else "no export worked"
-        cause = trials[0].refusal if trials else refusal
+    if not any(case.is_accepted for case in runs):
+        side = "the consumer refused every capsule" if runs else "no export worked"
+        cause = runs[0].refusal if runs else refusal
         return session.conclude(Evidence(undecided=f"{side} ({cause})" if cause else side))
     orders = itertools.cycle(itertools.permutations(range(3)))
 
     def every_life() -> None:
         order = next(orders)
-        for trial in trials:
-            trial.live(order)
+        for case in runs:
+            case.live(order)
 
     return check(every_life, **options)

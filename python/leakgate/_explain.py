@@ -65,7 +65,7 @@ def _growth(body: Body, collector: Collector, passes: int, growing: list[Growth]
     def run() -> None:
         body.run()
         gc.collect()
-        _counts.at_rest()
+        _counts.pool_statistics()
 
     def run_round() -> None:
         for _ in range(passes):

@@ -1,4 +1,4 @@
-"""Finds who holds what grows, from three surveys of all that can be reached."""
+"""Finds who holds what grows, from three snapshots of all that can be reached."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ._references import (
     children,
     hop,
     is_array,
-    is_everywhere,
+    is_namespace,
     is_node,
     is_tensor,
     path_to,
@@ -33,7 +33,7 @@ _BYTES_PER_OBJECT = 64
 
 
 class _Variable:
-    """The start of a path. It is made anew for each survey."""
+    """The start of a path. It is made anew for each snapshot."""
 
     def __init__(self, name: str, value: object) -> None:
         self.name, self.value = name, value
@@ -63,23 +63,23 @@ def _nearest_roots(function: Any) -> list[object]:
     return [*roots, whole]
 
 
-def _weight(thing: Any) -> int:
+def _size(obj: Any) -> int:
     """Roughly its bytes. A place in a container counts as an object."""
-    kind = type(thing)
+    kind = type(obj)
     with contextlib.suppress(Exception):
         if kind in (str, bytes, bytearray):
-            return _BYTES_PER_OBJECT + len(thing)
+            return _BYTES_PER_OBJECT + len(obj)
         if issubclass(kind, CONTAINERS):
-            return _BYTES_PER_OBJECT * (1 + len(thing))
-        if is_array(thing):
-            return _BYTES_PER_OBJECT + int(thing.nbytes)
+            return _BYTES_PER_OBJECT * (1 + len(obj))
+        if is_array(obj):
+            return _BYTES_PER_OBJECT + int(obj.nbytes)
     return _BYTES_PER_OBJECT
 
 
-class _Survey:
+class _Snapshot:
     """It holds all that it has reached, so no address is used again while it lives."""
 
-    def __init__(self, body: Body, earlier: _Survey | None = None) -> None:
+    def __init__(self, body: Body, earlier: _Snapshot | None = None) -> None:
         self._earlier = earlier
         self._entered: set[int] = set()
         self._new_nodes = 0
@@ -96,14 +96,14 @@ class _Survey:
         )
         variables = [_Variable(*pair) for frame in _frames() for pair in frame.f_locals.items()]
         self._spread([(variable, -1) for variable in variables], puts_off=False)
-        self.weights = list(map(_weight, self.order))
+        self.sizes = list(map(_size, self.order))
 
     @property
     def has_left_nodes(self) -> bool:
         return self._new_nodes > NODES_MAX
 
     def _enters(self, node: object) -> bool:
-        """It goes as far into an old graph as the earlier survey went, so that the two compare."""
+        """It goes as far into an old graph as the earlier snapshot, so that the two compare."""
         if self._earlier is not None and id(node) in self._earlier.places:
             enters = id(node) in self._earlier._entered
         else:
@@ -113,10 +113,10 @@ class _Survey:
             self._entered.add(id(node))
         return enters
 
-    def _children(self, thing: object) -> list[object]:
-        if type(thing) is _Variable:
-            return [thing.value]
-        return children(thing) if not is_node(thing) or self._enters(thing) else []
+    def _children(self, obj: object) -> list[object]:
+        if type(obj) is _Variable:
+            return [obj.value]
+        return children(obj) if not is_node(obj) or self._enters(obj) else []
 
     def _spread(self, starts: list[tuple[object, int]], *, puts_off: bool) -> None:
         order, parents, places, at = self.order, self.parents, self.places, len(self.order)
@@ -128,7 +128,7 @@ class _Survey:
             for child in self._children(order[at]):
                 if id(child) in places or id(child) in self._own:
                     continue
-                if puts_off and is_everywhere(child):
+                if puts_off and is_namespace(child):
                     self._put_off.append((child, at))
                 else:
                     places[id(child)] = len(order)
@@ -136,61 +136,57 @@ class _Survey:
                     parents.append(at)
             at += 1
 
-    def own_weights(self, other: _Survey) -> list[int]:
+    def own_sizes(self, other: _Snapshot) -> list[int]:
         """For each object that `other` lacks, its weight with that of what else it leads to."""
         sums = [0] * len(self.order)
         for at in reversed(range(len(sums))):
             if id(self.order[at]) not in other.places:
-                sums[at] += self.weights[at]
+                sums[at] += self.sizes[at]
                 if self.parents[at] >= 0:
                     sums[self.parents[at]] += sums[at]
         return sums
 
 
-def _key(thing: object) -> object:
-    return thing.name if type(thing) is _Variable else id(thing)
+def _key(obj: object) -> object:
+    return obj.name if type(obj) is _Variable else id(obj)
 
 
-def _gains(before: _Survey, after: _Survey) -> tuple[list[tuple[int, int]], list[int]]:
+def _gains(before: _Snapshot, after: _Snapshot) -> tuple[list[tuple[int, int]], list[int]]:
     """How much more each lasting object holds, with its place in `after`, the most first."""
-    lost, new = before.own_weights(after), after.own_weights(before)
+    lost, new = before.own_sizes(after), after.own_sizes(before)
     earlier = {_key(it): at for at, it in enumerate(before.order) if type(it) is _Variable}
     gains = []
-    for at, thing in enumerate(after.order):
-        then = before.places.get(id(thing), earlier.get(_key(thing)))
+    for at, obj in enumerate(after.order):
+        then = before.places.get(id(obj), earlier.get(_key(obj)))
         if then is not None:
             # What seems lost may lie past the nodes that were left.
             kept = new[at] if after.has_left_nodes else new[at] - lost[then]
-            gain = kept + after.weights[at] - before.weights[then]
+            gain = kept + after.sizes[at] - before.sizes[then]
             if gain > 0:
                 gains.append((gain, at))
     return sorted(gains, reverse=True), new
 
 
-def _was_emptied(at: int, before: _Survey, after: _Survey, rounds: float) -> bool:
+def _was_emptied(at: int, before: _Snapshot, after: _Snapshot, rounds: float) -> bool:
     """Whether it is a container with far less than it would have, had it gained in all `rounds`."""
-    thing = after.order[at]
-    then = before.places.get(id(thing))
-    if then is None or not issubclass(type(thing), CONTAINERS):
+    obj = after.order[at]
+    then = before.places.get(id(obj))
+    if then is None or not issubclass(type(obj), CONTAINERS):
         return False
-    return 4 * after.weights[at] < rounds * (after.weights[at] - before.weights[then])
+    return 4 * after.sizes[at] < rounds * (after.sizes[at] - before.sizes[then])
 
 
-def _down_to_memory(at: int, survey: _Survey, before: _Survey, new: list[int]) -> int:
+def _down_to_memory(at: int, snapshot: _Snapshot, before: _Snapshot, new: list[int]) -> int:
     """From a holder along its heaviest new objects, as far as a tensor's graph."""
     heaviest: dict[int, int] = {}
-    for child, parent in enumerate(survey.parents):
-        is_new = id(survey.order[child]) not in before.places
+    for child, parent in enumerate(snapshot.parents):
+        is_new = id(snapshot.order[child]) not in before.places
         if is_new and new[child] >= new[heaviest.get(parent, child)]:
             heaviest[parent] = child
     for _ in range(6):
-        thing = survey.order[at]
+        obj = snapshot.order[at]
         below = heaviest.get(at)
-        if (
-            below is None
-            or is_node(thing)
-            or (is_array(thing) and not is_node(survey.order[below]))
-        ):
+        if below is None or is_node(obj) or (is_array(obj) and not is_node(snapshot.order[below])):
             break
         at = below
     return at
@@ -198,54 +194,54 @@ def _down_to_memory(at: int, survey: _Survey, before: _Survey, new: list[int]) -
 
 def _holder(path: list[object]) -> Holder:
     start = max(
-        (at for at, it in enumerate(path[:-1]) if type(it) is dict and is_everywhere(it)), default=0
+        (at for at, it in enumerate(path[:-1]) if type(it) is dict and is_namespace(it)), default=0
     )
     first: Any = path[start]
     root: Literal["variable", "global"]
     if type(first) is _Variable:
-        root, name, way = "variable", first.name, steps(path[1:] or [None])
-        way = way[1:] if len(way) > 1 and type(way[0][1]).__name__ == "cell" else way
+        root, name, route = "variable", first.name, steps(path[1:] or [None])
+        route = route[1:] if len(route) > 1 and type(route[0][1]).__name__ == "cell" else route
     else:
         child = path[min(start + 1, len(path) - 1)]
         key = next((key for key, it in getattr(first, "items", dict)() if it is child), "")
         module = first.get("__name__") if type(first) is dict else getattr(first, "__name__", "")
         root, name = "global", key if module == "__main__" else f"{module}.{key}".strip(".")
-        way = steps(path[start + 1 :] or path)
-    way[0] = ("", way[0][1])
-    attributes = dict.fromkeys(label for label, _ in way if re.match(r"\.\w", label))
+        route = steps(path[start + 1 :] or path)
+    route[0] = ("", route[0][1])
+    attributes = dict.fromkeys(label for label, _ in route if re.match(r"\.\w", label))
     identity = name.rsplit(".")[-1] + "".join(attributes)
-    return {"root": root, "name": name, "hops": [hop(*step) for step in way], "key": identity}
+    return {"root": root, "name": name, "hops": [hop(*step) for step in route], "key": identity}
 
 
-def _unreached(strays: list[object], least: float) -> list[Holder]:
-    tensors = [it for it in strays if is_tensor(it)]
+def _unreached(unreached: list[object], least: float) -> list[Holder]:
+    tensors = [it for it in unreached if is_tensor(it)]
     if len(tensors) >= least and (cycle := cycle_among(tensors)):
         return [cycle]
-    for kind, count in Counter(map(type, strays)).most_common(1):
+    for kind, count in Counter(map(type, unreached)).most_common(1):
         if count >= least:
-            sample = next(it for it in strays if type(it) is kind)
+            sample = next(it for it in unreached if type(it) is kind)
             name = "a reference from native code"
             return [{"root": "lost", "name": name, "hops": [hop("", sample)], "key": kind.__name__}]
     return []
 
 
 def of_growth(
-    body: Body, run: Callable[[], None], freeze: Callable[[], None], things: float, size: float
+    body: Body, run: Callable[[], None], freeze: Callable[[], None], objects: float, size: float
 ) -> list[Holder]:
-    """`run` is known to leave so many things, or so many bytes. The likeliest comes first."""
-    least = min(max(2.0, things / 2) * _BYTES_PER_OBJECT, size / 2)
-    first = _Survey(body)
+    """`run` is known to leave so many objects, or so many bytes. The likeliest comes first."""
+    least = min(max(2.0, objects / 2) * _BYTES_PER_OBJECT, size / 2)
+    first = _Snapshot(body)
     freeze()
     run()
-    before = _Survey(body, first)
-    # A cache that fills once, perhaps for the survey itself, gains in one round alone.
+    before = _Snapshot(body, first)
+    # A cache that fills once, perhaps for the snapshot itself, gains in one round alone.
     gainers = {_key(before.order[at]) for gain, at in _gains(first, before)[0] if gain >= least}
     freeze()
     started = body.passes
     run()
     rounds = body.passes / (body.passes - started)
     young = gc.get_objects()
-    after = _Survey(body, before)
+    after = _Snapshot(body, before)
     gains, new = _gains(before, after)
     lasting = [at for gain, at in gains if gain >= least and _key(after.order[at]) in gainers]
     # A table that is purged when full, as a loader has, also gains for a while.
@@ -253,5 +249,5 @@ def of_growth(
     ends = [_down_to_memory(at, after, before, new) for at in lasting[:_HOLDERS_MAX]]
     holders = [_holder(path_to(end, after.order, after.parents)) for end in ends]
     distinct = list({holder["key"]: holder for holder in reversed(holders)}.values())[::-1]
-    strays = [it for it in young if id(it) not in after.places]
-    return distinct or _unreached(strays, max(2.0, things / 2))
+    unreached = [it for it in young if id(it) not in after.places]
+    return distinct or _unreached(unreached, max(2.0, objects / 2))

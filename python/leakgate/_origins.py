@@ -168,7 +168,7 @@ def _tracing_lines(places: Places, arrive: Callable[[Stack], object]) -> Iterato
 
 
 def of_c_heap(run: Callable[[], None], passes: int, places: Places) -> list[Origin]:
-    """Each block of `malloc` is put down to the line of the user's code that was running."""
+    """Each block of `malloc` is attributed to the line of the user's code that was running."""
     sites: dict[Stack, int] = {(): 0}
     _native.follow_blocks()
     try:
@@ -186,7 +186,7 @@ def of_c_heap(run: Callable[[], None], passes: int, places: Places) -> list[Orig
 
 
 def of_descriptors(run: Callable[[], None], passes: int, places: Places) -> list[Origin]:
-    """Each that stays open is put down to the line that was running as it appeared."""
+    """Each that stays open is attributed to the line that was running as it appeared."""
     opened_at: dict[str, Stack | None] = {}
     running: Stack | None = None
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator
 
 import pytest
 
-from . import _company, _native
+from . import _native, _pytest_state
 from ._check import assert_steady
 from ._report import Report
 
@@ -20,10 +20,10 @@ def steady() -> Callable[..., Report]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
-    test = _company.Test(item.nodeid, str(item.path.parent))
-    outer, _company.running = _company.running, test
+    test = _pytest_state.Test(item.nodeid, str(item.path.parent))
+    outer, _pytest_state.running = _pytest_state.running, test
     yield
-    _company.running = outer
+    _pytest_state.running = outer
     findings = [finding for report in test.reports for finding in report.findings]
     if test.reports and all(report.is_clean for report in test.reports):
         seen = [finding.fingerprint for finding in findings]

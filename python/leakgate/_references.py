@@ -39,22 +39,22 @@ class Holder(TypedDict):
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 
 # PyTorch drops the nodes that Python has seen by recursion, and 50,000 in a row overflow the stack.
-# Each of three surveys may see this many more.
+# Each of three snapshots may see this many more.
 NODES_MAX = 8000
 
 
-def is_tensor(thing: object) -> bool:
+def is_tensor(obj: object) -> bool:
     """`isinstance` would run the code of proxies."""
-    return issubclass(type(thing), getattr(sys.modules.get("torch"), "Tensor", ()))
+    return issubclass(type(obj), getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def is_array(thing: object) -> bool:
+def is_array(obj: object) -> bool:
     """Of any library."""
-    return hasattr(type(thing), "__dlpack__")
+    return hasattr(type(obj), "__dlpack__")
 
 
-def is_node(thing: object) -> bool:
-    return hasattr(type(thing), "next_functions")
+def is_node(obj: object) -> bool:
+    return hasattr(type(obj), "next_functions")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -68,33 +68,33 @@ def _attributes(kind: Any) -> tuple[str, ...]:
     return ("base",) if is_numpy else ()
 
 
-def _native_edges(thing: Any) -> Iterator[tuple[str, object]]:
-    for name in _attributes(cast(Hashable, type(thing))):
+def _native_edges(obj: Any) -> Iterator[tuple[str, object]]:
+    for name in _attributes(cast(Hashable, type(obj))):
         # A freed graph, a changed view and a subclass may each refuse.
         with contextlib.suppress(Exception):
             if name.startswith("_raw_saved_"):
-                saved = getattr(thing, name)
+                saved = getattr(obj, name)
                 for entry in saved if isinstance(saved, tuple) else [saved]:
                     yield "saved", entry.data
-            elif name != "grad" or thing.is_leaf:
-                yield f".{name}", getattr(thing, name)
-    if is_node(thing):
+            elif name != "grad" or obj.is_leaf:
+                yield f".{name}", getattr(obj, name)
+    if is_node(obj):
         with contextlib.suppress(Exception):
-            yield from (("next", node) for node, _ in thing.next_functions)
+            yield from (("next", node) for node, _ in obj.next_functions)
 
 
-def children(thing: object) -> list[object]:
-    found = gc.get_referents(thing)
-    if _attributes(cast(Hashable, type(thing))):
-        found.extend(child for _, child in _native_edges(thing) if child is not None)
+def children(obj: object) -> list[object]:
+    found = gc.get_referents(obj)
+    if _attributes(cast(Hashable, type(obj))):
+        found.extend(child for _, child in _native_edges(obj) if child is not None)
     return found
 
 
-def is_everywhere(thing: object) -> bool:
+def is_namespace(obj: object) -> bool:
     """Whether everything in the process can be reached through it."""
-    if type(thing) is dict:
-        return "__name__" in thing and "__spec__" in thing
-    return issubclass(type(thing), (ModuleType, type))
+    if type(obj) is dict:
+        return "__name__" in obj and "__spec__" in obj
+    return issubclass(type(obj), (ModuleType, type))
 
 
 def _cell_contents(cell: CellType) -> object:
@@ -106,17 +106,17 @@ def variables_of(function: FunctionType) -> dict[str, object]:
     return {name: _cell_contents(cell) for name, cell in cells}
 
 
-def _attributes_of(thing: object) -> dict[str, object]:
+def _attributes_of(obj: object) -> dict[str, object]:
     found: dict[str, object] = {}
     with contextlib.suppress(Exception):
-        found.update(object.__getattribute__(thing, "__dict__"))
-    for kind in type(thing).__mro__:
+        found.update(object.__getattribute__(obj, "__dict__"))
+    for kind in type(obj).__mro__:
         slots = vars(kind).get("__slots__", ())
         for name in [slots] if isinstance(slots, str) else slots:
             with contextlib.suppress(Exception):
-                found[name] = object.__getattribute__(thing, name)
-    if isinstance(thing, MethodType):
-        found["__self__"] = thing.__self__
+                found[name] = object.__getattribute__(obj, name)
+    if isinstance(obj, MethodType):
+        found["__self__"] = obj.__self__
     return found
 
 
@@ -145,7 +145,7 @@ def steps(path: list[object]) -> list[tuple[str, object]]:
     found, at = [("", path[0])], 1
     while at < len(path):
         ahead = enumerate(path[at : at + 3])
-        labels = [(skip, _label(found[-1][1], thing)) for skip, thing in ahead]
+        labels = [(skip, _label(found[-1][1], obj)) for skip, obj in ahead]
         is_plumbing = type(path[at]) in (dict, tuple, CellType) and not labels[0][1]
         skip, label = next((it for it in labels if it[1] and is_plumbing), labels[0])
         found.append((label, path[at + skip]))
@@ -153,34 +153,34 @@ def steps(path: list[object]) -> list[tuple[str, object]]:
     return found
 
 
-def describe(thing: Any) -> str:
-    kind = type(thing).__name__
+def describe(obj: Any) -> str:
+    kind = type(obj).__name__
     with contextlib.suppress(Exception):
-        if is_array(thing):
-            return f"{kind} {list(thing.shape)} of {str(thing.dtype).removeprefix('torch.')}"
-        if issubclass(type(thing), CONTAINERS):
-            return f"{kind} of {len(thing):,}"
-        if type(thing) in (FunctionType, MethodType):
-            return f"{kind} `{thing.__qualname__}`"
-        if type(thing) is FrameType:
-            return f"frame of `{thing.f_code.co_name}`"
+        if is_array(obj):
+            return f"{kind} {list(obj.shape)} of {str(obj.dtype).removeprefix('torch.')}"
+        if issubclass(type(obj), CONTAINERS):
+            return f"{kind} of {len(obj):,}"
+        if type(obj) in (FunctionType, MethodType):
+            return f"{kind} `{obj.__qualname__}`"
+        if type(obj) is FrameType:
+            return f"frame of `{obj.f_code.co_name}`"
     return kind
 
 
-def hop(label: str, thing: object, *, is_in_cycle: bool = False) -> Hop:
-    return {"label": label, "description": describe(thing), "is_in_cycle": is_in_cycle}
+def hop(label: str, obj: object, *, is_in_cycle: bool = False) -> Hop:
+    return {"label": label, "description": describe(obj), "is_in_cycle": is_in_cycle}
 
 
 def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], list[int]]:
     """What `starts` lead to, the nearest first, and the place of what leads to each, or -1."""
     order, parents, seen = list(starts), [-1] * len(starts), set(map(id, starts))
     nodes = 0
-    for at, thing in enumerate(order):
-        nodes += is_node(thing)
+    for at, obj in enumerate(order):
+        nodes += is_node(obj)
         if len(order) > limit or nodes > NODES_MAX:
             break
-        for child in children(thing):
-            if id(child) not in seen and not is_everywhere(child):
+        for child in children(obj):
+            if id(child) not in seen and not is_namespace(child):
                 seen.add(id(child))
                 order.append(child)
                 parents.append(at)

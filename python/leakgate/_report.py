@@ -22,7 +22,7 @@ class Finding:
     bytes_per_pass: float | None
     """For growth, the bytes that each pass adds."""
     count_per_pass: float | None
-    """For growth, the objects, blocks or other things that each pass adds."""
+    """For growth, the objects, blocks or other units that each pass adds."""
     holder: str | None
     """The variable or the global from which the memory is reached."""
     chain: tuple[str, ...]

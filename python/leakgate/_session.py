@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, replace
 
-from . import _company, _native
+from . import _native, _pytest_state
 from ._messages import Evidence, Growth, Settings, Verdict
 from ._report import Finding, Readings, Report
 
@@ -17,7 +17,7 @@ def _encode(message: Settings | Evidence) -> str:
 
 class Session:
     def __init__(self, settings: Settings) -> None:
-        if test := _company.running:
+        if test := _pytest_state.running:
             settings = replace(settings, test={"name": test.name, "folder": test.folder})
         self._native = _native.Session(_encode(settings))
         self.next_pass = self._native.next_pass
@@ -39,6 +39,6 @@ class Session:
             for it in fields["findings"]
         )
         report = Report(**fields | {"findings": findings})
-        if _company.running:
-            _company.running.reports.append(report)
+        if _pytest_state.running:
+            _pytest_state.running.reports.append(report)
         return report

@@ -19,8 +19,8 @@ class Watch(NamedTuple):
     is_gone: Callable[[], bool]
 
 
-def is_numpy_array(thing: object) -> bool:
-    return issubclass(type(thing), getattr(sys.modules.get("numpy"), "ndarray", ()))
+def is_numpy_array(obj: object) -> bool:
+    return issubclass(type(obj), getattr(sys.modules.get("numpy"), "ndarray", ()))
 
 
 @functools.cache

@@ -14,4 +14,4 @@ mod program;
 mod ran;
 #[path = "../fingerprints/mod.rs"]
 mod released;
-mod stand_ins;
+mod stubs;

@@ -21,7 +21,7 @@ impl Program {
         Self::compiled(name, &["-lcuda"])
     }
 
-    /// Also links the stand-ins with these file names.
+    /// Also links the stubs with these file names.
     pub fn linked_with(name: &str, libraries: &[&str]) -> Self {
         let flags: Vec<_> = libraries.iter().map(|library| format!("-l:{library}")).collect();
         Self::compiled(name, &Vec::from_iter(flags.iter().map(String::as_str).chain(["-lcuda"])))

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use leakgate_core::finding::Kind;
 use leakgate_report::Report;
-use leakgate_report::dossier::{Expectation, Status};
+use leakgate_report::run_summary::{Expectation, Status};
 use leakgate_track::Error;
 
 use super::Readings;

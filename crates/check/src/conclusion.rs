@@ -10,13 +10,13 @@ use std::{env, thread};
 use leakgate_core::finding::{Culprit, Finding, Kind, printable};
 use leakgate_core::known::Known;
 use leakgate_probe::lock;
-use leakgate_probe::private::unseen;
-use leakgate_report::dossier::{Dossier, Exit, Run};
+use leakgate_probe::private::untracked;
 use leakgate_report::files::file_stem;
+use leakgate_report::run_summary::{Exit, Run, RunSummary};
 use leakgate_report::words::quoted_for_shell;
 use leakgate_report::{Report, Undecided};
 use leakgate_track::explain::{self, Target};
-use leakgate_track::{Meter, record};
+use leakgate_track::{Sampler, record};
 
 use super::isolation;
 use super::settings::Settings;
@@ -30,10 +30,10 @@ pub(super) fn test_name() -> Option<String> {
 }
 
 /// The body must still be alive, since it may own the memory. `started_at` is the recorder's time.
-pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
+pub(super) fn explain_all(report: &mut Report, sampler: &Sampler, started_at: u64) {
     for finding in &mut report.findings {
-        let target = match (finding.kind, &meter.trails) {
-            (Kind::Growth, Some(trails)) => Some(Target::Growth(trails)),
+        let target = match (finding.kind, &sampler.site_history) {
+            (Kind::Growth, Some(site_history)) => Some(Target::Growth(site_history)),
             (Kind::Residue, _) => Some(Target::MadeSince(started_at, &[])),
             _ => None,
         };
@@ -43,8 +43,9 @@ pub(super) fn explain_all(report: &mut Report, meter: &Meter, started_at: u64) {
         finding.notes.extend(cache_hint(finding));
     }
     let suspect = report.undecided.as_mut().and_then(|undecided| undecided.suspect.as_mut());
-    if let Some((suspect, trails)) = suspect.zip(meter.trails.as_ref()) {
-        suspect.explanation = explain::explain(&suspect.resource, Target::Growth(trails), &[]);
+    if let Some((suspect, site_history)) = suspect.zip(sampler.site_history.as_ref()) {
+        suspect.explanation =
+            explain::explain(&suspect.resource, Target::Growth(site_history), &[]);
     }
     if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
         let or_mark =
@@ -95,10 +96,10 @@ fn replay_command() -> String {
 pub fn mark_known(report: &mut Report, known: Result<Known, String>) {
     match known {
         Ok(known) => known.mark(&mut report.findings),
-        Err(mistake) => report.undecided = Some(Undecided::because(mistake)),
+        Err(error) => report.undecided = Some(Undecided::because(error)),
     }
     for finding in report.findings.iter().filter(|finding| finding.is_known()) {
-        isolation::tell_of_match(&finding.fingerprint);
+        isolation::report_match(&finding.fingerprint);
         eprintln!("known {}", printable(&finding.to_string()));
     }
 }
@@ -115,7 +116,7 @@ pub fn write_files(report: &mut Report, settings: &Settings, name: String, took:
             binary.rsplit_once('-').map_or(&*binary, |(stem, _)| stem)
         ));
         let number =
-            unseen(|| *lock(&CHECKS).entry(stem.clone()).and_modify(|it| *it += 1).or_insert(1));
+            untracked(|| *lock(&CHECKS).entry(stem.clone()).and_modify(|it| *it += 1).or_insert(1));
         Some(root.join(match number {
             1 => stem,
             number => format!("{stem}.{number}"),
@@ -130,8 +131,8 @@ pub fn write_files(report: &mut Report, settings: &Settings, name: String, took:
         Exit::Findings => "failed".into(),
         _ => format!("could not judge: {}", run.obstacle().unwrap_or_default()),
     };
-    let dossier = Dossier { programs: 1, runs: vec![run], unmatched: &[], exit, conclusion };
-    let written = dossier.write_files(&folder).and_then(|()| dossier.tell_github());
+    let run_summary = RunSummary { programs: 1, runs: vec![run], unmatched: &[], exit, conclusion };
+    let written = run_summary.write_files(&folder).and_then(|()| run_summary.github_commands());
     // Not `eprintln`, whose output the test harness keeps.
     let told = written.and_then(|commands| {
         commands.iter().try_for_each(|command| writeln!(io::stderr(), "\n{command}"))

@@ -23,7 +23,7 @@ pub(super) fn own_test() -> Option<String> {
 }
 
 /// Only the parent knows when the test has made its last check.
-pub(super) fn tell_of_match(fingerprint: &str) {
+pub(super) fn report_match(fingerprint: &str) {
     if is_child() {
         let _ = writeln!(io::stderr(), "{MATCHED}{fingerprint}");
     }

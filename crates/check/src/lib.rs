@@ -1,8 +1,8 @@
-//! Checks a closure: ledger, steady-state rule, report.
+//! Checks a closure: counters, steady-state rule, report.
 
 mod builder;
-mod company;
 pub mod conclusion;
+mod interference;
 pub mod isolation;
 mod readings;
 pub mod session;

@@ -1,7 +1,7 @@
 //! Raw readings.
 
 use leakgate_core::finding::Resource;
-use leakgate_track::{Meter, Unit};
+use leakgate_track::{Sampler, Unit};
 
 /// Every counter after each pass, from [`Check::measure`](crate::Check::measure).
 #[derive(Clone, Debug)]
@@ -12,11 +12,11 @@ pub struct Readings {
 }
 
 impl Readings {
-    pub(super) fn of(meter: &Meter) -> Self {
-        let series = meter.counters.iter().enumerate().map(|(index, (counter, _))| {
-            (counter.resource.clone(), counter.unit, meter.rule.readings(index).to_vec())
+    pub(super) fn of(sampler: &Sampler) -> Self {
+        let series = sampler.counters.iter().enumerate().map(|(index, (counter, _))| {
+            (counter.resource.clone(), counter.unit, sampler.rule.readings(index).to_vec())
         });
-        Self { passes: meter.rule.passes(), series: series.collect() }
+        Self { passes: sampler.rule.passes(), series: series.collect() }
     }
 
     /// How many passes were read. Warm-up passes are not among them.

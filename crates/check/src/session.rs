@@ -5,15 +5,15 @@ use std::time::Instant;
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::known::Known;
 use leakgate_core::steady::Stop;
-use leakgate_probe::notice::Role;
-use leakgate_probe::private::unseen;
+use leakgate_probe::driver_event::Role;
+use leakgate_probe::private::untracked;
 use leakgate_report::words::{counted, subject};
 use leakgate_report::{Options, Report, Undecided};
 use leakgate_track::{
-    Error, InterpreterCounts, Ledger, Meter, Unit, attach_to_driver_library, record,
+    Counters, Error, InterpreterCounts, Sampler, Unit, attach_to_driver_library, record,
 };
 
-use super::company::Company;
+use super::interference::Interference;
 use super::settings::Settings;
 use super::{Readings, conclusion};
 
@@ -25,12 +25,12 @@ const OPTIONS: Options = Options {
 
 pub struct Session<'a> {
     pub settings: Settings<'a>,
-    ledger: Ledger,
-    company: Company,
+    counters: Counters,
+    interference: Interference,
     passes_begun: usize,
     own_readings: Vec<i64>,
     /// There from the end of the warm-up.
-    meter: Option<Meter>,
+    sampler: Option<Sampler>,
     stop: Option<Stop>,
     /// When the warm-up ended, by the clock and by the recorder.
     started: (Instant, u64),
@@ -40,11 +40,11 @@ impl<'a> Session<'a> {
     pub fn open(settings: Settings<'a>) -> Result<Self, Error> {
         attach_to_driver_library(Role::Check);
         Ok(Self {
-            ledger: Ledger::open()?,
-            company: unseen(Company::look_around),
+            counters: Counters::open()?,
+            interference: untracked(Interference::detect),
             passes_begun: 0,
-            own_readings: unseen(|| vec![0; settings.counters.len()]),
-            meter: None,
+            own_readings: untracked(|| vec![0; settings.counters.len()]),
+            sampler: None,
             stop: None,
             started: (Instant::now(), 0),
             settings,
@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
             {
                 *reading = read();
             }
-            unseen(|| self.take_reading())?;
+            untracked(|| self.take_reading())?;
         }
         self.passes_begun += 1;
         Ok(self.stop.is_none().then_some(self.passes_begun - 1))
@@ -70,48 +70,48 @@ impl<'a> Session<'a> {
 
     /// [`Self::next_pass`] for a body that runs in an interpreter, which has counted these.
     pub fn next_pass_with(&mut self, counts: InterpreterCounts) -> Result<Option<usize>, Error> {
-        self.ledger = self.ledger.with_interpreter(Some(counts));
+        self.counters = self.counters.with_interpreter(Some(counts));
         self.next_pass()
     }
 
     fn take_reading(&mut self) -> Result<(), Error> {
-        if let Some(meter) = &mut self.meter {
-            self.stop = meter.end_pass(&self.ledger, &self.own_readings)?;
+        if let Some(sampler) = &mut self.sampler {
+            self.stop = sampler.end_pass(&self.counters, &self.own_readings)?;
             return Ok(());
         }
         let names = self.settings.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
         let own = names.zip(self.own_readings.iter().copied()).collect();
         let plan = self.settings.plan.after_warmup(self.settings.warmup);
-        self.meter = Some(Meter::start(&self.ledger, plan, own)?);
+        self.sampler = Some(Sampler::start(&self.counters, plan, own)?);
         self.started = (Instant::now(), record::now());
         if self.settings.max_peak.is_some() {
-            self.ledger.reset_peaks();
+            self.counters.reset_peaks();
         }
         Ok(())
     }
 
-    fn outcome(&self) -> (&Meter, Stop) {
-        self.meter.as_ref().zip(self.stop).expect("the session has run to its end")
+    fn outcome(&self) -> (&Sampler, Stop) {
+        self.sampler.as_ref().zip(self.stop).expect("the session has run to its end")
     }
 
     /// Whether the warm-up is over.
     pub fn is_measuring(&self) -> bool {
-        self.meter.is_some()
+        self.sampler.is_some()
     }
 
     /// The most passes between two steps of a counter that rises by stairs, or else 1.
     pub fn period(&self) -> usize {
-        let (meter, _) = self.outcome();
-        let stairs = (0..meter.counters.len()).filter_map(|counter| meter.rule.stairs(counter));
-        unseen(|| stairs.filter_map(|stairs| stairs.period).max().unwrap_or(1))
+        let (sampler, _) = self.outcome();
+        let stairs = (0..sampler.counters.len()).filter_map(|counter| sampler.rule.stairs(counter));
+        untracked(|| stairs.filter_map(|stairs| stairs.period).max().unwrap_or(1))
     }
 
     pub fn readings(&self) -> Readings {
-        unseen(|| Readings::of(self.outcome().0))
+        untracked(|| Readings::of(self.outcome().0))
     }
 
     pub fn conclude(session: Result<Self, Error>) -> Report {
-        unseen(|| match session {
+        untracked(|| match session {
             Ok(session) => session.report(),
             Err(error) => Report::without_verdict(Undecided::because(error)),
         })
@@ -124,39 +124,39 @@ impl<'a> Session<'a> {
 
     /// As if `stop` had ended the run.
     pub fn verdict_at(&self, stop: Stop, options: &Options) -> Report {
-        let (meter, _) = self.outcome();
-        let mut report = Report::of_passes(meter, stop, options);
-        report.findings.extend(self.broken_limits(meter));
-        report.unwatched.extend(self.ledger.unwatched());
+        let (sampler, _) = self.outcome();
+        let mut report = Report::of_passes(sampler, stop, options);
+        report.findings.extend(self.broken_limits(sampler));
+        report.unwatched.extend(self.counters.unwatched());
         report
     }
 
     fn report(&self) -> Report {
-        let (mut report, (meter, _)) = (self.verdict(&OPTIONS), self.outcome());
-        if let Some(mut doubt) = self.company.doubt(&report) {
+        let (mut report, (sampler, _)) = (self.verdict(&OPTIONS), self.outcome());
+        if let Some(mut doubt) = self.interference.doubt(&report) {
             doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
             report.undecided = Some(doubt);
         }
         let took = self.started.0.elapsed();
-        conclusion::explain_all(&mut report, meter, self.started.1);
+        conclusion::explain_all(&mut report, sampler, self.started.1);
         conclusion::mark_known(&mut report, Known::find());
         let name = conclusion::test_name().unwrap_or("check".into());
         conclusion::write_files(&mut report, &self.settings, name, took);
         report
     }
 
-    fn broken_limits(&self, meter: &Meter) -> Vec<Finding> {
+    fn broken_limits(&self, sampler: &Sampler) -> Vec<Finding> {
         use Resource::{CHeap, Device, Pinned, RustHeap, Storages};
         let mut findings = Vec::new();
-        for (index, (counter, start)) in meter.counters.iter().enumerate() {
+        for (index, (counter, start)) in sampler.counters.iter().enumerate() {
             let resource = &counter.resource;
             if counter.unit != Unit::Bytes
                 || !matches!(resource, RustHeap | CHeap | Device | Pinned | Storages)
             {
                 continue;
             }
-            let retained = Some(meter.rule.level(index) - start);
-            let peak = self.ledger.peak_rise(resource, *start);
+            let retained = Some(sampler.rule.level(index) - start);
+            let peak = self.counters.peak_rise(resource, *start);
             for (kind, cause, option, verb, limit, rise) in [
                 (
                     Kind::Residue,

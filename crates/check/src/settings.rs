@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use leakgate_core::steady::Plan;
-use leakgate_report::dossier::Expectation;
+use leakgate_report::run_summary::Expectation;
 
 /// The methods of `Check` say what each is.
 pub struct Settings<'a> {

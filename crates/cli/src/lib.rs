@@ -5,7 +5,7 @@ mod gate;
 mod report;
 
 pub use commands::{command, main};
-pub use gate::specimens;
+pub use gate::bench_support;
 pub use gate::targets::{examine, fuzz_parser, fuzz_programs};
 
 #[cfg(test)]

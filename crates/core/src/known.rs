@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use toml_span::Value;
 
-use crate::finding::{Excuse, Finding, printable};
+use crate::finding::{Finding, Suppression, printable};
 
 const FILE_NAME: &str = "leakgate.toml";
 /// Names another file, or none if it is empty.
@@ -17,7 +17,7 @@ const FILE_BYTES_MAX: u64 = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub fingerprint: String,
-    pub excuse: Excuse,
+    pub suppression: Suppression,
     /// The test that gives it, if it is no finding of the command.
     pub test: Option<String>,
     /// The `--subject` that gives it.
@@ -32,7 +32,7 @@ pub struct Known {
 }
 
 /// Where in the text, and what is wrong there.
-type Mistake = (usize, String);
+type ConfigError = (usize, String);
 
 impl Known {
     /// From the working directory, or the nearest folder above it that has one. The error is a message.
@@ -84,7 +84,7 @@ impl Known {
     pub fn mark(&self, findings: &mut [Finding]) {
         for finding in findings {
             let entry = self.entries.iter().find(|entry| entry.fingerprint == finding.fingerprint);
-            finding.excuse = entry.map(|entry| entry.excuse.clone());
+            finding.suppression = entry.map(|entry| entry.suppression.clone());
         }
     }
 
@@ -118,7 +118,7 @@ pub struct Unmatched {
 
 impl Unmatched {
     pub fn warning(&self) -> String {
-        let Entry { fingerprint, excuse, line, test, subject } = &self.entry;
+        let Entry { fingerprint, suppression, line, test, subject } = &self.entry;
         let advice = match (test, subject) {
             _ if self.is_sampled => " in this run",
             (None, None) => "; give it its `test` or `subject`, or remove it if it is fixed",
@@ -126,7 +126,7 @@ impl Unmatched {
         };
         printable(&format!(
             "{}:{line}: {fingerprint} matched no finding{advice} ({})",
-            self.file, excuse.reason
+            self.file, suppression.reason
         ))
     }
 }
@@ -135,7 +135,7 @@ fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
-fn entries_in(text: &str) -> Result<Vec<Entry>, Mistake> {
+fn entries_in(text: &str) -> Result<Vec<Entry>, ConfigError> {
     let root = toml_span::parse(text)
         .map_err(|error| (error.span.start, format!("this is not valid TOML: {error}")))?;
     if let Some(format) =
@@ -167,7 +167,7 @@ fn entries_in(text: &str) -> Result<Vec<Entry>, Mistake> {
     Ok(entries)
 }
 
-fn check_keys(table: &Value, allowed: &[&str]) -> Result<(), Mistake> {
+fn check_keys(table: &Value, allowed: &[&str]) -> Result<(), ConfigError> {
     let mut keys = table.as_table().ok_or((table.span.start, "an entry is a table".into()))?.keys();
     match keys.find(|key| !allowed.contains(&&*key.name)) {
         Some(key) => Err((
@@ -179,7 +179,7 @@ fn check_keys(table: &Value, allowed: &[&str]) -> Result<(), Mistake> {
 }
 
 /// With the place of its fingerprint.
-fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), Mistake> {
+fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), ConfigError> {
     check_keys(table, &["fingerprint", "reason", "link", "test", "subject"])?;
     let optional = |key: &str| {
         let value = table.pointer(&format!("/{key}"))?;
@@ -210,7 +210,7 @@ fn entry_of(table: &Value, text: &str) -> Result<(Entry, usize), Mistake> {
     let entry = Entry {
         subject: subject.map(|(name, _)| name),
         fingerprint: fingerprint.to_lowercase(),
-        excuse: Excuse { reason: required("reason")?.0, link: required("link")?.0 },
+        suppression: Suppression { reason: required("reason")?.0, link: required("link")?.0 },
         test: optional("test").transpose()?.map(|(test, _)| test),
         line: line_at(text, offset),
     };
@@ -224,7 +224,7 @@ mod tests {
     const GOOD: &str = "format = 1\n\n[[known]]\nfingerprint = \"0123456789ABCDEF\"\nreason = \"r\"\nlink = \"l\"\n";
 
     #[test]
-    fn each_mistake_names_its_line() {
+    fn each_error_names_its_line() {
         assert_eq!(entries_in(GOOD).unwrap()[0].fingerprint, "0123456789abcdef");
         for (from, to, line, words) in [
             ("format = 1", "format = 2", 1, "later leakgate"),

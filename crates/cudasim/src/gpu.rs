@@ -5,14 +5,16 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use leakgate_probe::notice::Notice;
+use leakgate_probe::driver_event::DriverEvent;
 use leakgate_probe::private;
 
 use super::kernel::{Kernel, Launch};
 use super::pages::Pages;
 use super::state::State;
 use super::streams::{Mark, Moment, Stalls, Work};
-use super::{Block, Caller, DriverError, EventId, Fault, Misuse, Place, Setup, StreamId, span};
+use super::{
+    Caller, DriverBlock, DriverError, EventId, Fault, Misuse, Place, Setup, StreamId, span,
+};
 
 type Result<T> = std::result::Result<T, DriverError>;
 
@@ -20,11 +22,11 @@ pub struct Gpu(Mutex<State>);
 
 impl Gpu {
     pub fn new(setup: &Setup) -> Self {
-        Self(Mutex::new(private::unseen(|| State::new(setup))))
+        Self(Mutex::new(private::untracked(|| State::new(setup))))
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        private::unseen(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        private::untracked(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     pub fn first_fault(&self) -> Option<Fault> {
@@ -55,7 +57,7 @@ impl Gpu {
         })
     }
 
-    /// Keeps the books of memory that `allocate` takes from a real driver. Only [`Self::note_work`]
+    /// Tracks memory that `allocate` takes from a real driver. Only [`Self::note_work`]
     /// may be given such memory.
     pub fn adopt(
         &self,
@@ -79,7 +81,7 @@ impl Gpu {
             if device >= state.allocations.devices() {
                 return Err(DriverError::INVALID_DEVICE);
             }
-            (state.listener)(Notice::Streams(1));
+            (state.listener)(DriverEvent::Streams(1));
             Ok(state.streams.create())
         })
     }
@@ -87,7 +89,7 @@ impl Gpu {
     /// Does not wait: the stream's work still runs.
     pub fn destroy_stream(&self, stream: StreamId) -> Result<()> {
         self.with(|state| {
-            state.streams.destroy(stream).map(|()| (state.listener)(Notice::Streams(-1)))
+            state.streams.destroy(stream).map(|()| (state.listener)(DriverEvent::Streams(-1)))
         })
     }
 
@@ -115,7 +117,7 @@ impl Gpu {
             let mark = state.streams.record(stream)?;
             state.events_created += 1;
             state.events.insert(EventId(state.events_created), (mark, 0));
-            (state.listener)(Notice::Events(1));
+            (state.listener)(DriverEvent::Events(1));
             Ok(EventId(state.events_created))
         })
     }
@@ -136,7 +138,7 @@ impl Gpu {
     pub fn destroy_event(&self, event: EventId) -> Result<()> {
         self.with(|state| {
             state.events.remove(&event).ok_or(DriverError::INVALID_HANDLE)?;
-            (state.listener)(Notice::Events(-1));
+            (state.listener)(DriverEvent::Events(-1));
             Ok(())
         })
     }
@@ -213,7 +215,7 @@ impl Gpu {
     }
 
     /// The block, live or lately freed, that `address` lies in or just behind.
-    pub fn block_near(&self, address: u64) -> Option<Block> {
+    pub fn block_near(&self, address: u64) -> Option<DriverBlock> {
         self.with(|state| state.allocations.block_near(address))
     }
 

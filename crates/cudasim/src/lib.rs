@@ -15,7 +15,7 @@ use std::ops::Range;
 
 pub use gpu::Gpu;
 pub use leakgate_probe::Fault;
-use leakgate_probe::notice::{Notice, announce};
+use leakgate_probe::driver_event::{DriverEvent, announce};
 pub use streams::Moment;
 pub use streams::StreamId;
 
@@ -27,12 +27,18 @@ pub struct Setup {
     pub seed: u64,
     /// How many freed allocations keep their addresses.
     pub quarantined_max: usize,
-    pub listener: fn(Notice),
+    pub listener: fn(DriverEvent),
 }
 
 impl Setup {
     pub fn new(devices: usize, capacity: usize, seed: u64) -> Self {
-        Self { devices, capacity, seed, quarantined_max: 16, listener: |notice| announce(notice) }
+        Self {
+            devices,
+            capacity,
+            seed,
+            quarantined_max: 16,
+            listener: |driver_event| announce(driver_event),
+        }
     }
 }
 
@@ -50,7 +56,7 @@ pub struct EventId(pub u64);
 pub struct Caller(pub u32);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Block {
+pub struct DriverBlock {
     pub start: u64,
     pub bytes: usize,
     pub place: Place,
@@ -58,7 +64,7 @@ pub struct Block {
     pub freed_by: Option<Caller>,
 }
 
-impl Block {
+impl DriverBlock {
     pub fn end(&self) -> u64 {
         self.start + self.bytes as u64
     }
@@ -68,7 +74,7 @@ impl Block {
 pub struct Misuse {
     pub fault: Fault,
     pub range: Range<u64>,
-    pub block: Option<Block>,
+    pub block: Option<DriverBlock>,
     /// For a race, who made the earlier access.
     pub rival: Option<Caller>,
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::history::History;
 use super::pages::{GAP, Pages};
 use super::streams::Streams;
-use super::{Block, Caller, DriverError, Fault, Misuse, Place, Setup};
+use super::{Caller, DriverBlock, DriverError, Fault, Misuse, Place, Setup};
 
 /// Leaves most of the address space free, however large the freed blocks are.
 const QUARANTINED_BYTES_MAX: u64 = 1 << 40;
@@ -27,7 +27,7 @@ pub(super) struct Allocations {
 }
 
 pub(super) struct Allocation {
-    pub block: Block,
+    pub block: DriverBlock,
     /// `None` for memory that a real driver holds.
     pub pages: Option<Pages>,
     pub history: History,
@@ -52,7 +52,7 @@ impl Allocations {
         self.used_by_device.len()
     }
 
-    pub fn live(&self) -> impl Iterator<Item = Block> {
+    pub fn live(&self) -> impl Iterator<Item = DriverBlock> {
         self.live.values().map(|allocation| allocation.block)
     }
 
@@ -82,7 +82,7 @@ impl Allocations {
         }
     }
 
-    pub fn insert(&mut self, block: Block, pages: Option<Pages>) {
+    pub fn insert(&mut self, block: DriverBlock, pages: Option<Pages>) {
         if let Place::Device(device) = block.place {
             self.used_by_device[device] += block.bytes;
         }
@@ -127,7 +127,7 @@ impl Allocations {
     }
 
     /// The block, live or freed, that `address` lies in or else just behind.
-    pub fn block_near(&self, address: u64) -> Option<Block> {
+    pub fn block_near(&self, address: u64) -> Option<DriverBlock> {
         let last_before = [&self.live, &self.quarantined]
             .map(|allocations| Some(allocations.range(..=address).next_back()?.1.block));
         let within =

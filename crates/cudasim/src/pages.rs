@@ -12,23 +12,23 @@ const ALIGNMENT: u64 = 512;
 
 /// Mappings for a power of two bytes, up to a small segment's, are kept for reuse: the system
 /// calls and page faults of a new one cost more than a whole tiny program.
-const SHELVES: usize = 22;
+const FREE_LISTS: usize = 22;
 const SHELVED_MAX: usize = 32;
-/// One that was used further is not kept, or the shelves would slowly become resident in full.
+/// One that was used further is not kept, or the free lists would slowly become resident in full.
 const WRITTEN_MAX: usize = 64 << 10;
 
 /// It has a fixed size, since it is also used where the heap is being counted.
-struct Shelf {
+struct FreeList {
     mappings: [u64; SHELVED_MAX],
     count: usize,
 }
 
-static SPARE: [Mutex<Shelf>; SHELVES] =
-    [const { Mutex::new(Shelf { mappings: [0; SHELVED_MAX], count: 0 }) }; SHELVES];
+static SPARE: [Mutex<FreeList>; FREE_LISTS] =
+    [const { Mutex::new(FreeList { mappings: [0; SHELVED_MAX], count: 0 }) }; FREE_LISTS];
 
-fn shelf(bytes: usize) -> Option<MutexGuard<'static, Shelf>> {
-    let shelf = SPARE.get(bytes.ilog2() as usize).filter(|_| bytes.is_power_of_two())?;
-    Some(shelf.lock().unwrap_or_else(PoisonError::into_inner))
+fn free_list(bytes: usize) -> Option<MutexGuard<'static, FreeList>> {
+    let free_list = SPARE.get(bytes.ilog2() as usize).filter(|_| bytes.is_power_of_two())?;
+    Some(free_list.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// All zero when new.
@@ -43,10 +43,11 @@ pub(super) struct Pages {
 impl Pages {
     pub fn new(bytes: usize) -> Option<Self> {
         let bytes = bytes.max(1).checked_next_multiple_of(GAP)?;
-        let shelved = shelf(bytes).filter(|shelf| shelf.count > 0).map(|mut shelf| {
-            shelf.count -= 1;
-            shelf.mappings[shelf.count]
-        });
+        let shelved =
+            free_list(bytes).filter(|free_list| free_list.count > 0).map(|mut free_list| {
+                free_list.count -= 1;
+                free_list.mappings[free_list.count]
+            });
         let mapping = shelved.or_else(|| mapping::map(bytes.checked_add(GAP)?))?;
         Some(Self { mapping, bytes, written: 0 })
     }
@@ -76,14 +77,14 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        match shelf(self.bytes) {
-            Some(mut shelf) if shelf.count < SHELVED_MAX && self.written <= WRITTEN_MAX => {
+        match free_list(self.bytes) {
+            Some(mut free_list) if free_list.count < SHELVED_MAX && self.written <= WRITTEN_MAX => {
                 // Or what a racing read sees would depend on the programs that ran before.
                 // SAFETY: this is our own mapping, and it was not poisoned.
                 unsafe { (self.address() as *mut u8).write_bytes(0, self.written) };
-                let top = shelf.count;
-                shelf.mappings[top] = self.mapping;
-                shelf.count += 1;
+                let top = free_list.count;
+                free_list.mappings[top] = self.mapping;
+                free_list.count += 1;
             }
             // SAFETY: this is our own mapping.
             _ => unsafe { mapping::unmap(self.mapping, self.bytes + GAP) },

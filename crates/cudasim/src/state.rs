@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use leakgate_probe::notice::Notice;
+use leakgate_probe::driver_event::DriverEvent;
 
 use super::history::Use;
 use super::memory::Allocations;
 use super::pages::Pages;
 use super::streams::{Mark, Stalls, Streams, Work};
-use super::{Block, Caller, DriverError, EventId, Fault, Misuse, Place, Setup, StreamId};
+use super::{Caller, DriverBlock, DriverError, EventId, Fault, Misuse, Place, Setup, StreamId};
 
 pub(super) struct State {
     pub allocations: Allocations,
@@ -21,7 +21,7 @@ pub(super) struct State {
     pub first_fault: Option<Fault>,
     /// The first since it was last taken.
     pub misuse: Option<Misuse>,
-    pub listener: fn(Notice),
+    pub listener: fn(DriverEvent),
 }
 
 impl State {
@@ -41,17 +41,17 @@ impl State {
     /// Gives the error of a call that the driver refuses.
     fn report(&mut self, misuse: Misuse) -> DriverError {
         self.first_fault.get_or_insert(misuse.fault);
-        (self.listener)(Notice::Fault(misuse.fault));
+        (self.listener)(DriverEvent::Fault(misuse.fault));
         self.misuse.get_or_insert(misuse);
         DriverError::INVALID_VALUE
     }
 
     pub fn insert(&mut self, place: Place, start: u64, bytes: usize, pages: Option<Pages>) {
-        let block = Block { start, bytes, place, made_by: self.caller, freed_by: None };
+        let block = DriverBlock { start, bytes, place, made_by: self.caller, freed_by: None };
         self.allocations.insert(block, pages);
         let (is_pinned, device) =
             if let Place::Device(device) = place { (false, device as u32) } else { (true, 0) };
-        (self.listener)(Notice::Reserved {
+        (self.listener)(DriverEvent::Reserved {
             is_pinned,
             device,
             address: start,
@@ -72,7 +72,10 @@ impl State {
             self.report(Misuse { fault: Fault::Race, range, block: Some(block), rival });
         }
         self.allocations.free(address, self.caller, &self.streams);
-        (self.listener)(Notice::Unreserved { is_pinned: block.place == Place::Pinned, address });
+        (self.listener)(DriverEvent::Unreserved {
+            is_pinned: block.place == Place::Pinned,
+            address,
+        });
         Ok(())
     }
 
@@ -125,13 +128,13 @@ impl State {
 
 impl Drop for State {
     fn drop(&mut self) {
-        for Block { place, start, .. } in self.allocations.live() {
-            (self.listener)(Notice::Unreserved {
+        for DriverBlock { place, start, .. } in self.allocations.live() {
+            (self.listener)(DriverEvent::Unreserved {
                 is_pinned: place == Place::Pinned,
                 address: start,
             });
         }
-        (self.listener)(Notice::Streams(-(self.streams.open_count() as i64)));
-        (self.listener)(Notice::Events(-(self.events.len() as i64)));
+        (self.listener)(DriverEvent::Streams(-(self.streams.open_count() as i64)));
+        (self.listener)(DriverEvent::Events(-(self.events.len() as i64)));
     }
 }

@@ -11,9 +11,9 @@ use leakgate_engine::{
     Loader, Stream, Tensor, Work,
 };
 use leakgate_fuzzer::program::{Class, Dialect, Handle, Step, Value};
-use leakgate_fuzzer::subject::{Adapter, Block, Failure, bytes_of};
+use leakgate_fuzzer::subject::{Adapter, Failure, StorageBlock, bytes_of};
 use leakgate_probe::Memory;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use slab::Slab;
 
 pub struct Embedded {
@@ -77,7 +77,7 @@ impl Embedded {
             Object::Work(_) => Class::Work,
             Object::Wrapper(_) => Class::Wrapper,
         };
-        Value::Handle(Handle { class, id: unseen(|| self.objects.insert(object)) })
+        Value::Handle(Handle { class, id: untracked(|| self.objects.insert(object)) })
     }
 
     fn on_streams(&mut self, streams: &[Handle], step: &Step) -> engine::Result<Value> {
@@ -115,13 +115,13 @@ impl Adapter for Embedded {
         self.objects.remove(handle.id);
     }
 
-    fn block(&self, handle: Handle) -> Option<Block> {
+    fn block(&self, handle: Handle) -> Option<StorageBlock> {
         let Object::Tensor(tensor) = &self.objects[handle.id] else { return None };
         let address = tensor.block_address()?;
         Some(match tensor.device() {
-            Device::Cpu => Block::RustHeap(address),
-            Device::Pinned => Block::Pool(Memory::Pinned, address),
-            Device::Cuda(_) => Block::Pool(Memory::Device, address),
+            Device::Cpu => StorageBlock::RustHeap(address),
+            Device::Pinned => StorageBlock::Pool(Memory::Pinned, address),
+            Device::Cuda(_) => StorageBlock::Pool(Memory::Device, address),
             other => unreachable!("programs have no {other}"),
         })
     }

@@ -189,9 +189,9 @@ fn the_watchdog_fails_only_a_collective_that_is_late() -> Result<()> {
 }
 
 #[leakgate::test]
-fn the_first_fault_reaches_the_books() -> Result<()> {
+fn the_first_fault_reaches_the_statistics() -> Result<()> {
     let engine = Engine::new();
-    let take = || leakgate_probe::with_books(|books| books.device.fault.take());
+    let take = || leakgate_probe::with_pool_statistics(|statistics| statistics.device.fault.take());
     let x = engine.ones(&[1], GPUS[0])?;
     assert_eq!(take(), None);
     engine.stream(0)?.run(|| x.add_(1.0))?;

@@ -1,4 +1,4 @@
-//! The way in: each call is simulated or forwarded, and then watched.
+//! The entry points' common path: each call is simulated or forwarded, and then watched.
 
 use std::ffi::{CStr, c_char};
 use std::fs;
@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use leakgate_cudasim::DriverError;
-use leakgate_cudasim::journal::{Backend, Line, SETTINGS_FILE, Thing};
+use leakgate_cudasim::journal::{Backend, Line, ResourceKind, SETTINGS_FILE};
 
 use crate::forward::{self, Real};
 use crate::machine::Machine;
@@ -40,13 +40,13 @@ pub enum Effect {
     Informs,
     Starts,
     /// Where it puts the new handle or address, and the bytes.
-    Makes(Thing, *const u64, usize),
+    Makes(ResourceKind, *const u64, usize),
     /// Stream-ordered memory, which outlives its context.
     MakesInOrder(*const u64, usize),
     /// Where it puts the address and the bytes of a row, and the rows.
     MakesRows(*const u64, *const usize, usize),
     Registers(u64, usize),
-    Ends(Thing, u64),
+    Ends(ResourceKind, u64),
     Works,
     Launches,
     /// A kernel that is skipped with no pointers to check, and so can have no fault.
@@ -68,7 +68,9 @@ impl Effect {
         use Effect::*;
         match self {
             Makes(..) | MakesInOrder(..) | MakesRows(..) | Registers(..) => true,
-            Ends(thing, _) => matches!(thing, Thing::Device | Thing::Pinned),
+            Ends(resource_kind, _) => {
+                matches!(resource_kind, ResourceKind::Device | ResourceKind::Pinned)
+            }
             // A forwarder does not look at accesses.
             Works | Launches | Downloads(_) | DownloadsAndWaits | Releases(_) | EndsContext(_) => {
                 matches!(*BACKEND, Backend::Simulate { .. })

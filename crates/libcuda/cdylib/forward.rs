@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use leakgate_cudasim::journal::Backend;
 use leakgate_cudasim::{Caller, DriverError};
-use leakgate_probe::notice::{Notice, Role};
+use leakgate_probe::driver_event::{DriverEvent, Role};
 
 use crate::entry::{BACKEND, Effect, Result, lacks};
 use crate::system::Library;
@@ -46,11 +46,11 @@ pub fn call(
         || Some(DriverError(call_real(address))).filter(|error| error.0 != 0).map_or(Ok(()), Err);
     match effect {
         Effect::Nothing | Effect::Informs => call(),
-        // Booked first, since another thread may be given the address as soon as it is free.
-        Effect::Ends(thing, handle) => {
-            let held = watch::with(|watch| watch.end(thing, handle, caller));
+        // Recorded first, since another thread may be given the address as soon as it is free.
+        Effect::Ends(resource_kind, handle) => {
+            let held = watch::with(|watch| watch.end(resource_kind, handle, caller));
             call().inspect_err(|_| {
-                watch::with(|watch| watch.note_refused_end(thing, handle, held, caller))
+                watch::with(|watch| watch.note_refused_end(resource_kind, handle, held, caller))
             })
         }
         Effect::Releases(device) => call().map(|()| {
@@ -64,8 +64,8 @@ pub fn call(
 
 /// The driver may be that of an outer `leakgate exec`, which must leave the same things alone.
 pub fn pass_on_role(role: Role) {
-    extern "C" fn ignore(_: Notice) {}
-    type Attach = extern "C" fn(Role, extern "C" fn(Notice)) -> usize;
+    extern "C" fn ignore(_: DriverEvent) {}
+    type Attach = extern "C" fn(Role, extern "C" fn(DriverEvent)) -> usize;
     if let Some(address) = Real::new("leakgate_attach_v1").address() {
         // SAFETY: the entry point has this type.
         let attach = unsafe { transmute::<usize, Attach>(address) };

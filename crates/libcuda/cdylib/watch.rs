@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
-use leakgate_cudasim::journal::{Backend, Counts, Incident, Line, Reading, Thing};
+use leakgate_cudasim::journal::{Backend, Counts, Incident, Line, Reading, ResourceKind};
 use leakgate_cudasim::{Caller, Fault, Misuse, Place};
-use leakgate_probe::notice::{Notice, Role};
+use leakgate_probe::driver_event::{DriverEvent, Role};
 use leakgate_probe::private::MAPPED_BYTES;
 
 use crate::entry::{BACKEND, Effect, lock};
@@ -38,13 +38,13 @@ pub fn caller_of(entry_point: &'static str) -> Caller {
 pub struct Watch {
     has_started: bool,
     role: Option<Role>,
-    listener: Option<extern "C" fn(Notice)>,
+    listener: Option<extern "C" fn(DriverEvent)>,
     /// Opened at first need.
     recorder: Option<Option<Recorder>>,
     counts: Option<&'static Counts>,
     /// The lines that are logged only once.
     mentioned: BTreeSet<String>,
-    held: BTreeMap<(Thing, u64), Held>,
+    held: BTreeMap<(ResourceKind, u64), Held>,
     freed: VecDeque<(u64, Held, Caller)>,
     primary_contexts: BTreeMap<i32, u64>,
     reading: Reading,
@@ -62,18 +62,19 @@ pub struct Held {
     context: u64,
 }
 
-/// The one entry point for leakgate's own ledger. It gives the count of the bytes that the driver
+/// The one entry point for leakgate's own counters. It gives the count of the bytes that the driver
 /// has mapped, which of a real one is unknown.
 #[unsafe(no_mangle)]
 extern "C" fn leakgate_attach_v1(
     role: Role,
-    listener: extern "C" fn(Notice),
+    listener: extern "C" fn(DriverEvent),
 ) -> Option<&'static AtomicI64> {
     forward::pass_on_role(role);
     with(|watch| {
         (watch.role, watch.listener) = (Some(role), Some(listener));
-        for (&(thing, handle), held) in &watch.held {
-            notice(thing, handle, held.bytes, 1).inspect(|&notice| listener(notice));
+        for (&(resource_kind, handle), held) in &watch.held {
+            driver_event(resource_kind, handle, held.bytes, 1)
+                .inspect(|&driver_event| listener(driver_event));
         }
         if watch.has_started {
             watch.mention(Line::Role(role));
@@ -82,14 +83,21 @@ extern "C" fn leakgate_attach_v1(
     matches!(*BACKEND, Backend::Simulate { .. }).then_some(&MAPPED_BYTES)
 }
 
-fn notice(thing: Thing, address: u64, bytes: usize, change: i64) -> Option<Notice> {
-    let is_pinned = thing == Thing::Pinned;
-    Some(match thing {
-        Thing::Context => return None,
-        Thing::Stream => Notice::Streams(change),
-        Thing::Event => Notice::Events(change),
-        _ if change > 0 => Notice::Reserved { is_pinned, device: 0, address, bytes: bytes as u64 },
-        _ => Notice::Unreserved { is_pinned, address },
+fn driver_event(
+    resource_kind: ResourceKind,
+    address: u64,
+    bytes: usize,
+    change: i64,
+) -> Option<DriverEvent> {
+    let is_pinned = resource_kind == ResourceKind::Pinned;
+    Some(match resource_kind {
+        ResourceKind::Context => return None,
+        ResourceKind::Stream => DriverEvent::Streams(change),
+        ResourceKind::Event => DriverEvent::Events(change),
+        _ if change > 0 => {
+            DriverEvent::Reserved { is_pinned, device: 0, address, bytes: bytes as u64 }
+        }
+        _ => DriverEvent::Unreserved { is_pinned, address },
     })
 }
 
@@ -108,7 +116,7 @@ impl Watch {
         }
     }
 
-    /// Books a call that has succeeded in `context`. True for the one that starts the driver.
+    /// Records a call that has succeeded in `context`. True for the one that starts the driver.
     ///
     /// # Safety
     /// The pointers in `effect` can be read.
@@ -121,15 +129,19 @@ impl Watch {
                     self.start();
                     return true;
                 }
-                Effect::Makes(thing, handle, bytes) => self.make(thing, *handle, held(bytes)),
+                Effect::Makes(resource_kind, handle, bytes) => {
+                    self.make(resource_kind, *handle, held(bytes))
+                }
                 Effect::MakesInOrder(address, bytes) => {
-                    self.make(Thing::Device, *address, Held { context: 0, ..held(bytes) });
+                    self.make(ResourceKind::Device, *address, Held { context: 0, ..held(bytes) });
                 }
                 Effect::MakesRows(address, row_bytes, rows) => {
-                    self.make(Thing::Device, *address, held(*row_bytes * rows));
+                    self.make(ResourceKind::Device, *address, held(*row_bytes * rows));
                 }
-                Effect::Registers(address, bytes) => self.make(Thing::Pinned, address, held(bytes)),
-                Effect::Ends(thing, handle) => _ = self.end(thing, handle, made_by),
+                Effect::Registers(address, bytes) => {
+                    self.make(ResourceKind::Pinned, address, held(bytes))
+                }
+                Effect::Ends(resource_kind, handle) => _ = self.end(resource_kind, handle, made_by),
                 Effect::Works => self.note_work(),
                 Effect::Launches | Effect::LaunchesUnchecked => {
                     self.launches += 1;
@@ -161,7 +173,8 @@ impl Watch {
     }
 
     fn is_pinned(&self, address: u64) -> bool {
-        let mut before = self.held.range((Thing::Pinned, 0)..=(Thing::Pinned, address));
+        let mut before =
+            self.held.range((ResourceKind::Pinned, 0)..=(ResourceKind::Pinned, address));
         before.next_back().is_some_and(|(&(_, start), held)| address < start + held.bytes as u64)
     }
 
@@ -186,7 +199,7 @@ impl Watch {
         self.stream_pool = (0, 0);
         if let Some(counts) = self.counts.filter(|_| std::mem::take(&mut self.has_new_work)) {
             let [calls, waits] = counts.lengths();
-            counts.pace.note_wait(calls, waits);
+            counts.sync_rate.note_wait(calls, waits);
             counts.by_synchronisation.push(&self.reading);
             self.note_lengths();
         }
@@ -202,28 +215,36 @@ impl Watch {
         }
     }
 
-    fn make(&mut self, thing: Thing, handle: u64, held: Held) {
+    fn make(&mut self, resource_kind: ResourceKind, handle: u64, held: Held) {
         // A stream-ordered allocation of nothing is the null pointer.
         if handle != 0 {
             // The old one ended in some way that is not watched.
-            self.end(thing, handle, Caller::default());
-            self.held.insert((thing, handle), held);
-            self.count(thing, handle, held, 1);
+            self.end(resource_kind, handle, Caller::default());
+            self.held.insert((resource_kind, handle), held);
+            self.count(resource_kind, handle, held, 1);
             let (context, streams) = self.stream_pool;
-            let before =
-                if thing == Thing::Stream && context == held.context { streams } else { 0 };
+            let before = if resource_kind == ResourceKind::Stream && context == held.context {
+                streams
+            } else {
+                0
+            };
             if !(1..STREAM_POOL_MAX).contains(&before) {
                 self.note_work();
             }
-            if thing == Thing::Stream {
+            if resource_kind == ResourceKind::Stream {
                 self.stream_pool = (held.context, before + 1);
             }
         }
     }
 
-    pub fn end(&mut self, thing: Thing, handle: u64, caller: Caller) -> Option<Held> {
-        let held = self.held.remove(&(thing, handle))?;
-        self.count(thing, handle, held, -1);
+    pub fn end(
+        &mut self,
+        resource_kind: ResourceKind,
+        handle: u64,
+        caller: Caller,
+    ) -> Option<Held> {
+        let held = self.held.remove(&(resource_kind, handle))?;
+        self.count(resource_kind, handle, held, -1);
         if held.bytes > 0 {
             self.freed.truncate(FREED_MAX);
             self.freed.push_front((handle, held, caller));
@@ -234,18 +255,18 @@ impl Watch {
     /// Takes back an [`Self::end`] that a real driver has refused.
     pub fn note_refused_end(
         &mut self,
-        thing: Thing,
+        resource_kind: ResourceKind,
         handle: u64,
         held: Option<Held>,
         caller: Caller,
     ) {
         if let Some(held) = held {
-            return self.make(thing, handle, held);
+            return self.make(resource_kind, handle, held);
         }
         if let Some(&(_, held, freed_by)) = self.freed.iter().find(|freed| freed.0 == handle) {
             self.note_incident(Incident {
                 fault: Fault::DoubleFree,
-                is_pinned: thing == Thing::Pinned,
+                is_pinned: resource_kind == ResourceKind::Pinned,
                 offset: 0,
                 bytes: 0,
                 block_bytes: held.bytes as u64,
@@ -263,8 +284,8 @@ impl Watch {
     /// The driver takes back all that the context held, which would hide a leak.
     pub fn end_context(&mut self, context: u64) {
         let ended: Vec<_> = self.held.extract_if(.., |_, held| held.context == context).collect();
-        for ((thing, handle), held) in ended {
-            self.count(thing, handle, held, -1);
+        for ((resource_kind, handle), held) in ended {
+            self.count(resource_kind, handle, held, -1);
             if let Some(site) = self.counts.map(|counts| &counts.sites[held.made_by.0 as usize]) {
                 site.abandoned[0].fetch_add(held.bytes as i64, Relaxed);
                 site.abandoned[1].fetch_add(1, Relaxed);
@@ -272,15 +293,18 @@ impl Watch {
         }
     }
 
-    fn count(&mut self, thing: Thing, handle: u64, held: Held, change: i64) {
+    fn count(&mut self, resource_kind: ResourceKind, handle: u64, held: Held, change: i64) {
         let changes = [change * held.bytes as i64, change];
-        self.reading[thing as usize].iter_mut().zip(changes).for_each(|(level, by)| *level += by);
+        self.reading[resource_kind as usize]
+            .iter_mut()
+            .zip(changes)
+            .for_each(|(level, by)| *level += by);
         self.listener
-            .zip(notice(thing, handle, held.bytes, change))
-            .inspect(|&(listener, notice)| listener(notice));
+            .zip(driver_event(resource_kind, handle, held.bytes, change))
+            .inspect(|&(listener, driver_event)| listener(driver_event));
         let Some(counts) = self.counts else { return };
         counts.sites[held.made_by.0 as usize].change(
-            thing,
+            resource_kind,
             changes,
             counts.lengths(),
             self.launches,
@@ -301,7 +325,7 @@ impl Watch {
     }
 
     fn note_incident(&mut self, incident: Incident) {
-        self.listener.inspect(|listener| listener(Notice::Fault(incident.fault)));
+        self.listener.inspect(|listener| listener(DriverEvent::Fault(incident.fault)));
         if self.role != Some(Role::Worker) {
             self.log_once(
                 format!("{:?} {}", incident.fault, incident.caller),

@@ -6,5 +6,5 @@
 enum { NOT_SUPPORTED = 11 };
 
 const char *nvrtcGetErrorString(int status) {
-    return "leakgate's stand-in for NVRTC compiles nothing: put the real one on LD_LIBRARY_PATH";
+    return "leakgate's stub for NVRTC compiles nothing: put the real one on LD_LIBRARY_PATH";
 }

@@ -1,4 +1,4 @@
-"""Loads the stand-ins just before PyTorch, whose RPATH would find NVIDIA's wheels first.
+"""Loads the stubs just before PyTorch, whose RPATH would find NVIDIA's wheels first.
 
 `leakgate exec` puts this beside them, on PYTHONPATH. The loader reuses a library that it already
 has by that name, wherever the search would have led.
@@ -10,13 +10,13 @@ import sys
 FOLDER = os.path.dirname(__file__)
 
 
-def load_stand_ins() -> None:
+def load_stubs() -> None:
     import ctypes
     import glob
 
     for place in sys.path:
         wheels = os.path.join(place, "nvidia")
-        # The stand-ins have the entry points of PyTorch's builds for CUDA 13 only.
+        # The stubs have the entry points of PyTorch's builds for CUDA 13 only.
         if not os.path.isdir(os.path.join(wheels, "cu13")):
             continue
         for theirs in glob.glob(os.path.join(glob.escape(wheels), "*", "lib", "lib*.so.*")):
@@ -33,7 +33,7 @@ class BeforeTorch:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name == "torch":
-            load_stand_ins()
+            load_stubs()
 
 
 def import_the_hidden_one() -> None:

@@ -1,4 +1,4 @@
-// What every stand-in for an NVIDIA library needs from the simulator's `libcuda.so.1`.
+// What every stub for an NVIDIA library needs from the simulator's `libcuda.so.1`.
 //
 // The declarations are ours, so that building needs no toolkit. They keep the calling convention
 // and no more: enums and statuses are `int`, and handles and device addresses are `void *`.

@@ -2,19 +2,19 @@
 
 mod address_map;
 pub mod arena;
-mod books;
+pub mod driver_event;
 mod fault;
 pub mod mapping;
-pub mod notice;
 mod observer;
 pub mod private;
+mod statistics;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use address_map::AddressMap;
-pub use books::{Books, with_books};
 pub use fault::{Discrepancy, Fault};
 pub use observer::{Change, Observed, observe_with};
+pub use statistics::{PoolStatistics, with_pool_statistics};
 
 /// The memory that a pool serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,14 +28,14 @@ pub enum Memory {
 
 /// Announces that a pool gave out `bytes` at `address`.
 pub fn gave_out(memory: Memory, address: u64, bytes: usize) {
-    with_books(|books| books.of(memory).give_out(address, bytes as u64));
-    observer::tell(Change::GivenOut, memory == Memory::Pinned, None, address, bytes as u64);
+    with_pool_statistics(|statistics| statistics.of(memory).give_out(address, bytes as u64));
+    observer::notify(Change::GivenOut, memory == Memory::Pinned, None, address, bytes as u64);
 }
 
 /// Announces that the owner of the block at `address` gave it back to its pool.
 pub fn took_back(memory: Memory, address: u64) {
-    with_books(|books| books.of(memory).take_back(address));
-    observer::tell(Change::TakenBack, memory == Memory::Pinned, None, address, 0);
+    with_pool_statistics(|statistics| statistics.of(memory).take_back(address));
+    observer::notify(Change::TakenBack, memory == Memory::Pinned, None, address, 0);
 }
 
 /// A panic elsewhere must not stop the counting.

@@ -26,7 +26,13 @@ pub fn observe_with(observer: fn(Observed)) {
     let _ = OBSERVER.set(observer);
 }
 
-pub(super) fn tell(change: Change, is_pinned: bool, device: Option<u32>, address: u64, bytes: u64) {
+pub(super) fn notify(
+    change: Change,
+    is_pinned: bool,
+    device: Option<u32>,
+    address: u64,
+    bytes: u64,
+) {
     if let Some(observer) = OBSERVER.get() {
         observer(Observed { change, is_pinned, device, address, bytes });
     }

@@ -4,26 +4,26 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicI64;
 
 thread_local! {
-    static UNSEEN: Cell<bool> = const { Cell::new(false) };
+    static UNTRACKED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Bytes of address space that the harness and the simulator have mapped for themselves.
 pub static MAPPED_BYTES: AtomicI64 = AtomicI64::new(0);
 
 #[inline]
-pub fn is_unseen() -> bool {
-    UNSEEN.try_with(Cell::get) == Ok(true)
+pub fn is_untracked() -> bool {
+    UNTRACKED.try_with(Cell::get) == Ok(true)
 }
 
 /// Runs `work` with this thread's new allocations served from the private mapping.
-pub fn unseen<T>(work: impl FnOnce() -> T) -> T {
-    let _restore = Restore(UNSEEN.replace(true));
+pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
+    let _restore = Restore(UNTRACKED.replace(true));
     work()
 }
 
-/// Runs `work` with this thread's new allocations counted, also inside [`unseen`].
-pub fn seen<T>(work: impl FnOnce() -> T) -> T {
-    let _restore = Restore(UNSEEN.replace(false));
+/// Runs `work` with this thread's new allocations counted, also inside [`untracked`].
+pub fn tracked<T>(work: impl FnOnce() -> T) -> T {
+    let _restore = Restore(UNTRACKED.replace(false));
     work()
 }
 
@@ -31,6 +31,6 @@ struct Restore(bool);
 
 impl Drop for Restore {
     fn drop(&mut self) {
-        UNSEEN.set(self.0);
+        UNTRACKED.set(self.0);
     }
 }

@@ -7,7 +7,7 @@ use leakgate_core::finding::{
     Allocation, Code, Explanation, Finding, Frame, Holder, Origin, Resource, Stack, printable,
 };
 
-use super::style::{Ink, Style};
+use super::style::{Highlight, Style};
 use super::words::{counted, grouped, quantity};
 
 const ORIGINS_SHOWN: usize = 3;
@@ -64,27 +64,31 @@ impl Diagnostic<'_> {
 
     fn write(&self, out: &mut String, finding: &Finding, also: &[String]) -> fmt::Result {
         let message = printable(&finding.message);
-        if let Some(excuse) = &finding.excuse {
+        if let Some(suppression) = &finding.suppression {
             writeln!(
                 out,
                 "{}: {message}",
-                self.style.paint(Ink::Warning, format!("known {}", finding.kind))
+                self.style.paint(Highlight::Warning, format!("known {}", finding.kind))
             )?;
-            return self.aside(out, "reason", &format!("{} ({})", excuse.reason, excuse.link));
+            return self.aside(
+                out,
+                "reason",
+                &format!("{} ({})", suppression.reason, suppression.link),
+            );
         }
         writeln!(
             out,
             "{}: {}",
-            self.style.paint(Ink::Bad, finding.kind),
-            self.style.paint(Ink::Strong, message)
+            self.style.paint(Highlight::Bad, finding.kind),
+            self.style.paint(Highlight::Strong, message)
         )?;
-        self.write_whereabouts(out, finding)?;
+        self.write_origins_and_holders(out, finding)?;
         finding.notes.iter().chain(also).try_for_each(|note| self.aside(out, "note", note))?;
         self.aside(out, "fingerprint", &finding.fingerprint)
     }
 
     /// The source, the stacks, the origins and the holders.
-    pub fn write_whereabouts(&self, out: &mut String, finding: &Finding) -> fmt::Result {
+    pub fn write_origins_and_holders(&self, out: &mut String, finding: &Finding) -> fmt::Result {
         self.write_source(out, finding)?;
         finding.stacks.iter().try_for_each(|stack| self.write_stack(out, stack))?;
         if let Some(explanation) = &finding.explanation {
@@ -103,7 +107,7 @@ impl Diagnostic<'_> {
         writeln!(
             out,
             "  {} {}",
-            self.style.paint(Ink::Strong, format!("{}:", printable(label))),
+            self.style.paint(Highlight::Strong, format!("{}:", printable(label))),
             printable(text)
         )
     }
@@ -167,12 +171,13 @@ impl Diagnostic<'_> {
 
     fn write_excerpt(&self, out: &mut String, place: &str, marks: &[Mark]) -> fmt::Result {
         let width = marks.last().map_or(1, |mark| mark.0.to_string().len());
-        let gutter = |number: &str| self.style.paint(Ink::Gutter, format!(" {number:>width$} |"));
+        let gutter =
+            |number: &str| self.style.paint(Highlight::Gutter, format!(" {number:>width$} |"));
         writeln!(
             out,
             " {:width$}{} {}\n{}",
             "",
-            self.style.paint(Ink::Gutter, "-->"),
+            self.style.paint(Highlight::Gutter, "-->"),
             printable(place),
             gutter("")
         )?;
@@ -187,7 +192,7 @@ impl Diagnostic<'_> {
                 .trim_end_matches([';', ' ']);
             let [indent, length] = [before, marked].map(|part| printable(part).chars().count());
             let underline =
-                self.style.paint(Ink::Bad, format!("{} {label}", "^".repeat(length.max(1))));
+                self.style.paint(Highlight::Bad, format!("{} {label}", "^".repeat(length.max(1))));
             writeln!(
                 out,
                 "{} {}\n{} {:indent$}{underline}",
@@ -204,8 +209,10 @@ impl Diagnostic<'_> {
         writeln!(
             out,
             "  {}",
-            self.style
-                .paint(Ink::Strong, if explanation.is_rate { "made, each pass:" } else { "made:" })
+            self.style.paint(
+                Highlight::Strong,
+                if explanation.is_rate { "made, each pass:" } else { "made:" }
+            )
         )?;
         let amount = |bytes: f64, blocks: f64| {
             quantity(
@@ -224,7 +231,7 @@ impl Diagnostic<'_> {
             // Two callers of one helper would look the same.
             let twins = shown.iter().filter(|it| in_words(&it.allocation) == in_words(allocation));
             let callers = if place == 0 { 2 } else { usize::from(twins.count() > 1) };
-            for caller in allocation.trail().skip(1).take(callers) {
+            for caller in allocation.own_frames().skip(1).take(callers) {
                 writeln!(out, "    {:width$}    from {}", "", printable(&frame_in_words(caller)))?;
             }
         }
@@ -246,7 +253,7 @@ impl Diagnostic<'_> {
         writeln!(
             out,
             "  {} {}",
-            self.style.paint(Ink::Strong, "held by:"),
+            self.style.paint(Highlight::Strong, "held by:"),
             printable(&holder.root.description())
         )?;
         let (hops, last) = (&holder.hops, holder.hops.len() - 1);
@@ -276,7 +283,7 @@ impl Diagnostic<'_> {
             writeln!(
                 out,
                 "    {}{}{times}",
-                self.style.paint(Ink::Gutter, arrow),
+                self.style.paint(Highlight::Gutter, arrow),
                 printable(&in_words(&hop.allocation))
             )?;
         }
@@ -287,7 +294,7 @@ impl Diagnostic<'_> {
     }
 
     fn write_stack(&self, out: &mut String, stack: &Stack) -> fmt::Result {
-        writeln!(out, "  {}", self.style.paint(Ink::Strong, format!("{}:", stack.role)))?;
+        writeln!(out, "  {}", self.style.paint(Highlight::Strong, format!("{}:", stack.role)))?;
         let mut frames: Vec<_> =
             stack.frames.iter().filter(|frame| frame.code != Code::Standard).collect();
         // Of a library's frames, the one that the user called says enough.

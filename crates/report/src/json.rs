@@ -9,7 +9,7 @@ use leakgate_track::record::Usage;
 use serde_json::{Value, json};
 
 use super::charts::{Chart, Segments};
-use super::dossier::{Dossier, Run};
+use super::run_summary::{Run, RunSummary};
 use super::{Amount, Level, Report};
 
 pub const FORMAT: u32 = 1;
@@ -28,7 +28,7 @@ fn with(mut object: Value, more: Value) -> Value {
     object
 }
 
-impl Dossier<'_> {
+impl RunSummary<'_> {
     pub fn json(&self) -> Value {
         let findings = self.runs.iter().flat_map(|run| {
             run.findings.iter().map(|found| {
@@ -69,7 +69,7 @@ pub fn seconds(time: std::time::Duration) -> f64 {
 pub fn unmatched(entries: &[Unmatched]) -> Value {
     list(
         entries,
-        |Unmatched { entry, .. }| json!({"fingerprint": entry.fingerprint, "reason": entry.excuse.reason, "line": entry.line}),
+        |Unmatched { entry, .. }| json!({"fingerprint": entry.fingerprint, "reason": entry.suppression.reason, "line": entry.line}),
     )
 }
 
@@ -87,8 +87,8 @@ pub fn finding(finding: &Finding) -> Value {
         "message": finding.message,
         "fingerprint": finding.fingerprint,
         "known": finding.is_known(),
-        "known_reason": finding.excuse.as_ref().map(|excuse| &excuse.reason),
-        "known_link": finding.excuse.as_ref().map(|excuse| &excuse.link),
+        "known_reason": finding.suppression.as_ref().map(|suppression| &suppression.reason),
+        "known_link": finding.suppression.as_ref().map(|suppression| &suppression.link),
         "line": finding.line,
         "made_line": finding.made_line,
         "due_line": finding.due_line,

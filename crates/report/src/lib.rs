@@ -2,10 +2,10 @@
 
 mod charts;
 pub mod diagnostic;
-pub mod dossier;
 pub mod files;
 pub mod json;
 mod passes;
+pub mod run_summary;
 pub mod style;
 mod text;
 pub mod words;

@@ -2,7 +2,7 @@
 
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::steady::{PASSES_MIN, SLOW_PASSES_MIN, Stop, Trend};
-use leakgate_track::{Meter, Unit};
+use leakgate_track::{Sampler, Unit};
 
 use super::words::{counted, quantity, subject};
 use super::{Amount, Level, Report, Undecided, charts};
@@ -62,20 +62,20 @@ impl Rise {
 impl Report {
     /// The verdict on a loop that `stop` ended.
     #[doc(hidden)]
-    pub fn of_passes(meter: &Meter, stop: Stop, options: &Options) -> Self {
+    pub fn of_passes(sampler: &Sampler, stop: Stop, options: &Options) -> Self {
         let trends: Vec<_> =
-            (0..meter.counters.len()).map(|counter| meter.rule.trend(counter, stop)).collect();
-        let growing = rises(meter, &trends, |trend| match trend {
+            (0..sampler.counters.len()).map(|counter| sampler.rule.trend(counter, stop)).collect();
+        let growing = rises(sampler, &trends, |trend| match trend {
             Trend::Growing(rate) => Some(rate),
             _ => None,
         });
         let is_open = trends.iter().any(|trend| matches!(trend, Trend::Undecided(_)));
         let undecided = (is_open && growing.is_empty()).then(|| {
-            let mut rising = rises(meter, &trends, |trend| match trend {
+            let mut rising = rises(sampler, &trends, |trend| match trend {
                 Trend::Undecided(rate) if rate > 0.0 => Some(rate),
                 _ => None,
             });
-            let (reason, help) = explain(meter, stop, options);
+            let (reason, help) = explain(sampler, stop, options);
             // Over few passes, one new arena of `malloc` outweighs the heap that needed it.
             if rising.iter().any(|rise| rise.resource == Resource::RustHeap) {
                 rising.retain(|rise| match rise.resource {
@@ -86,7 +86,7 @@ impl Report {
             let sentences = rising.iter().map(|rise| rise.sentence("was rising")).collect();
             // The recorder does not see the C heap, and an interpreter's explanation does.
             let is_traced =
-                |rise: &Rise| rise.resource != Resource::CHeap || meter.is_in_interpreter;
+                |rise: &Rise| rise.resource != Resource::CHeap || sampler.is_in_interpreter;
             let suspect = rising.into_iter().find(is_traced);
             let suspect = suspect.map(|rise| rise.into_finding().into());
             Undecided { reason, rising: sentences, suspect, help: Some(help) }
@@ -97,15 +97,15 @@ impl Report {
                 options.more_time
             )),
             _ if is_open || !growing.is_empty() => None,
-            _ => late_rise(meter, options),
+            _ => late_rise(sampler, options),
         };
         Self {
             findings: growing.into_iter().map(Rise::into_finding).collect(),
             undecided,
-            passes: meter.rule.passes(),
-            levels: levels(meter, &trends),
-            charts: charts::charts(meter),
-            segments: charts::segments(meter),
+            passes: sampler.rule.passes(),
+            levels: levels(sampler, &trends),
+            charts: charts::charts(sampler),
+            segments: charts::segments(sampler),
             unwatched: Vec::from_iter(unwatched.map(Into::into)),
             ..Self::empty()
         }
@@ -113,19 +113,19 @@ impl Report {
 }
 
 /// A steady verdict must not hide that a counter had yet to settle.
-fn late_rise(meter: &Meter, options: &Options) -> Option<String> {
-    let counter = (0..meter.counters.len()).find(|&counter| meter.rule.rose_late(counter))?;
+fn late_rise(sampler: &Sampler, options: &Options) -> Option<String> {
+    let counter = (0..sampler.counters.len()).find(|&counter| sampler.rule.rose_late(counter))?;
     Some(format!(
         "later passes; {} rose in the last half, though not as a leak does; to be surer, raise {}",
-        subject(&meter.counters[counter].0.resource),
+        subject(&sampler.counters[counter].0.resource),
         options.more_passes
     ))
 }
 
 /// The resources whose trend `rate_of` picks, causes before their effects.
-fn rises(meter: &Meter, trends: &[Trend], rate_of: impl Fn(Trend) -> Option<f64>) -> Vec<Rise> {
+fn rises(sampler: &Sampler, trends: &[Trend], rate_of: impl Fn(Trend) -> Option<f64>) -> Vec<Rise> {
     let rates = trends.iter().map(|&trend| rate_of(trend));
-    let mut rises: Vec<_> = by_resource(meter, rates)
+    let mut rises: Vec<_> = by_resource(sampler, rates)
         .map(|(resource, bytes, count)| Rise { resource, bytes, count })
         .collect();
     let shadows: Vec<_> =
@@ -141,26 +141,26 @@ fn rises(meter: &Meter, trends: &[Trend], rate_of: impl Fn(Trend) -> Option<f64>
     rises
 }
 
-fn levels(meter: &Meter, trends: &[Trend]) -> Vec<Level> {
-    let amounts = meter.counters.iter().enumerate().map(|(counter, &(_, start))| {
+fn levels(sampler: &Sampler, trends: &[Trend]) -> Vec<Level> {
+    let amounts = sampler.counters.iter().enumerate().map(|(counter, &(_, start))| {
         let settled = match trends[counter] {
-            Trend::Steady => meter.rule.level(counter),
-            _ => meter.rule.readings(counter).last().copied().unwrap_or(start),
+            Trend::Steady => sampler.rule.level(counter),
+            _ => sampler.rule.readings(counter).last().copied().unwrap_or(start),
         };
         Some(Amount { start, settled })
     });
-    by_resource(meter, amounts)
+    by_resource(sampler, amounts)
         .map(|(resource, bytes, count)| Level { resource, bytes, count })
         .collect()
 }
 
 /// Joins a value for each counter into bytes and a count for each resource that has either.
 fn by_resource<T>(
-    meter: &Meter,
+    sampler: &Sampler,
     values: impl Iterator<Item = Option<T>>,
 ) -> impl Iterator<Item = (Resource, Option<T>, Option<T>)> {
     let mut rows: Vec<(Resource, Option<T>, Option<T>)> = Vec::new();
-    for ((counter, _), value) in meter.counters.iter().zip(values) {
+    for ((counter, _), value) in sampler.counters.iter().zip(values) {
         match (counter.unit, rows.last_mut()) {
             _ if value.is_none() => {}
             (Unit::Bytes, _) => rows.push((counter.resource.clone(), value, None)),
@@ -173,15 +173,15 @@ fn by_resource<T>(
     rows.into_iter()
 }
 
-fn explain(meter: &Meter, stop: Stop, options: &Options) -> (String, String) {
-    let passes = counted(meter.rule.passes() as f64, "pass");
+fn explain(sampler: &Sampler, stop: Stop, options: &Options) -> (String, String) {
+    let passes = counted(sampler.rule.passes() as f64, "pass");
     let smaller = || format!("make a pass smaller; if this is start-up, {}", options.skip_start_up);
     match stop {
         Stop::Finished => (
             format!("a verdict takes at least {PASSES_MIN} passes, and this run had {passes}"),
             format!("raise {}", options.more_passes),
         ),
-        Stop::Time if meter.rule.passes() < SLOW_PASSES_MIN => (
+        Stop::Time if sampler.rule.passes() < SLOW_PASSES_MIN => (
             format!("time ran out after {passes}, and a verdict takes {SLOW_PASSES_MIN}"),
             format!("raise {}", options.more_time),
         ),
@@ -192,11 +192,11 @@ fn explain(meter: &Meter, stop: Stop, options: &Options) -> (String, String) {
                  passes judged as the whole run",
                 options.more_time,
                 options.more_passes,
-                meter.rule.passes() * 3 / 4,
+                sampler.rule.passes() * 3 / 4,
             ),
         ),
         Stop::Budget(counter) => {
-            let (counter, _) = &meter.counters[counter];
+            let (counter, _) = &sampler.counters[counter];
             let limit = match counter.unit {
                 Unit::Bytes => "grew by more than 1 GiB",
                 _ if counter.resource == Resource::Processes => "grew by more than 64",

@@ -6,7 +6,7 @@ pub struct Style {
 }
 
 #[derive(Clone, Copy)]
-pub enum Ink {
+pub enum Highlight {
     Bad,
     Warning,
     Strong,
@@ -21,13 +21,13 @@ impl Style {
         Self { has_colour: stream.is_terminal() && !is_refused }
     }
 
-    pub fn paint(self, ink: Ink, text: impl std::fmt::Display) -> String {
-        let code = match ink {
-            Ink::Bad => "1;31",
-            Ink::Warning => "1;33",
-            Ink::Strong => "1",
-            Ink::Gutter => "1;34",
-            Ink::Good => "1;32",
+    pub fn paint(self, highlight: Highlight, text: impl std::fmt::Display) -> String {
+        let code = match highlight {
+            Highlight::Bad => "1;31",
+            Highlight::Warning => "1;33",
+            Highlight::Strong => "1",
+            Highlight::Gutter => "1;34",
+            Highlight::Good => "1;32",
         };
         if self.has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_string() }
     }

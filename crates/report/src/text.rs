@@ -42,7 +42,9 @@ impl Report {
         diagnostic.write_all(out, &self.findings)?;
         self.undecided.iter().try_for_each(|undecided| write!(out, "{undecided}"))?;
         let suspect = self.undecided.as_ref().and_then(|undecided| undecided.suspect.as_ref());
-        suspect.iter().try_for_each(|suspect| diagnostic.write_whereabouts(out, suspect))?;
+        suspect
+            .iter()
+            .try_for_each(|suspect| diagnostic.write_origins_and_holders(out, suspect))?;
         let new = || self.findings.iter().filter(|finding| !finding.is_known());
         for finding in new().filter(|finding| finding.kind == Kind::Growth) {
             let chart = self.charts.iter().find(|chart| chart.resource == finding.resource);

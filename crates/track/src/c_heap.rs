@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::heap::Extra;
 use super::os::{self, MallocBytes};
-use super::tally::{self, Field};
+use super::thread_counters::{self, Field};
 
 pub(super) const TUNABLES: &str = "GLIBC_TUNABLES";
 /// glibc counts the chunks in a thread's cache as in use, so only this makes the count exact.
@@ -47,9 +47,10 @@ impl CHeap {
             return None;
         }
         Extra::Chunks.switch_on();
-        let (chunks, before) = (tally::total(Field::ChunkBytesAllocated), os::malloc_bytes()?);
+        let (chunks, before) =
+            (thread_counters::total(Field::ChunkBytesAllocated), os::malloc_bytes()?);
         let trial = black_box(Vec::<u8>::with_capacity(TRIAL_BYTES));
-        let rust_share = if tally::total(Field::ChunkBytesAllocated) != chunks {
+        let rust_share = if thread_counters::total(Field::ChunkBytesAllocated) != chunks {
             RustShare::Chunks
         } else if os::malloc_bytes()?.in_use - before.in_use >= TRIAL_BYTES as i64 / 2 {
             RustShare::Estimated
@@ -57,8 +58,8 @@ impl CHeap {
             RustShare::Apart
         };
         drop(trial);
-        let counted =
-            tally::total(Field::ChunkBytesAllocated) - tally::total(Field::ChunkBytesFreed);
+        let counted = thread_counters::total(Field::ChunkBytesAllocated)
+            - thread_counters::total(Field::ChunkBytesFreed);
         Some(Self { rust_share, uncounted: estimated_rust_share() - counted })
     }
 
@@ -71,11 +72,11 @@ impl CHeap {
     /// The C heap's bytes, and the figures of `malloc` that they came from.
     pub fn read(&self) -> Option<(i64, MallocBytes)> {
         // In this order, a block that another thread handles meanwhile can only raise the result.
-        let chunks_allocated = tally::total(Field::ChunkBytesAllocated);
+        let chunks_allocated = thread_counters::total(Field::ChunkBytesAllocated);
         let malloc = os::malloc_bytes()?;
         let rust = match self.rust_share {
             RustShare::Chunks => {
-                chunks_allocated - tally::total(Field::ChunkBytesFreed) + self.uncounted
+                chunks_allocated - thread_counters::total(Field::ChunkBytesFreed) + self.uncounted
             }
             RustShare::Estimated => estimated_rust_share(),
             RustShare::Apart => 0,
@@ -86,6 +87,6 @@ impl CHeap {
 
 fn estimated_rust_share() -> i64 {
     const CHUNK_OVERHEAD: i64 = 16;
-    let (bytes, blocks) = tally::live();
+    let (bytes, blocks) = thread_counters::live();
     bytes + CHUNK_OVERHEAD * blocks
 }

@@ -7,12 +7,12 @@ use std::{fmt, io};
 
 use leakgate_core::finding::Resource;
 use leakgate_core::unwatched::Unwatched;
-use leakgate_probe::notice::HEARS_LIBRARY;
-use leakgate_probe::{self as probe, Books, private};
+use leakgate_probe::driver_event::IS_ATTACHED;
+use leakgate_probe::{self as probe, PoolStatistics, private};
 
 use crate::c_heap::{self, CHeap};
 use crate::driver_library::driver_bytes;
-use crate::{InterpreterCounts, heap, native, os, tally};
+use crate::{InterpreterCounts, heap, native, os, thread_counters};
 
 /// Why nothing could be counted.
 #[derive(Debug)]
@@ -62,7 +62,7 @@ const CHILD_RESOLUTION: i64 = 4 << 20;
 const SANITIZED: bool = cfg!(leakgate_sanitized);
 
 #[derive(Clone)]
-pub struct Ledger {
+pub struct Counters {
     c_heap: Option<CHeap>,
     process: Arc<io::Result<os::Process>>,
     /// As of the latest pass. With them, Python objects are counted in place of the Rust heap.
@@ -72,15 +72,15 @@ pub struct Ledger {
     is_beside_driver: bool,
 }
 
-impl Ledger {
+impl Counters {
     /// Must be called where allocations are counted.
     pub fn open() -> Result<Self, Error> {
-        let before = tally::total(tally::Field::BlocksAllocated);
+        let before = thread_counters::total(thread_counters::Field::BlocksAllocated);
         drop(black_box(Box::new(0_u8)));
-        if tally::total(tally::Field::BlocksAllocated) == before {
+        if thread_counters::total(thread_counters::Field::BlocksAllocated) == before {
             return Err(Error::NoHeap);
         }
-        let process = private::unseen(|| Arc::new(os::Process::open()));
+        let process = private::untracked(|| Arc::new(os::Process::open()));
         Ok(Self {
             c_heap: CHeap::open(),
             process,
@@ -115,36 +115,36 @@ impl Ledger {
 
     /// Gives each counter's reading to `take`, always in the same order.
     pub(crate) fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
-        self.read_books(&mut take);
+        self.read_cheap_counters(&mut take);
         self.read_system(take)
     }
 
     /// The counters that are kept as memory comes and goes, which cost next to nothing to read.
-    pub(crate) fn read_books(&self, mut take: impl FnMut(Resource, Unit, i64)) {
+    pub(crate) fn read_cheap_counters(&self, mut take: impl FnMut(Resource, Unit, i64)) {
         let mut memory = |resource: Resource, (bytes, blocks): (i64, i64)| {
             take(resource.clone(), Unit::Bytes, bytes);
             take(resource, Unit::Count, blocks);
         };
         let counts = self.interpreter;
         let (device_pool, pinned_pool) = counts.map_or((None, None), |it| (it.device, it.pinned));
-        let (streams, events) = probe::with_books(|books| {
-            let Books { device, pinned, streams, events } = books;
+        let (streams, events) = probe::with_pool_statistics(|statistics| {
+            let PoolStatistics { device, pinned, streams, events } = statistics;
             for (resource, ranges, told) in [
                 (Resource::Device, device.used(), device_pool.map(|pool| pool.used)),
                 (Resource::DeviceReserved, &device.reserved, device_pool.map(|pool| pool.reserved)),
                 (Resource::Pinned, pinned.used(), pinned_pool.map(|pool| pool.used)),
                 (Resource::PinnedReserved, &pinned.reserved, pinned_pool.map(|pool| pool.reserved)),
             ] {
-                // The driver has the last word on what was taken from it.
+                // The driver's count of reserved memory overrides the pool's.
                 let is_reserve =
                     matches!(resource, Resource::DeviceReserved | Resource::PinnedReserved);
-                let told = told.filter(|_| !(is_reserve && HEARS_LIBRARY.load(Relaxed)));
+                let told = told.filter(|_| !(is_reserve && IS_ATTACHED.load(Relaxed)));
                 memory(resource, told.unwrap_or((ranges.bytes as i64, ranges.count() as i64)));
             }
             (*streams, *events)
         });
         match counts {
-            None => memory(Resource::RustHeap, tally::live()),
+            None => memory(Resource::RustHeap, thread_counters::live()),
             Some(counts) => {
                 counts
                     .storages
@@ -199,7 +199,7 @@ impl Ledger {
         Ok(counters)
     }
 
-    /// What this ledger does not see, in words.
+    /// What these counters do not see, in words.
     pub fn unwatched(&self) -> Vec<Unwatched> {
         let (mut unwatched, counts) = (Vec::new(), self.interpreter);
         match &self.c_heap {
@@ -229,7 +229,7 @@ impl Ledger {
         }
         for library in os::loaded_gpu_libraries() {
             let advice = match library {
-                "libcuda" if self.is_beside_driver || HEARS_LIBRARY.load(Relaxed) => continue,
+                "libcuda" if self.is_beside_driver || IS_ATTACHED.load(Relaxed) => continue,
                 "libcuda" if counts.is_some_and(|counts| counts.device.is_some()) => continue,
                 "libcuda" => " (it is under `leakgate exec --driver cuda`)",
                 _ => "",
@@ -248,9 +248,9 @@ impl Ledger {
         if self.interpreter.is_some() {
             native::follow_peak();
         }
-        probe::with_books(|books| {
-            books.device.peak = books.device.used().bytes;
-            books.pinned.peak = books.pinned.used().bytes;
+        probe::with_pool_statistics(|statistics| {
+            statistics.device.peak = statistics.device.used().bytes;
+            statistics.pinned.peak = statistics.pinned.used().bytes;
         });
     }
 
@@ -262,8 +262,12 @@ impl Ledger {
             Resource::CHeap => native::peak_rise(),
             Resource::Device if let Some(pool) = counts.device => Some(pool.peak - start),
             Resource::Pinned if let Some(pool) = counts.pinned => Some(pool.peak - start),
-            Resource::Device => Some(probe::with_books(|books| books.device.peak as i64) - start),
-            Resource::Pinned => Some(probe::with_books(|books| books.pinned.peak as i64) - start),
+            Resource::Device => Some(
+                probe::with_pool_statistics(|statistics| statistics.device.peak as i64) - start,
+            ),
+            Resource::Pinned => Some(
+                probe::with_pool_statistics(|statistics| statistics.pinned.peak as i64) - start,
+            ),
             _ => None,
         }
     }
@@ -271,15 +275,17 @@ impl Ledger {
 
 /// The threads that are running. Unlike a pass's reading, this leaves out those that are exiting.
 pub fn running_threads() -> usize {
-    private::unseen(os::running_threads).unwrap_or_else(tally::seated_threads)
+    private::untracked(os::running_threads).unwrap_or_else(thread_counters::allocating_threads)
 }
 
 /// The Rust heap, device memory and pinned memory together. It is cheaper than a reading.
 pub fn bytes_in_use() -> i64 {
-    let pooled = probe::with_books(|books| books.device.in_use.bytes + books.pinned.in_use.bytes);
-    tally::live().0 + pooled as i64
+    let pooled = probe::with_pool_statistics(|statistics| {
+        statistics.device.in_use.bytes + statistics.pinned.in_use.bytes
+    });
+    thread_counters::live().0 + pooled as i64
 }
 
 pub fn main_thread_allocations() -> u64 {
-    tally::main_thread_allocations()
+    thread_counters::main_thread_allocations()
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, AtomicU8};
 
 use leakgate_probe::{arena, private};
 
-use super::tally::{self, Field, Tally};
+use super::thread_counters::{self, Field, ThreadCounters};
 use super::{os, record};
 
 /// The global allocator that leakgate counts the Rust heap with.
@@ -52,13 +52,13 @@ pub(super) enum Extra {
     Chunks = 1,
     /// Follow the highest level, through a counter that all threads share.
     Peak = 2,
-    /// Notice the end of blocks that the runner has tied to storages.
-    Ties = 4,
+    /// Check each free against the blocks that the runner watches.
+    Watches = 4,
     /// Keep each block with its stack.
     Record = 8,
     /// Ask whether to record, before the first block is given out.
     Decide = 16,
-    /// Send the blocks of the private mapping back there.
+    /// Return the arena's blocks to the arena.
     Arena = 32,
 }
 
@@ -71,7 +71,7 @@ impl Extra {
     #[inline]
     pub fn switch_on(self) {
         if EXTRAS.load(Acquire) & self as u8 == 0 {
-            Tally::ask_for_more();
+            ThreadCounters::ask_for_more();
             EXTRAS.fetch_or(self as u8, Release);
         }
     }
@@ -101,7 +101,7 @@ impl<A: GlobalAlloc> Heap<A> {
     /// As for `GlobalAlloc::alloc`.
     #[inline(never)]
     unsafe fn allocate_with_extras(&self, layout: Layout, is_zeroed: bool) -> *mut u8 {
-        if private::is_unseen() {
+        if private::is_untracked() {
             Extra::Arena.switch_on();
             return if is_zeroed {
                 arena::allocate_zeroed(layout)
@@ -130,7 +130,7 @@ impl<A: GlobalAlloc> Heap<A> {
                 return arena::free(block, layout);
             }
             self.extras_before_freeing(block, layout.size());
-            count_freed(tally::add, layout.size());
+            count_freed(thread_counters::add, layout.size());
             self.inner.dealloc(block, layout);
         }
     }
@@ -142,7 +142,7 @@ impl<A: GlobalAlloc> Heap<A> {
     #[inline]
     unsafe fn count_new(&self, block: *mut u8, bytes: usize, set: usize) -> *mut u8 {
         if !block.is_null() {
-            count_allocated(tally::add, bytes);
+            count_allocated(thread_counters::add, bytes);
             // SAFETY: the caller's promise.
             unsafe { self.extras_after_allocating(block, bytes, set) };
         }
@@ -167,7 +167,7 @@ impl<A: GlobalAlloc> Heap<A> {
         }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
-            tally::add(Field::ChunkBytesAllocated, unsafe { os::chunk_bytes(block) });
+            thread_counters::add(Field::ChunkBytesAllocated, unsafe { os::chunk_bytes(block) });
         }
         if Extra::Peak.is_on() {
             PEAK_RISE.fetch_max(RISE.fetch_add(bytes as i64, Relaxed) + bytes as i64, Relaxed);
@@ -183,13 +183,13 @@ impl<A: GlobalAlloc> Heap<A> {
         }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
-            tally::add(Field::ChunkBytesFreed, unsafe { os::chunk_bytes(block) });
+            thread_counters::add(Field::ChunkBytesFreed, unsafe { os::chunk_bytes(block) });
         }
         if Extra::Peak.is_on() {
             RISE.fetch_sub(bytes as i64, Relaxed);
         }
-        if Extra::Ties.is_on() {
-            super::tie::heap_block_ends(block as u64);
+        if Extra::Watches.is_on() {
+            super::block_watch::heap_block_ends(block as u64);
         }
     }
 }
@@ -207,11 +207,12 @@ fn count_freed(add: impl Fn(Field, usize), bytes: usize) {
 }
 
 // SAFETY: every block comes from the inner allocator or the arena, with the caller's layout, and
-// its address sends it back to the same one. No tally is enough once the arena has given out a block.
+// its address sends it back to the same one. Once the arena is in use, every free takes the slow path.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(tally) = Tally::if_enough().filter(|_| !private::is_unseen()) else {
+        let Some(counters) = ThreadCounters::for_fast_path().filter(|_| !private::is_untracked())
+        else {
             cold_path();
             // SAFETY: the caller keeps the contract of `alloc`.
             return unsafe { self.allocate_with_extras(layout, false) };
@@ -219,7 +220,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
         // SAFETY: as above.
         let block = unsafe { self.inner.alloc(layout) };
         if !block.is_null() {
-            count_allocated(|field, amount| tally.add(field, amount), layout.size());
+            count_allocated(|field, amount| counters.add(field, amount), layout.size());
         }
         block
     }
@@ -232,12 +233,12 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let Some(tally) = Tally::if_enough() else {
+        let Some(counters) = ThreadCounters::for_fast_path() else {
             cold_path();
             // SAFETY: the caller keeps the contract of `dealloc`.
             return unsafe { self.free_with_extras(block, layout) };
         };
-        count_freed(|field, amount| tally.add(field, amount), layout.size());
+        count_freed(|field, amount| counters.add(field, amount), layout.size());
         // SAFETY: as above.
         unsafe { self.inner.dealloc(block, layout) };
     }
@@ -255,7 +256,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
                 self.extras_after_allocating(block, layout.size(), layout.size());
             } else {
                 self.count_new(moved, bytes, layout.size());
-                count_freed(tally::add, layout.size());
+                count_freed(thread_counters::add, layout.size());
             }
             moved
         }

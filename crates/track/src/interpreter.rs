@@ -19,7 +19,7 @@ pub struct InterpreterCounts {
 }
 
 impl InterpreterCounts {
-    /// `pools` is what `_counts.at_rest` gives: five numbers for each pool that is in use.
+    /// `pools` is what `_counts.pool_statistics` gives: five numbers for each pool that is in use.
     pub fn new(objects: i64, pools: &[i64], storages: Option<(i64, i64)>) -> Self {
         let (pools, _) = pools.as_chunks();
         let pool = |index: usize| {

@@ -1,24 +1,24 @@
 //! Counts what the process holds, from outside the code under test, and finds who holds it.
 
+mod block_watch;
 mod c_heap;
 mod counters;
 mod driver_library;
 pub mod explain;
 mod heap;
 mod interpreter;
-mod meter;
 pub mod native;
 mod os;
-mod pace;
 pub mod record;
-mod tally;
-mod tie;
+mod sampler;
+mod thread_counters;
+mod throttle;
 
+pub use block_watch::BlockWatch;
 pub use c_heap::prepare_child;
 pub use counters::*;
 pub use driver_library::{LIBRARY_VARIABLE, attach_to_driver_library};
 pub use heap::Heap;
 pub use interpreter::InterpreterCounts;
-pub use meter::Meter;
 pub use os::{LoadedFile, Others, ThreadView, loaded_files, main_thread_is_busy};
-pub use tie::Tie;
+pub use sampler::Sampler;

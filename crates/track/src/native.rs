@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, Once};
 
 use leakgate_probe::lock;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use rustc_hash::FxHashMap;
 
 use super::os::{self, MallocListener};
@@ -17,7 +17,7 @@ const FRAMES: usize = 16;
 
 type Callers = [usize; FRAMES];
 
-struct Block {
+struct MallocBlock {
     bytes: usize,
     site: u32,
     pass: u32,
@@ -25,7 +25,7 @@ struct Block {
     callers: Option<Box<Callers>>,
 }
 
-static BLOCKS: Mutex<Option<FxHashMap<usize, Block>>> = Mutex::new(None);
+static BLOCKS: Mutex<Option<FxHashMap<usize, MallocBlock>>> = Mutex::new(None);
 static FOLLOWS_BLOCKS: AtomicBool = AtomicBool::new(false);
 static SITE: AtomicU32 = AtomicU32::new(0);
 static PASS: AtomicU32 = AtomicU32::new(0);
@@ -39,12 +39,12 @@ thread_local! {
     static IS_BUSY: Cell<bool> = const { Cell::new(false) };
 }
 
-fn with_blocks<T>(work: impl FnOnce(&mut FxHashMap<usize, Block>) -> T) -> Option<T> {
+fn with_blocks<T>(work: impl FnOnce(&mut FxHashMap<usize, MallocBlock>) -> T) -> Option<T> {
     if !FOLLOWS_BLOCKS.load(Relaxed) || IS_BUSY.replace(true) {
         return None;
     }
     let locked = || work(lock(&BLOCKS).get_or_insert_default());
-    let result = unseen(locked);
+    let result = untracked(locked);
     IS_BUSY.set(false);
     Some(result)
 }
@@ -58,13 +58,13 @@ static LISTENER: MallocListener = MallocListener {
         let (site, pass) = (SITE.load(Relaxed), PASS.load(Relaxed));
         // Outside our lock, since unwinding may take the loader's.
         let callers = pass.is_power_of_two().then(|| {
-            let mut callers = unseen(|| Box::new([0; FRAMES]));
+            let mut callers = untracked(|| Box::new([0; FRAMES]));
             let mut places = callers.iter_mut();
             os::walk_stack(&mut |caller, _| places.next().map(|place| *place = caller).is_some());
             callers
         });
         IS_BUSY.set(false);
-        let block = Block { bytes, site, pass, callers };
+        let block = MallocBlock { bytes, site, pass, callers };
         with_blocks(|blocks| blocks.insert(address, block));
     },
     ends: |address, bytes| {
@@ -103,7 +103,7 @@ pub fn stop() {
     }
 }
 
-/// Blocks are put down to this place of the program, until the next call.
+/// Blocks are attributed to this place of the program, until the next call.
 pub fn set_site(site: u32) {
     SITE.store(site, Relaxed);
 }

@@ -58,13 +58,13 @@ def _collect(survivors_max: int) -> None:
 def settle() -> list[int]:
     library.settle()
     _collect(2000)
-    return _counts.at_rest()
+    return _counts.pool_statistics()
 
 
 def drain() -> list[int]:
     _collect(200)
     library.restart()
-    return _counts.at_rest()
+    return _counts.pool_statistics()
 
 
 def holder(live: list[Any]) -> str:

@@ -10,8 +10,8 @@ use leakgate_check::settings::Settings;
 use leakgate_core::finding::{Cause, Culprit, Explanation, Finding, Kind, Resource};
 use leakgate_core::known::Known;
 use leakgate_core::steady::{Stop, rate_if_growing};
-use leakgate_probe::private::unseen;
-use leakgate_report::dossier::{Exit, Expectation};
+use leakgate_probe::private::untracked;
+use leakgate_report::run_summary::{Exit, Expectation};
 use leakgate_report::words::{counted, quantity, quoted_for_shell};
 use leakgate_report::{Options, Report, Undecided};
 use leakgate_track::{Error, InterpreterCounts, Unit, native};
@@ -85,7 +85,7 @@ impl PythonCheck {
         self.own.iter().zip(own).for_each(|(cell, &number)| cell.set(number));
         if self.session.is_measuring() {
             for (totals, more) in self.collected.iter_mut().zip(collected) {
-                unseen(|| totals.push(totals.last().unwrap_or(&0) + more));
+                untracked(|| totals.push(totals.last().unwrap_or(&0) + more));
             }
         }
         self.session.next_pass_with(counts)

@@ -1,4 +1,4 @@
-//! `leakgate._native`: the ledger, the steady-state rule and the reports, for the Python package.
+//! `leakgate._native`: the counters, the steady-state rule and the reports, for the Python package.
 
 mod check;
 mod messages;
@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use check::PythonCheck;
 use leakgate_core::finding::Origin;
 use leakgate_core::known::Known;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use leakgate_track::explain::python;
 use leakgate_track::{Error, InterpreterCounts, native as c_heap};
 use pyo3::exceptions::{PyOSError, PyTypeError};
@@ -20,7 +20,7 @@ use pyo3::prelude::*;
 static HEAP: leakgate_track::Heap = leakgate_track::Heap::new();
 
 fn decode<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    unseen(|| serde_json::from_str(json)).map_err(|error| PyTypeError::new_err(error.to_string()))
+    untracked(|| serde_json::from_str(json)).map_err(|error| PyTypeError::new_err(error.to_string()))
 }
 
 fn encode(message: impl serde::Serialize) -> String {

@@ -16,7 +16,7 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 
 STEPS = 100
 MIB = 1 << 20
-# What the stand-ins of cuBLAS and NCCL take from the driver for a handle.
+# What the stubs of cuBLAS and NCCL take from the driver for a handle.
 HANDLE_BYTES = 1024
 
 SCENARIOS: dict[str, Callable[[], None]] = {}
@@ -231,7 +231,7 @@ def with_cudnn() -> None:
         nn.Conv2d(3, 8, 3).cuda()(torch.randn(4, 3, 10, 10).cuda())
     except RuntimeError:
         return
-    raise AssertionError("the stand-in for cuDNN has no convolution")
+    raise AssertionError("the stub for cuDNN has no convolution")
 
 
 if __name__ == "__main__":

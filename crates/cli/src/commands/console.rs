@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use leakgate_core::finding::printable;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::Progress;
-use leakgate_report::dossier::{Dossier, Exit};
+use leakgate_report::run_summary::{Exit, RunSummary};
 use leakgate_report::style::Style;
 use leakgate_report::words::grouped;
 
 use super::arguments::Format;
 use crate::gate::{BadInput, Case, Observer};
-use crate::report::campaign::Trial;
 use crate::report::listing;
+use crate::report::replay::ProgramRun;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(200);
 
@@ -24,7 +24,7 @@ pub(super) fn print(text: &str) {
     if let Err(error) = writeln!(io::stdout(), "{text}")
         && error.kind() != io::ErrorKind::BrokenPipe
     {
-        complain(format_args!("cannot write the result: {error}"));
+        print_error(format_args!("cannot write the result: {error}"));
     }
 }
 
@@ -33,9 +33,9 @@ pub(super) fn style() -> Style {
 }
 
 /// Writes the files of `--report`. A report that is missing must not pass for a good night.
-pub(super) fn file_report(dossier: &Dossier, folder: Option<&Path>, format: Format) -> Exit {
-    let Some(folder) = folder else { return dossier.exit };
-    match dossier.write_files(folder).and_then(|()| dossier.tell_github()) {
+pub(super) fn file_report(run_summary: &RunSummary, folder: Option<&Path>, format: Format) -> Exit {
+    let Some(folder) = folder else { return run_summary.exit };
+    match run_summary.write_files(folder).and_then(|()| run_summary.github_commands()) {
         Ok(commands) if format == Format::Text => {
             commands.iter().for_each(|command| print(command));
             print(&format!(
@@ -45,14 +45,18 @@ pub(super) fn file_report(dossier: &Dossier, folder: Option<&Path>, format: Form
         }
         Ok(commands) => commands.iter().for_each(|command| _ = writeln!(io::stderr(), "{command}")),
         Err(error) => {
-            complain(error);
-            return if dossier.exit == Exit::Clean { Exit::NotJudged } else { dossier.exit };
+            print_error(error);
+            return if run_summary.exit == Exit::Clean {
+                Exit::NotJudged
+            } else {
+                run_summary.exit
+            };
         }
     }
-    dossier.exit
+    run_summary.exit
 }
 
-pub(super) fn complain(problem: impl std::fmt::Display) {
+pub(super) fn print_error(problem: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "error: {problem}");
 }
 
@@ -89,7 +93,7 @@ impl StatusLine {
 }
 
 pub(super) struct Console {
-    /// Whether each trial is printed, and if so whether in full.
+    /// Whether each run is printed, and if so whether in full.
     listing: Option<bool>,
     programs: usize,
     programs_done: usize,
@@ -120,19 +124,19 @@ impl Observer for Console {
         });
     }
 
-    fn finished(&mut self, trial: &Trial) {
+    fn finished(&mut self, program_run: &ProgramRun) {
         self.status.clear();
-        self.programs_done += usize::from(!trial.is_proof());
+        self.programs_done += usize::from(!program_run.is_proof());
         if let Some(in_full) = self.listing {
-            print(&listing::trial(trial, in_full, style()));
+            print(&listing::program_run(program_run, in_full, style()));
         }
-        if let Outcome::Mistaken(mistake) = &trial.outcome {
-            complain(mistake.render(&trial.source.name, &trial.source.text));
+        if let Outcome::Invalid(program_error) = &program_run.outcome {
+            print_error(program_error.render(&program_run.source.name, &program_run.source.text));
         }
     }
 }
 
 pub(super) fn refuse(errors: &[BadInput]) -> Exit {
-    errors.iter().for_each(complain);
+    errors.iter().for_each(print_error);
     Exit::BadInput
 }

@@ -1,10 +1,10 @@
 //! `exec`.
 
 use leakgate_core::known::Known;
-use leakgate_report::dossier::Exit;
+use leakgate_report::run_summary::Exit;
 
 use super::arguments::{ExecOptions, Format};
-use super::console::complain;
+use super::console::print_error;
 
 #[cfg(leakgate_exec)]
 pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {
@@ -21,14 +21,14 @@ pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {
             seed: seed.unwrap_or(0),
         },
         DriverName::Cuda if devices.is_some() || memory.is_some() || seed.is_some() => {
-            complain(
+            print_error(
                 "`--devices`, `--memory` and `--seed` are for the simulator, not for `--driver cuda`",
             );
             return Exit::BadInput as u8;
         }
         DriverName::Cuda => {
             let Some(driver) = real_driver() else {
-                complain(
+                print_error(
                     "no CUDA driver was found (libcuda.so.1); install NVIDIA's driver, or leave out `--driver cuda` to use the simulated one",
                 );
                 return Exit::NotJudged as u8;
@@ -38,7 +38,7 @@ pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {
     };
     let ran =
         Exec { command: &options.command, backend, checks_leaks: options.leak_check, known }.run();
-    match ran.inspect_err(|error| complain(error)) {
+    match ran.inspect_err(|error| print_error(error)) {
         Ok(execution) => {
             match format {
                 Format::Text => {
@@ -61,6 +61,6 @@ pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> u8 {
 
 #[cfg(not(leakgate_exec))]
 pub(super) fn exec(_: &ExecOptions, _: Known, _: Format) -> u8 {
-    complain("`exec` needs Linux with glibc, on x86-64 or AArch64");
+    print_error("`exec` needs Linux with glibc, on x86-64 or AArch64");
     Exit::NotJudged as u8
 }

@@ -15,17 +15,17 @@ use std::process::ExitCode;
 
 use arguments::{Arguments, Command, Format};
 use clap::Parser;
-use console::{complain, print};
+use console::{print, print_error};
 use leakgate_core::known::Known;
 use leakgate_core::steady::Plan;
 use leakgate_engine::planted::RECORDS;
 use leakgate_fuzzer::subject::{Library, Subject};
-use leakgate_report::dossier::Exit;
 use leakgate_report::json;
+use leakgate_report::run_summary::Exit;
 use serde_json::json;
 use subjects::LIBRARY;
 
-use crate::gate::{self, Settings, Suite, nursery, worker};
+use crate::gate::{self, Settings, Suite, fork_server, worker};
 
 /// Runs the command on `subject`: `self-test`, `run`, `gate`, `fuzz` and `shrink`.
 ///
@@ -38,7 +38,7 @@ pub fn main(subject: impl Subject) -> ExitCode {
             command()
         }
         Err(error) => {
-            complain(error);
+            print_error(error);
             ExitCode::from(Exit::BadInput as u8)
         }
     }
@@ -51,9 +51,9 @@ pub fn command() -> ExitCode {
         worker::work(library).expect("the supervisor gives a worker its job and its output");
         return ExitCode::SUCCESS;
     }
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == nursery::ARGUMENT) {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == fork_server::ARGUMENT) {
         let installation = std::env::args().nth(2).unwrap_or_default();
-        nursery::serve(&installation).expect("the supervisor gives a nursery its line");
+        fork_server::serve(&installation).expect("the supervisor gives a fork server its socket");
         return ExitCode::SUCCESS;
     }
     let Arguments { mut command, format } =
@@ -65,7 +65,7 @@ pub fn command() -> ExitCode {
     let (plants_bugs, shields) =
         (command.plants_bugs(), matches!(command, Command::Fuzz(_) | Command::Shrink { .. }));
     if let Some(Err((exit, error))) = command.subject().map(|it| it.open(plants_bugs, shields)) {
-        complain(error);
+        print_error(error);
         return ExitCode::from(exit as u8);
     }
     let library = command.subject().and_then(|subject| subject.library());
@@ -79,7 +79,7 @@ pub fn command() -> ExitCode {
     let known = match checked.and_then(|()| known()) {
         Ok(known) => known,
         Err(error) => {
-            complain(error);
+            print_error(error);
             return ExitCode::from(Exit::BadInput as u8);
         }
     };

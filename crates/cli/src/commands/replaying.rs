@@ -4,10 +4,10 @@ use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use leakgate_report::dossier::Exit;
+use leakgate_report::run_summary::Exit;
 
 use super::arguments::Format;
-use super::console::{Console, complain, file_report, print, refuse};
+use super::console::{Console, file_report, print, print_error, refuse};
 use super::subjects::LIBRARY;
 use crate::gate::{self, Case, Settings, Shard, Suite};
 use crate::report::listing;
@@ -28,7 +28,7 @@ fn takes_built_in_set() -> bool {
         && env::current_dir().is_ok_and(|here| here.ancestors().all(is_plain))
 }
 
-/// Where a campaign's results go.
+/// Where the results of a replay go.
 pub(super) struct Output<'a> {
     pub report: Option<&'a Path>,
     pub format: Format,
@@ -50,7 +50,7 @@ impl Output<'_> {
         match gate::find_programs(folder) {
             Ok(files) => {
                 if files.is_empty() {
-                    complain(format_args!("`{}` has no .leak programs", folder.display()));
+                    print_error(format_args!("`{}` has no .leak programs", folder.display()));
                 }
                 self.replay_files(&shard.of(files), &settings, is_whole)
             }
@@ -73,21 +73,21 @@ impl Output<'_> {
     pub fn replay(&self, cases: &[Case], settings: &Settings, is_whole: bool) -> Exit {
         let in_full = (self.format == Format::Text).then_some(!settings.obeys_headers);
         let console = &mut Console::new(in_full, cases.len());
-        let mut campaign = match gate::replay(cases, settings, console) {
-            Ok(campaign) => campaign,
+        let mut results = match gate::replay(cases, settings, console) {
+            Ok(results) => results,
             Err(error) => {
-                complain(format_args!("cannot run a worker process: {error}"));
+                print_error(format_args!("cannot run a worker process: {error}"));
                 return Exit::NotJudged;
             }
         };
-        campaign.unmatched.retain(|_| is_whole);
-        campaign.unmatched.iter_mut().for_each(|entry| entry.is_sampled = !settings.obeys_headers);
-        let dossier = campaign.dossier();
+        results.unmatched.retain(|_| is_whole);
+        results.unmatched.iter_mut().for_each(|entry| entry.is_sampled = !settings.obeys_headers);
+        let run_summary = results.run_summary();
         let library = settings.supervisor.library.map(|library| library.name);
-        let exit = file_report(&dossier, self.report, self.format);
+        let exit = file_report(&run_summary, self.report, self.format);
         print(&match self.format {
-            Format::Text => format!("\n{}", listing::summary(&campaign, library)),
-            Format::Json => format!("{:#}", dossier.json()),
+            Format::Text => format!("\n{}", listing::summary(&results, library)),
+            Format::Json => format!("{:#}", run_summary.json()),
         });
         exit
     }

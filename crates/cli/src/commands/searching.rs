@@ -10,13 +10,13 @@ use leakgate_core::finding::Kind;
 use leakgate_core::known::Known;
 use leakgate_core::steady::Plan;
 use leakgate_engine::planted::{RECORDS, Record};
-use leakgate_fuzzer::program::{Mistake, parse};
+use leakgate_fuzzer::program::{ProgramError, parse};
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Profiling, Rigour};
-use leakgate_report::dossier::Exit;
+use leakgate_fuzzer::run::{CheckLevel, Profiling};
+use leakgate_report::run_summary::Exit;
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions};
-use super::console::{StatusLine, complain, file_report, print, refuse, style};
+use super::console::{StatusLine, file_report, print, print_error, refuse, style};
 use super::subjects::SubjectOptions;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
 use crate::report::score;
@@ -35,7 +35,7 @@ fn handle_interrupts() {
         let _ = writeln!(io::stderr(), "\n{notice}");
     };
     if let Err(error) = ctrlc::set_handler(handler) {
-        complain(format_args!("Ctrl-C will not wait for a finding in progress: {error}"));
+        print_error(format_args!("Ctrl-C will not wait for a finding in progress: {error}"));
     }
 }
 
@@ -46,7 +46,7 @@ fn fresh_seed() -> u64 {
 
 pub(super) fn fuzz(options: &FuzzOptions, known: &Known, format: Format) -> Exit {
     if let Err(error) = gate::check_writable(&options.out) {
-        complain(error);
+        print_error(error);
         return Exit::BadInput;
     }
     handle_interrupts();
@@ -77,8 +77,8 @@ pub(super) fn fuzz(options: &FuzzOptions, known: &Known, format: Format) -> Exit
     let search = fuzz.run(&mut show);
     show(&search);
     status.clear();
-    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(complain);
-    let exit = file_report(&search.dossier(), options.report.as_deref(), format);
+    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(print_error);
+    let exit = file_report(&search.run_summary(), options.report.as_deref(), format);
     print(&if format == Format::Text { search.summary() } else { format!("{:#}", search.json()) });
     exit
 }
@@ -95,7 +95,7 @@ pub(super) fn shrink(
         Err(error) => return refuse(&[error]),
     };
     if let Err(error) = gate::check_writable(out) {
-        complain(error);
+        print_error(error);
         return Exit::BadInput;
     }
     handle_interrupts();
@@ -103,17 +103,17 @@ pub(super) fn shrink(
     let planted = planted.filter(|_| subject.library().is_none());
     let (supervisor, started) = (subject.supervisor(planted, true), Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
-    let pursued = shrink_case(&case, &supervisor, out, &mut search);
-    match pursued {
-        Ok(Some(mistake)) => {
-            complain(mistake.render(&case.source.name, &case.source.text));
+    let triaged = shrink_case(&case, &supervisor, out, &mut search);
+    match triaged {
+        Ok(Some(program_error)) => {
+            print_error(program_error.render(&case.source.name, &case.source.text));
             return Exit::BadInput;
         }
         Ok(None) => {}
         Err(error) => search.failure = Some(error.to_string()),
     }
     search.took = started.elapsed();
-    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(complain);
+    search.failure.iter().filter(|_| !search.found.is_empty()).for_each(print_error);
     let (exit, conclusion) = search.conclusion();
     print(&match (format, search.found.first()) {
         (Format::Json, _) => format!("{:#}", search.brief_json()),
@@ -135,17 +135,17 @@ fn shrink_case(
     supervisor: &Supervisor,
     out: &Path,
     search: &mut Search,
-) -> io::Result<Option<Mistake>> {
+) -> io::Result<Option<ProgramError>> {
     let caught = case.catches.iter().filter(|(bug, _)| Some(bug.name) == supervisor.planted);
     let named: Vec<Kind> =
         caught.map(|&(_, kind)| kind).chain(case.expects.iter().copied()).collect();
     let (mut suspect, mut undecided) = (None, None);
     // Most findings show in the brief run, and growth takes a long time under the other.
-    for rigour in [Rigour::BRIEF, Rigour::Rule(Plan::QUICK)] {
-        let report = match supervisor.run(case.source.text.clone(), rigour)? {
+    for check_level in [CheckLevel::BRIEF, CheckLevel::Rule(Plan::QUICK)] {
+        let report = match supervisor.run(case.source.text.clone(), check_level)? {
             Outcome::Judged(report) => report,
             Outcome::Skipped(reason) => return Err(io::Error::other(reason)),
-            Outcome::Mistaken(mistake) => return Ok(Some(mistake)),
+            Outcome::Invalid(program_error) => return Ok(Some(program_error)),
         };
         suspect = report
             .findings()
@@ -157,23 +157,23 @@ fn shrink_case(
             break;
         }
     }
-    search.tally.lengths[0] = 1;
+    search.counts.lengths[0] = 1;
     let Some(suspect) = suspect else {
         let missing =
             named.first().map(|kind| format!("it does not give `{kind}`, which its header names"));
         return undecided.or(missing).map_or(Ok(None), |reason| Err(io::Error::other(reason)));
     };
     let (status, started) = (RefCell::new(StatusLine::new()), Instant::now());
-    let goes_on = || {
+    let should_continue = || {
         status.borrow_mut().update(|| {
             format!("shrinking `{}` for {} s", suspect.kind, started.elapsed().as_secs())
         });
         !IS_INTERRUPTED.load(Relaxed)
     };
-    let found = supervisor.pursue(
+    let found = supervisor.triage(
         &parse(&case.source.text).expect("it has been loaded"),
         &suspect,
-        &goes_on,
+        &should_continue,
     );
     status.into_inner().clear();
     let found = found?
@@ -215,7 +215,7 @@ pub(super) fn score(options: &ScoreOptions, format: Format) -> Exit {
             Ok(row) if format == Format::Text => print(&rows.push_mut(row).line()),
             Ok(row) => rows.push(row),
             Err(error) => {
-                complain(error);
+                print_error(error);
                 return Exit::NotJudged;
             }
         }

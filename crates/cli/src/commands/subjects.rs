@@ -9,7 +9,7 @@ use leakgate_engine::planted::Record;
 use leakgate_fuzzer::run::Profiling;
 use leakgate_fuzzer::subject::Library;
 use leakgate_fuzzer::subject::python::{Installation, Package};
-use leakgate_report::dossier::Exit;
+use leakgate_report::run_summary::Exit;
 
 use super::quantities::duration;
 use crate::gate::{DriverName, Supervisor};
@@ -46,7 +46,7 @@ pub(super) struct SubjectOptions {
 }
 
 impl SubjectOptions {
-    /// Sees that the subject and the driver are there. `shields` is as the campaign will have it.
+    /// Sees that the subject and the driver are there. `shields` is as the supervisor will have it.
     pub fn open(&mut self, plants_bugs: bool, shields: bool) -> Result<(), (Exit, String)> {
         let misuse = |message: &str| Err((Exit::BadInput, message.into()));
         let package = match self.subject {

@@ -9,12 +9,12 @@ use std::sync::atomic::AtomicU64;
 
 use leakgate_core::finding::Finding;
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Profiling, Progress, Rigour};
+use leakgate_fuzzer::run::{CheckLevel, Profiling, Progress};
 use memmap2::{MmapAsRawDesc, MmapRaw};
 use serde::{Deserialize, Serialize};
 
 use super::DriverName;
-use super::cover::{AuditClock, Covers};
+use super::dedup::{AuditClock, DedupKeys};
 use super::search::Sequence;
 use crate::report::search::LENGTHS;
 
@@ -35,7 +35,7 @@ pub(super) struct Job {
 pub(super) enum Task {
     Run {
         text: String,
-        rigour: Rigour,
+        check_level: CheckLevel,
     },
     /// Runs the program and then drops the subject, for a checker that looks at exit.
     RunToExit {
@@ -49,7 +49,7 @@ pub(super) enum Task {
         first: u64,
         step: u64,
         end: u64,
-        covers: Covers,
+        dedup_keys: DedupKeys,
         audits: AuditClock,
     },
 }

@@ -1,7 +1,7 @@
 //! The driver that the embedded engine runs on.
 
 use leakgate_engine::{EngineOptions, NoCuda, cards};
-use leakgate_probe::notice::Role;
+use leakgate_probe::driver_event::Role;
 use leakgate_track::attach_to_driver_library;
 use serde::{Deserialize, Serialize};
 

@@ -9,18 +9,18 @@ use std::time::{Duration, Instant};
 
 use leakgate_core::finding::Finding;
 use leakgate_core::known::Known;
-use leakgate_fuzzer::program::{Capability, Dialect, Ingredients, Program};
+use leakgate_fuzzer::program::{Capability, Dialect, Features, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::subject::Library;
 use leakgate_probe::lock;
 
 use super::Shard;
 use super::channel::{Message, Page, Task};
-use super::cover::{AuditClock, Covers, Novelty};
-use super::pursuit::{Pursued, Pursuit};
+use super::dedup::{AuditClock, DedupKeys, Novelty};
 use super::search::Sequence;
 use super::supervisor::{Ending, Supervisor};
-use crate::report::search::{Found, Search, Tally};
+use super::triage::{Triage, Triaged};
+use crate::report::search::{Found, Search, SearchCounts};
 
 pub(crate) struct Fuzz<'a> {
     pub supervisor: Supervisor<'a>,
@@ -40,8 +40,8 @@ pub(crate) struct Fuzz<'a> {
 struct State {
     search: Search,
     /// What each job's present worker has done.
-    running: Vec<Tally>,
-    covers: Covers,
+    running: Vec<SearchCounts>,
+    dedup_keys: DedupKeys,
 }
 
 struct Campaign<'a> {
@@ -66,8 +66,8 @@ impl Fuzz<'_> {
         };
         let state = Mutex::new(State {
             search,
-            running: vec![Tally::default(); self.jobs as usize],
-            covers: Covers::default(),
+            running: vec![SearchCounts::default(); self.jobs as usize],
+            dedup_keys: DedupKeys::default(),
         });
         let campaign = &Campaign {
             fuzz: self,
@@ -86,7 +86,7 @@ impl Fuzz<'_> {
             }
         });
         let mut search = campaign.so_far();
-        let (skipped, judged) = (search.tally.skipped, search.tally.judged());
+        let (skipped, judged) = (search.counts.skipped, search.counts.judged());
         if self.supervisor.library.is_some() && skipped > judged.max(50) {
             let reason =
                 "the adapter skipped most programs; `self-test` names the calls that it lacks";
@@ -101,8 +101,8 @@ impl Fuzz<'_> {
     }
 }
 
-fn tally_of(page: &Page) -> Tally {
-    Tally {
+fn counts_of(page: &Page) -> SearchCounts {
+    SearchCounts {
         not_judged: page.not_judged.load(Relaxed),
         skipped: page.skipped.load(Relaxed),
         repeats: page.repeats.load(Relaxed),
@@ -119,7 +119,7 @@ impl Campaign<'_> {
     fn so_far(&self) -> Search {
         let state = self.state();
         let mut search = Search { took: self.started.elapsed(), ..state.search.clone() };
-        state.running.iter().for_each(|tally| search.tally.add(tally));
+        state.running.iter().for_each(|counts| search.counts.add(counts));
         search
     }
 
@@ -127,7 +127,7 @@ impl Campaign<'_> {
         !self.is_over.load(Relaxed) && !self.fuzz.is_interrupted.load(Relaxed)
     }
 
-    fn goes_on(&self) -> bool {
+    fn should_continue(&self) -> bool {
         self.is_wanted() && self.started.elapsed() < self.fuzz.time
     }
 
@@ -142,19 +142,20 @@ impl Campaign<'_> {
         let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
         let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
         let mut audits = AuditClock::start();
-        while self.goes_on() {
+        while self.should_continue() {
             // With no keys, a worker ends at each suspect.
             let survives = self.fuzz.dialect().can(Capability::SurvivesFindings);
-            let covers = if survives { self.state().covers.clone() } else { Covers::default() };
-            let task = Task::Search { sequence, first, step, end, covers, audits };
+            let dedup_keys =
+                if survives { self.state().dedup_keys.clone() } else { DedupKeys::default() };
+            let task = Task::Search { sequence, first, step, end, dedup_keys, audits };
             let ended = supervisor.launch(task, &mut |page| {
-                self.state().running[job as usize] = tally_of(page);
-                self.goes_on()
+                self.state().running[job as usize] = counts_of(page);
+                self.should_continue()
             })?;
             let index = ended.shared.page().index.load(Relaxed).max(first);
             let mut state = self.state();
-            state.running[job as usize] = Tally::default();
-            state.search.tally.add(&tally_of(ended.shared.page()));
+            state.running[job as usize] = SearchCounts::default();
+            state.search.counts.add(&counts_of(ended.shared.page()));
             drop(state);
             match (&ended.messages[..], &ended.ending) {
                 ([Message::Exhausted], _) | ([], Ending::Cancelled) => break,
@@ -188,15 +189,15 @@ impl Campaign<'_> {
         audits: &mut AuditClock,
     ) -> io::Result<()> {
         let (novelty, started) =
-            (self.state().covers.of_suspect(suspect, Ingredients::of(program)), Instant::now());
+            (self.state().dedup_keys.of_suspect(suspect, Features::of(program)), Instant::now());
         if !audits.admits(novelty) {
-            self.state().search.tally.repeats += 1;
+            self.state().search.counts.repeats += 1;
             return Ok(());
         }
         self.follow_up(program, suspect, index, novelty != Novelty::New)?;
         audits.charge(novelty, started);
         if novelty == Novelty::New {
-            self.state().search.pursuing += started.elapsed() / self.fuzz.jobs as u32;
+            self.state().search.triaging += started.elapsed() / self.fuzz.jobs as u32;
         }
         Ok(())
     }
@@ -215,28 +216,28 @@ impl Campaign<'_> {
             )
         };
         let earlier = seen(&self.state());
-        let pursuit = Pursuit {
-            run: &|text, rigour, manner| supervisor.run_in(text, rigour, manner),
+        let triage = Triage {
+            run: &|text, check_level, mode| supervisor.run_in(text, check_level, mode),
             library: supervisor.library,
             planted: supervisor.planted,
-            goes_on: &|| self.is_wanted(),
+            should_continue: &|| self.is_wanted(),
             seen: &earlier,
             is_audit,
         };
-        let (pursued, mut state) = (pursuit.pursue(program, suspect)?, self.state());
-        let (found, cover) = match pursued {
-            Pursued::New(found, cover) => (Some(*found), Some(cover)),
-            Pursued::Seen(cover) => (None, cover),
-            Pursued::Unconfirmed => {
+        let (triaged, mut state) = (triage.triage(program, suspect)?, self.state());
+        let (found, dedup_key) = match triaged {
+            Triaged::New(found, dedup_key) => (Some(*found), Some(dedup_key)),
+            Triaged::Seen(dedup_key) => (None, dedup_key),
+            Triaged::Unconfirmed => {
                 state.search.unconfirmed.push((index, suspect.clone()));
                 return Ok(());
             }
         };
-        cover.into_iter().for_each(|cover| state.covers.add(cover));
+        dedup_key.into_iter().for_each(|dedup_key| state.dedup_keys.add(dedup_key));
         // Another job may have confirmed it meanwhile.
         let Some(mut found) = found.filter(|it| !seen(&state).contains(&it.finding().fingerprint))
         else {
-            state.search.tally.repeats += 1;
+            state.search.counts.repeats += 1;
             return Ok(());
         };
         self.fuzz.known.mark(&mut found.report.findings);

@@ -1,28 +1,28 @@
-//! Campaigns over programs, each run in a supervised process of its own.
+//! Replays and fuzzes programs in supervised worker processes.
 
+pub mod bench_support;
 mod channel;
 mod command_line;
-mod cover;
+mod dedup;
 mod driver;
 #[cfg(leakgate_exec)]
 pub(crate) mod exec;
+pub(crate) mod fork_server;
 mod fuzz;
-pub(crate) mod nursery;
 mod process;
-mod pursuit;
 mod replay;
 mod saving;
 mod score;
 mod search;
 mod self_test;
 mod shard;
-pub mod specimens;
 mod suite;
 mod supervisor;
 pub(crate) mod targets;
 mod tested;
 #[cfg(test)]
 mod tests;
+mod triage;
 pub(crate) mod worker;
 
 pub(crate) use driver::DriverName;

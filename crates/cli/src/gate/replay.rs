@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use leakgate_core::known::Known;
 use leakgate_core::steady::Plan;
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Profiling, Progress, Rigour};
-use leakgate_report::dossier::{Expectation, Status};
+use leakgate_fuzzer::run::{CheckLevel, Profiling, Progress};
+use leakgate_report::run_summary::{Expectation, Status};
 use leakgate_report::{Report, Undecided};
 
 use super::{Case, Supervisor, channel, self_test};
-use crate::report::campaign::{Campaign, Trial};
+use crate::report::replay::{ProgramRun, ReplayResults};
 
-/// Where a campaign's programs come from.
+/// Where the programs of a replay come from.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Suite {
     Files,
@@ -34,12 +34,12 @@ pub(crate) struct Settings {
     pub out: PathBuf,
 }
 
-/// Hears of a campaign as it goes.
+/// Is told the progress of a replay.
 pub(crate) trait Observer {
     /// Called several times a second while a program runs.
     fn running(&mut self, case: &Case, planted: Option<&str>, progress: &Progress, took: Duration);
 
-    fn finished(&mut self, trial: &Trial);
+    fn finished(&mut self, program_run: &ProgramRun);
 }
 
 /// Runs each program, and then has each that is clean prove that it can go red.
@@ -47,8 +47,8 @@ pub(crate) fn replay<'a>(
     cases: &'a [Case],
     settings: &Settings,
     observer: &mut dyn Observer,
-) -> io::Result<Campaign<'a>> {
-    let mut campaign = Campaign::default();
+) -> io::Result<ReplayResults<'a>> {
+    let mut results = ReplayResults::default();
     let mut try_out = |case: &'a Case, planted: Option<&'static str>, expectation| {
         let is_proof = matches!(expectation, Expectation::AtLeast(_));
         let profiling = if is_proof { Profiling::Never } else { settings.supervisor.profiling };
@@ -60,8 +60,10 @@ pub(crate) fn replay<'a>(
         if settings.suite == Suite::SelfTest && !case.expects.is_empty() {
             plan.passes_max = plan.passes_max.min(self_test::CANARY_PASSES);
         }
-        let task =
-            channel::Task::Run { text: case.source.text.clone(), rigour: Rigour::Rule(plan) };
+        let task = channel::Task::Run {
+            text: case.source.text.clone(),
+            check_level: CheckLevel::Rule(plan),
+        };
         let ended = supervisor.launch(task, &mut |page| {
             observer.running(case, planted, &page.progress, started.elapsed());
             true
@@ -75,7 +77,7 @@ pub(crate) fn replay<'a>(
             outcome => outcome,
         };
         if let Outcome::Judged(report) = &mut outcome {
-            case.weight.iter().for_each(|weight| weight.check(report));
+            case.canary_size.iter().for_each(|canary_size| canary_size.check(report));
             let passes = settings.plan.exact_passes().map(|passes| format!(" --passes {passes}"));
             let command = match settings.suite {
                 Suite::Files => supervisor.replay_command(&case.source.name),
@@ -83,11 +85,11 @@ pub(crate) fn replay<'a>(
                 Suite::SelfTest => supervisor.command_line("self-test"),
             };
             report.replay = Some(command + &passes.unwrap_or_default());
-            match campaign
-                .trials
+            match results
+                .runs
                 .iter()
-                .rfind(|trial| !trial.is_proof())
-                .and_then(Trial::report)
+                .rfind(|program_run| !program_run.is_proof())
+                .and_then(ProgramRun::report)
                 .filter(|_| is_proof)
             {
                 // What the program gives without the bug proves nothing.
@@ -100,10 +102,15 @@ pub(crate) fn replay<'a>(
                 supervisor.save_scripts(&case.source.text, report, &settings.out);
             }
         }
-        let trial =
-            Trial { source: &case.source, planted, expectation, outcome, took: started.elapsed() };
-        observer.finished(&trial);
-        io::Result::Ok(campaign.trials.push_mut(trial).status())
+        let program_run = ProgramRun {
+            source: &case.source,
+            planted,
+            expectation,
+            outcome,
+            took: started.elapsed(),
+        };
+        observer.finished(&program_run);
+        io::Result::Ok(results.runs.push_mut(program_run).status())
     };
     for case in cases {
         let expects = if settings.obeys_headers { &case.expects[..] } else { &[] };
@@ -118,8 +125,8 @@ pub(crate) fn replay<'a>(
             }
         }
     }
-    let seen = campaign.replays().filter_map(Trial::report).flat_map(|report| &report.findings);
+    let seen = results.replays().filter_map(ProgramRun::report).flat_map(|report| &report.findings);
     let seen = Vec::from_iter(seen.map(|finding| &*finding.fingerprint));
-    campaign.unmatched = settings.known.unmatched_on(settings.supervisor.subject_name(), &seen);
-    Ok(campaign)
+    results.unmatched = settings.known.unmatched_on(settings.supervisor.subject_name(), &seen);
+    Ok(results)
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use leakgate_engine::planted::Record;
+use leakgate_fuzzer::run::CheckLevel;
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::Rigour;
 
 use super::channel::Task;
 use super::fuzz::Fuzz;
@@ -46,7 +46,7 @@ pub(crate) fn score(
         let mut found = search.found.pop();
         if let Some(text) = found.as_ref().map(|found| &found.text) {
             // A program that is red without the bug has found something else.
-            if !matches!(without.run(text.clone(), Rigour::BRIEF)?, Outcome::Judged(report) if report.is_clean())
+            if !matches!(without.run(text.clone(), CheckLevel::BRIEF)?, Outcome::Judged(report) if report.is_clean())
             {
                 return Err(io::Error::other(format!(
                     "this is not clean without `{}`:\n{text}",

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 use leakgate_core::finding::{Finding, Kind, Resource};
 use leakgate_core::steady::Plan;
 use leakgate_fuzzer::generate::{Theme, generate};
-use leakgate_fuzzer::program::{Capability, Dialect, Ingredients, Op, Program};
+use leakgate_fuzzer::program::{Capability, Dialect, Features, Op, Program};
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Bench, Progress, Rigour};
+use leakgate_fuzzer::run::{CheckLevel, Progress, Runner};
 use leakgate_fuzzer::subject::Adapter;
-use leakgate_probe::private::seen;
+use leakgate_probe::private::tracked;
 use leakgate_report::{Report, Undecided};
 use serde::{Deserialize, Serialize};
 
-use super::cover::{AuditClock, Covers, Novelty};
+use super::dedup::{AuditClock, DedupKeys, Novelty};
 use crate::gate::tested::Tested;
 
 /// An endless list of programs, any of which can be made from its number.
@@ -39,7 +39,7 @@ pub(super) enum Examined {
     Clean,
     /// It needs something that the subject lacks.
     Skipped,
-    /// All that is wrong with it is covered.
+    /// Each of its findings is a duplicate.
     Repeat,
     NotJudged,
     /// It counts only once it has been confirmed.
@@ -47,13 +47,15 @@ pub(super) enum Examined {
 }
 
 /// What a suspect is shrunk by, and what then confirms it.
-pub(super) fn rigours_for(suspect: &Finding, dialect: Dialect) -> [Rigour; 2] {
+pub(super) fn check_levels_for(suspect: &Finding, dialect: Dialect) -> [CheckLevel; 2] {
     match suspect.kind {
         // Where the model names a holder, it is known to be no cache.
-        Kind::Growth if !suspect.is_programs_own => [Rigour::BRIEF, Rigour::Rule(Plan::FULL)],
-        Kind::Growth | Kind::Residue => [Rigour::BRIEF; 2],
-        Kind::StackDepth if !dialect.can(Capability::IterativeGraphWalks) => [Rigour::BRIEF; 2],
-        _ => [Rigour::Screen, Rigour::BRIEF],
+        Kind::Growth if !suspect.is_programs_own => {
+            [CheckLevel::BRIEF, CheckLevel::Rule(Plan::FULL)]
+        }
+        Kind::Growth | Kind::Residue => [CheckLevel::BRIEF; 2],
+        Kind::StackDepth if !dialect.can(Capability::IterativeGraphWalks) => [CheckLevel::BRIEF; 2],
+        _ => [CheckLevel::Screen, CheckLevel::BRIEF],
     }
 }
 
@@ -73,7 +75,7 @@ pub(super) fn same_fault(outcome: Outcome, finding: &Finding) -> Option<Finding>
 
 pub(super) struct Searcher {
     pub tested: Tested,
-    pub covers: Covers,
+    pub dedup_keys: DedupKeys,
     pub audits: AuditClock,
     /// It screens many programs.
     subject: Kept,
@@ -87,26 +89,26 @@ pub(super) struct Searcher {
 type Kept = ManuallyDrop<Box<dyn Adapter>>;
 
 pub(super) fn new_subject(tested: &Tested) -> Result<Kept, String> {
-    seen(|| tested.adapter()).map(ManuallyDrop::new)
+    tracked(|| tested.adapter()).map(ManuallyDrop::new)
 }
 
 fn retire(subject: Kept, has_findings: bool) {
     if !has_findings || subject.dialect().can(Capability::SurvivesFindings) {
-        seen(|| drop(ManuallyDrop::into_inner(subject)));
+        tracked(|| drop(ManuallyDrop::into_inner(subject)));
     }
 }
 
 /// A subject that has run other programs may have spare room that hides growth.
-pub(super) fn run_afresh(
-    bench: &Bench,
+pub(super) fn run_on_new_subject(
+    runner: &Runner,
     tested: &Tested,
     program: &Program,
-    rigour: Rigour,
+    check_level: CheckLevel,
     progress: &Progress,
 ) -> Outcome {
     match new_subject(tested) {
         Ok(mut subject) => {
-            let outcome = bench.run(program, &mut **subject, rigour, progress, &|_| {});
+            let outcome = runner.run(program, &mut **subject, check_level, progress, &|_| {});
             retire(subject, matches!(&outcome, Outcome::Judged(it) if !it.findings.is_empty()));
             outcome
         }
@@ -119,7 +121,7 @@ impl Searcher {
         Ok(Self {
             subject: new_subject(&tested)?,
             tested,
-            covers: Covers::default(),
+            dedup_keys: DedupKeys::default(),
             audits: AuditClock::start(),
             screening: Duration::ZERO,
             sampling: Default::default(),
@@ -127,31 +129,32 @@ impl Searcher {
         })
     }
 
-    pub fn examine(&mut self, bench: &Bench, program: &Program, progress: &Progress) -> Examined {
+    pub fn examine(&mut self, runner: &Runner, program: &Program, progress: &Progress) -> Examined {
         let started = Instant::now();
-        let outcome = bench.run(program, &mut **self.subject, Rigour::Screen, progress, &|_| {});
+        let outcome =
+            runner.run(program, &mut **self.subject, CheckLevel::Screen, progress, &|_| {});
         self.screening += started.elapsed();
         let mut report = match outcome {
             Outcome::Judged(report) => report,
             Outcome::Skipped(_) => return Examined::Skipped,
-            Outcome::Mistaken(_) => return Examined::NotJudged,
+            Outcome::Invalid(_) => return Examined::NotJudged,
         };
         if !report.findings.is_empty()
             && let Ok(new) = new_subject(&self.tested)
         {
             retire(std::mem::replace(&mut self.subject, new), true);
         }
-        let (ingredients, audits) = (Ingredients::of(program), self.audits);
-        let is_covered = |novelty| !audits.admits(novelty);
+        let (features, audits) = (Features::of(program), self.audits);
+        let is_duplicate = |novelty| !audits.admits(novelty);
         let mut suspected =
-            report.suspected.iter().map(|&kind| self.covers.of_kind(kind, ingredients));
-        let is_repeat = !report.suspected.is_empty() && suspected.all(is_covered);
+            report.suspected.iter().map(|&kind| self.dedup_keys.of_kind(kind, features));
+        let is_repeat = !report.suspected.is_empty() && suspected.all(is_duplicate);
         // In Python a longer run takes seconds, and would mostly show the same leak as growth.
         let is_plain =
             self.tested.dialect().can(Capability::SlowSteps) && !report.findings.is_empty();
         if !is_repeat
             && !is_plain
-            && let Some(closer) = self.look_closer(bench, program, &report, progress)
+            && let Some(closer) = self.run_longer(runner, program, &report, progress)
         {
             match closer {
                 Outcome::Judged(mut closer) => {
@@ -162,8 +165,8 @@ impl Searcher {
                 _ => {}
             }
         }
-        let novelty = |finding: &Finding| self.covers.of_suspect(finding, ingredients);
-        let open = report.findings.iter().filter(|finding| !is_covered(novelty(finding)));
+        let novelty = |finding: &Finding| self.dedup_keys.of_suspect(finding, features);
+        let open = report.findings.iter().filter(|finding| !is_duplicate(novelty(finding)));
         match open.min_by_key(|finding| novelty(finding) != Novelty::New) {
             Some(finding) => Examined::Suspect(finding.clone().into()),
             None if is_repeat || !report.findings.is_empty() => Examined::Repeat,
@@ -173,27 +176,27 @@ impl Searcher {
     }
 
     /// A longer run, if the screening needs one or there is time for one.
-    fn look_closer(
+    fn run_longer(
         &mut self,
-        bench: &Bench,
+        runner: &Runner,
         program: &Program,
         screened: &Report,
         progress: &Progress,
     ) -> Option<Outcome> {
         let sampling = &mut self.sampling[usize::from(program.ops & Op::PassShape.bit() != 0)];
-        let (rigour, spent) = if screened.undecided.is_some() {
-            (Rigour::BRIEF, &mut self.screening)
+        let (check_level, spent) = if screened.undecided.is_some() {
+            (CheckLevel::BRIEF, &mut self.screening)
         } else if screened.is_clean() && program.has_loop && *sampling * 18 < self.screening {
             // A few passes miss a rare leak and a container that doubles, so a tenth of the time
             // goes to longer runs of programs that look clean.
             self.samples += 1;
-            let full = Rigour::Rule(Plan { max_time: Duration::from_secs(1), ..Plan::FULL });
-            (if self.samples.is_multiple_of(128) { full } else { Rigour::BRIEF }, sampling)
+            let full = CheckLevel::Rule(Plan { max_time: Duration::from_secs(1), ..Plan::FULL });
+            (if self.samples.is_multiple_of(128) { full } else { CheckLevel::BRIEF }, sampling)
         } else {
             return None;
         };
         let started = Instant::now();
-        let outcome = run_afresh(bench, &self.tested, program, rigour, progress);
+        let outcome = run_on_new_subject(runner, &self.tested, program, check_level, progress);
         *spent += started.elapsed();
         Some(outcome)
     }

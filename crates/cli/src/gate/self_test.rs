@@ -4,7 +4,7 @@ use leakgate_core::finding::{Kind, Resource};
 use leakgate_fuzzer::model::dry_run;
 use leakgate_fuzzer::program::{DType, Device, Dialect, Op, Source, parse};
 
-use super::suite::{Case, Weight};
+use super::suite::{CanarySize, Case};
 
 /// A canary is known to be no cache, and a library may be very slow to free a long graph.
 pub(super) const CANARY_PASSES: usize = 512;
@@ -62,18 +62,23 @@ pub(crate) fn self_test(dialect: Dialect) -> Vec<Case> {
     devices.dedup();
     let (dtype, mut cases) = (dialect.nearest_dtype(DType::F32), Vec::new());
     for device in devices {
-        let mut add = |name: &str, text: &str, expects: &[Kind], weight| {
+        let mut add = |name: &str, text: &str, expects: &[Kind], canary_size| {
             let text = text.replace("PLACE", &format!(", device={device}, dtype={dtype}"));
             let text = text.replace("ELEMENTS", &ELEMENTS.to_string());
             let program = parse(&text).expect("it is our own");
             if dialect.lacks_part_of(&program).is_none() && dry_run(&program, dialect).is_ok() {
                 let source = Source { name: format!("{name} on {device}"), text };
-                cases.push(Case { source, catches: Vec::new(), expects: expects.into(), weight });
+                cases.push(Case {
+                    source,
+                    catches: Vec::new(),
+                    expects: expects.into(),
+                    canary_size,
+                });
             }
         };
         let on_gpu = (device != Device::Cpu).then_some(Resource::Device);
-        let weight = Weight { bytes_per_pass: ELEMENTS * dtype.bytes(), resource: on_gpu };
-        add("a canary that keeps tensors", KEPT_TENSORS, &[Kind::Growth], Some(weight));
+        let canary_size = CanarySize { bytes_per_pass: ELEMENTS * dtype.bytes(), resource: on_gpu };
+        add("a canary that keeps tensors", KEPT_TENSORS, &[Kind::Growth], Some(canary_size));
         if dialect.has(Op::Backward) {
             add("a canary that keeps a graph", KEPT_GRAPH, &[Kind::Growth], None);
         }

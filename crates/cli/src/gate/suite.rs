@@ -6,7 +6,7 @@ use std::{fs, io};
 use leakgate_core::finding::{Kind, Resource};
 use leakgate_engine::planted::{RECORDS, Record};
 use leakgate_fuzzer::model::dry_run;
-use leakgate_fuzzer::program::{Dialect, Mistake, Source, Unreadable, decode, parse, suggest};
+use leakgate_fuzzer::program::{Dialect, ProgramError, Source, Unreadable, decode, parse, suggest};
 use leakgate_report::Report;
 use leakgate_report::words::counted;
 
@@ -15,17 +15,17 @@ pub(crate) struct Case {
     pub source: Source,
     pub catches: Vec<(&'static Record, Kind)>,
     pub expects: Vec<Kind>,
-    pub weight: Option<Weight>,
+    pub canary_size: Option<CanarySize>,
 }
 
 /// What a canary's tensors take. Growth by less is only that of their handles.
-pub(crate) struct Weight {
+pub(crate) struct CanarySize {
     pub bytes_per_pass: u64,
     /// With none, any counter of bytes will do.
     pub resource: Option<Resource>,
 }
 
-impl Weight {
+impl CanarySize {
     /// Takes the canary's finding away if the counters did not see that much.
     pub(super) fn check(&self, report: &mut Report) {
         let levels = report.levels.iter();
@@ -56,7 +56,7 @@ pub(crate) enum BadInput {
     Folder { path: PathBuf, cause: io::Error },
     /// As it is shown.
     #[error("{0}")]
-    Mistake(String),
+    ProgramError(String),
 }
 
 /// The error is a suggestion.
@@ -80,15 +80,17 @@ pub(crate) fn built_in_cases() -> Vec<Case> {
 }
 
 fn case_of(source: Source) -> Result<Case, BadInput> {
-    let shown = |mistake: Mistake| BadInput::Mistake(mistake.render(&source.name, &source.text));
+    let shown = |program_error: ProgramError| {
+        BadInput::ProgramError(program_error.render(&source.name, &source.text))
+    };
     let program = parse(&source.text).map_err(shown)?;
     let catches = program.catches.iter().map(|catch| match bug_named(&catch.bug) {
         Ok(bug) => Ok((bug, catch.kind)),
-        Err(help) => Err(catch.at.mistake(format!("unknown bug `{}`", catch.bug)).help(help)),
+        Err(help) => Err(catch.at.error(format!("unknown bug `{}`", catch.bug)).help(help)),
     });
     let catches = catches.collect::<Result<_, _>>().map_err(shown)?;
     dry_run(&program, Dialect::WHOLE).map_err(shown)?;
-    Ok(Case { source, catches, expects: program.expects, weight: None })
+    Ok(Case { source, catches, expects: program.expects, canary_size: None })
 }
 
 /// The `.leak` files in `folder` and below it, in the order of their paths. A file stands for itself.

@@ -9,7 +9,7 @@ use std::{env, thread};
 
 use leakgate_core::finding::Kind;
 use leakgate_fuzzer::oracle::crash;
-use leakgate_fuzzer::program::{Capability, Ingredients, parse};
+use leakgate_fuzzer::program::{Capability, Features, parse};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::Profiling;
 use leakgate_fuzzer::subject::Library;
@@ -18,8 +18,8 @@ use leakgate_report::{Report, Undecided};
 use leakgate_track::record;
 
 use super::channel::{Job, Message, Page, SharedFile, Task};
-use super::cover::tell_apart;
-use super::nursery::Forked;
+use super::dedup::attribute_to_features;
+use super::fork_server::Forked;
 use super::process::{Worker, last_lines, tail};
 use super::{DriverName, worker};
 
@@ -57,7 +57,7 @@ pub(super) struct Ended {
     pub shared: SharedFile,
     last_words: Vec<String>,
     /// Of the program, where findings are told apart by them.
-    ingredients: Option<Ingredients>,
+    features: Option<Features>,
 }
 
 impl Supervisor<'_> {
@@ -84,16 +84,16 @@ impl Supervisor<'_> {
         }
     }
 
-    /// `goes_on` is asked many times a second.
+    /// `should_continue` is asked many times a second.
     pub(super) fn launch(
         &self,
         task: Task,
-        goes_on: &mut dyn FnMut(&Page) -> bool,
+        should_continue: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ended> {
         let dialect = Library::dialect_of(self.library);
-        let ingredients = match &task {
+        let features = match &task {
             Task::Run { text, .. } if dialect.can(Capability::AnonymousCulprits) => {
-                parse(text).ok().as_ref().map(Ingredients::of)
+                parse(text).ok().as_ref().map(Features::of)
             }
             _ => None,
         };
@@ -126,8 +126,8 @@ impl Supervisor<'_> {
             }
         };
         Ok(Ended {
-            ending: self.watch(&mut *worker, shared.page(), goes_on)?,
-            ingredients,
+            ending: self.watch(&mut *worker, shared.page(), should_continue)?,
+            features,
             messages: Message::all_in(&tail(&mut output, 256 << 20)?).collect(),
             last_words: last_lines(&tail(&mut errors, 4096)?),
             shared,
@@ -138,7 +138,7 @@ impl Supervisor<'_> {
         &self,
         worker: &mut dyn Worker,
         page: &Page,
-        goes_on: &mut dyn FnMut(&Page) -> bool,
+        should_continue: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ending> {
         let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
         let ending = loop {
@@ -155,7 +155,7 @@ impl Supervisor<'_> {
             if silence > allowed {
                 break Ending::Hung(allowed);
             }
-            if !goes_on(page) {
+            if !should_continue(page) {
                 break Ending::Cancelled;
             }
         };
@@ -201,8 +201,8 @@ impl Ended {
             if let Some(crash) = findings.iter_mut().find(|finding| finding.kind == Kind::Crash) {
                 crash.notes.extend(self.last_words);
             }
-            if let Some(ingredients) = self.ingredients {
-                findings.iter_mut().for_each(|finding| tell_apart(finding, ingredients));
+            if let Some(features) = self.features {
+                findings.iter_mut().for_each(|finding| attribute_to_features(finding, features));
             }
         }
         outcome

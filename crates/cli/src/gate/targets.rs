@@ -12,17 +12,17 @@ use leakgate_engine::EngineOptions;
 use leakgate_engine::planted::Record;
 use leakgate_fuzzer::generate::{Theme, generate};
 use leakgate_fuzzer::model::dry_run;
-use leakgate_fuzzer::program::{Dialect, Ingredients, decode, parse};
-use leakgate_fuzzer::run::{Bench, Progress};
+use leakgate_fuzzer::program::{Dialect, Features, decode, parse};
+use leakgate_fuzzer::run::{Progress, Runner};
 use leakgate_fuzzer::subject::{Library, Subject};
 use leakgate_probe::lock;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use leakgate_report::style::Style;
 
-use super::cover::Novelty;
-use super::pursuit::{Manner, Pursued, Pursuit};
-use super::search::{Examined, Searcher, run_afresh};
+use super::dedup::Novelty;
+use super::search::{Examined, Searcher, run_on_new_subject};
 use super::suite::bug_named;
+use super::triage::{RunMode, Triage, Triaged};
 use crate::gate::tested::Tested;
 use crate::report::search::Found;
 
@@ -50,62 +50,62 @@ impl Target {
     }
 
     /// The finding of the program that `choices` make, unless it is a known one.
-    pub fn examine(&mut self, bench: &Bench, theme: Theme, choices: &[u8]) -> Option<Found> {
+    pub fn examine(&mut self, runner: &Runner, theme: Theme, choices: &[u8]) -> Option<Found> {
         let (tested, progress) = (self.searcher.tested.clone(), Progress::default());
         let program = generate(theme, tested.dialect(), choices);
-        let Examined::Suspect(suspect) = self.searcher.examine(bench, &program, &progress) else {
+        let Examined::Suspect(suspect) = self.searcher.examine(runner, &program, &progress) else {
             return None;
         };
-        let run = |text: String, rigour, manner| {
-            let tested = if manner == Manner::WithoutBug { &simulator_with(None) } else { &tested };
+        let run = |text: String, check_level, mode| {
+            let tested = if mode == RunMode::WithoutBug { &simulator_with(None) } else { &tested };
             let program = parse(&text).expect("a printed program parses");
-            bench.explains.set(manner == Manner::Explained && self.explains);
-            io::Result::Ok(run_afresh(bench, tested, &program, rigour, &progress))
+            runner.explains.set(mode == RunMode::Explained && self.explains);
+            io::Result::Ok(run_on_new_subject(runner, tested, &program, check_level, &progress))
         };
-        let novelty = self.searcher.covers.of_suspect(&suspect, Ingredients::of(&program));
-        let (started, pursuit) = (
+        let novelty = self.searcher.dedup_keys.of_suspect(&suspect, Features::of(&program));
+        let (started, triage) = (
             Instant::now(),
-            Pursuit {
+            Triage {
                 run: &run,
                 library: self.library,
                 planted: self.planted.map(|record| record.name),
-                goes_on: &|| true,
+                should_continue: &|| true,
                 seen: &self.seen,
                 is_audit: novelty != Novelty::New,
             },
         );
-        let pursued = pursuit.pursue(&program, &suspect).expect("it starts no process");
-        bench.explains.set(false);
+        let triaged = triage.triage(&program, &suspect).expect("it starts no process");
+        runner.explains.set(false);
         self.searcher.audits.charge(novelty, started);
-        let cover = match pursued {
-            Pursued::New(mut found, cover) => {
+        let dedup_key = match triaged {
+            Triaged::New(mut found, dedup_key) => {
                 self.known.mark(&mut found.report.findings);
                 if !found.finding().is_known() {
                     return Some(*found);
                 }
                 self.seen.push(found.finding().fingerprint.clone());
-                cover
+                dedup_key
             }
-            Pursued::Seen(cover) => cover?,
-            Pursued::Unconfirmed => return None,
+            Triaged::Seen(dedup_key) => dedup_key?,
+            Triaged::Unconfirmed => return None,
         };
-        self.searcher.covers.add(cover);
+        self.searcher.dedup_keys.add(dedup_key);
         None
     }
 }
 
 type Channels = (mpsc::SyncSender<(Theme, Vec<u8>)>, mpsc::Receiver<Result<(), String>>);
 
-/// One bench serves all inputs, since the caller's own thread has too little stack.
-fn start_bench(target: impl FnOnce() -> Result<Target, String> + Send + 'static) -> Channels {
+/// One runner serves all inputs, since the caller's own thread has too little stack.
+fn start_runner(target: impl FnOnce() -> Result<Target, String> + Send + 'static) -> Channels {
     let ((ask, inputs), (answer, answers)) =
         (mpsc::sync_channel::<(Theme, Vec<u8>)>(1), mpsc::sync_channel(1));
-    let complain = answer.clone();
-    let serve = move |bench: &Bench| {
+    let print_error = answer.clone();
+    let serve = move |runner: &Runner| {
         let mut target = target()?;
-        bench.explains.set(false);
+        runner.explains.set(false);
         for (theme, choices) in inputs {
-            let failure = target.examine(bench, theme, &choices).map(|found| {
+            let failure = target.examine(runner, theme, &choices).map(|found| {
                 let code = found.reproducer.iter().flatten().map(|it| format!("\n{}", it.text));
                 code.fold(found.listing(Style::default()), |listing, code| listing + &code)
             });
@@ -113,23 +113,23 @@ fn start_bench(target: impl FnOnce() -> Result<Target, String> + Send + 'static)
         }
         Ok(())
     };
-    thread::spawn(move || complain.send(Bench::with(serve).flatten()));
+    thread::spawn(move || print_error.send(Runner::with(serve).flatten()));
     (ask, answers)
 }
 
 /// `key` tells one subject from another.
 #[track_caller]
-fn ask_bench(
+fn ask_runner(
     key: Option<(TypeId, usize)>,
     target: impl FnOnce() -> Result<Target, String> + Send + 'static,
     input: (Theme, &[u8]),
 ) {
-    static BENCHES: Mutex<BTreeMap<Option<(TypeId, usize)>, Channels>> =
+    static RUNNERS: Mutex<BTreeMap<Option<(TypeId, usize)>, Channels>> =
         Mutex::new(BTreeMap::new());
-    let answer = unseen(|| {
-        let mut benches = lock(&BENCHES);
-        let (ask, answers) = benches.entry(key).or_insert_with(|| start_bench(target));
-        // A bench that could not start has left its reason.
+    let answer = untracked(|| {
+        let mut runners = lock(&RUNNERS);
+        let (ask, answers) = runners.entry(key).or_insert_with(|| start_runner(target));
+        // A runner that could not start has left its reason.
         let _ = ask.send((input.0, input.1.to_vec()));
         answers.recv().unwrap_or(Err("the search has ended with an earlier error".into()))
     });
@@ -151,7 +151,7 @@ fn ask_bench(
 pub fn examine<S: Subject>(subject: &'static S, choices: &[u8]) {
     let key = (TypeId::of::<S>(), std::ptr::from_ref(subject) as usize);
     let target = move || Ok(Target::new(Some(Library::new(subject)?), None, Known::find()?));
-    ask_bench(Some(key), target, (Theme::Graph, choices));
+    ask_runner(Some(key), target, (Theme::Graph, choices));
 }
 
 /// The body of a fuzz target for the engine. `LEAKGATE_PLANT` names a bug to plant.
@@ -166,7 +166,7 @@ pub fn fuzz_programs(theme: &str, choices: &[u8]) {
         let planted = planted.map_err(|help| format!("LEAKGATE_PLANT names no bug; {help}"))?;
         Ok(Target::new(None, planted, Known::find()?))
     };
-    ask_bench(None, target, (theme, choices));
+    ask_runner(None, target, (theme, choices));
 }
 
 /// The body of the fuzz target for the parser.
@@ -177,12 +177,13 @@ pub fn fuzz_parser(bytes: &[u8]) {
     let text = decode(bytes);
     let checked = parse(&text).and_then(|program| {
         let printed = program.to_string();
-        let reparsed = parse(&printed)
-            .unwrap_or_else(|mistake| panic!("{}", mistake.render("printed", &printed)));
+        let reparsed = parse(&printed).unwrap_or_else(|program_error| {
+            panic!("{}", program_error.render("printed", &printed))
+        });
         assert_eq!(reparsed.meaning(), program.meaning(), "it was printed as:\n{printed}");
         dry_run(&program, Dialect::WHOLE)
     });
-    if let Err(mistake) = checked {
-        assert!(mistake.render("input", &text).contains('^'));
+    if let Err(program_error) = checked {
+        assert!(program_error.render("input", &text).contains('^'));
     }
 }

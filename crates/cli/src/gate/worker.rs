@@ -8,11 +8,11 @@ use leakgate_core::finding::Finding;
 use leakgate_engine::planted::Bug;
 use leakgate_fuzzer::program::parse;
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Bench, Rigour};
+use leakgate_fuzzer::run::{CheckLevel, Runner};
 use leakgate_fuzzer::subject::{Adapter, Library};
-use leakgate_probe::notice::Role;
+use leakgate_probe::driver_event::Role;
 use leakgate_report::{Report, Undecided};
-use leakgate_track::{Ledger, attach_to_driver_library};
+use leakgate_track::{Counters, attach_to_driver_library};
 
 use super::DriverName;
 use super::channel::{Job, Message, Page, SharedFile, Task};
@@ -27,9 +27,9 @@ pub(crate) fn work(library: Option<Library>) -> io::Result<()> {
     let shared = SharedFile::map(&io::stdin())?;
     let (job, page) = (shared.job()?, shared.page());
     let adapt =
-        if job.driver == DriverName::Cuda { Ledger::beside_driver } else { convert::identity };
-    let worked = Bench::with_ledger(adapt, |bench| {
-        do_job(bench, library, &job, page).map_err(|error| error.to_string())
+        if job.driver == DriverName::Cuda { Counters::beside_driver } else { convert::identity };
+    let worked = Runner::with_counters(adapt, |runner| {
+        do_job(runner, library, &job, page).map_err(|error| error.to_string())
     });
     worked.flatten().or_else(|reason| {
         Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send()
@@ -37,7 +37,7 @@ pub(crate) fn work(library: Option<Library>) -> io::Result<()> {
 }
 
 fn do_job(
-    bench: &Bench,
+    runner: &Runner,
     library: Option<Library>,
     job: &Job,
     page: &Page,
@@ -52,25 +52,25 @@ fn do_job(
             Tested::Engine(job.driver.open()?.plant(job.planted.as_deref().and_then(Bug::named)))
         }
     };
-    bench.profiling.set(job.profiling);
-    bench.explains.set(job.explains);
+    runner.profiling.set(job.profiling);
+    runner.explains.set(job.explains);
     match &job.task {
         Task::Describe => {
             let name = library.map_or("engine", |library| library.name).into();
             Message::Described { name, gpus: tested.dialect().gpus }.send()?
         }
-        Task::Run { text, rigour } => {
-            run(bench, text, *rigour, &mut **new_subject(&tested)?, page)?
+        Task::Run { text, check_level } => {
+            run(runner, text, *check_level, &mut **new_subject(&tested)?, page)?
         }
         Task::RunToExit { text } => {
             let mut subject = ManuallyDrop::into_inner(new_subject(&tested)?);
-            run(bench, text, Rigour::BRIEF, &mut *subject, page)?;
+            run(runner, text, CheckLevel::BRIEF, &mut *subject, page)?;
         }
-        Task::Search { sequence, first, step, end, covers, audits } => {
+        Task::Search { sequence, first, step, end, dedup_keys, audits } => {
             let mut searcher = Searcher::new(tested)?;
-            (searcher.covers, searcher.audits) = (covers.clone(), *audits);
+            (searcher.dedup_keys, searcher.audits) = (dedup_keys.clone(), *audits);
             let indices = std::iter::successors(Some(*first), |index| index.checked_add(*step));
-            search(bench, *sequence, indices.take_while(|index| index < end), searcher, page)
+            search(runner, *sequence, indices.take_while(|index| index < end), searcher, page)
                 .send()?;
         }
     }
@@ -78,23 +78,23 @@ fn do_job(
 }
 
 fn run(
-    bench: &Bench,
+    runner: &Runner,
     text: &str,
-    rigour: Rigour,
+    check_level: CheckLevel,
     subject: &mut dyn Adapter,
     page: &Page,
 ) -> io::Result<()> {
     // If this cannot be sent, neither can the outcome, and that error is reported.
     let announce = |finding: &Finding| drop(Message::Found(finding.clone()).send());
     let outcome = match parse(text) {
-        Ok(program) => bench.run(&program, subject, rigour, &page.progress, &announce),
-        Err(mistake) => Outcome::Mistaken(mistake),
+        Ok(program) => runner.run(&program, subject, check_level, &page.progress, &announce),
+        Err(program_error) => Outcome::Invalid(program_error),
     };
     Message::Done(outcome).send()
 }
 
 fn search(
-    bench: &Bench,
+    runner: &Runner,
     sequence: Sequence,
     indices: impl Iterator<Item = u64>,
     mut searcher: Searcher,
@@ -103,7 +103,7 @@ fn search(
     for index in indices {
         page.index.store(index, Relaxed);
         let program = sequence.program(index, searcher.tested.dialect());
-        let examined = searcher.examine(bench, &program, &page.progress);
+        let examined = searcher.examine(runner, &program, &page.progress);
         if let Examined::Skipped | Examined::NotJudged = examined {
             let is_skipped = matches!(examined, Examined::Skipped);
             if is_skipped { &page.skipped } else { &page.not_judged }.fetch_add(1, Relaxed);

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use leakgate_core::finding::{Finding, printable};
 use leakgate_report::diagnostic::Diagnostic;
-use leakgate_report::dossier::Exit;
+use leakgate_report::run_summary::Exit;
 use leakgate_report::style::Style;
 use leakgate_report::words::counted;
 use serde_json::{Value, json};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use leakgate_report::dossier::Exit;
 use leakgate_report::json::{FORMAT, seconds};
+use leakgate_report::run_summary::Exit;
 use serde_json::{Value, json};
 
 use super::search::Found;

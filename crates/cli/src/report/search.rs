@@ -8,7 +8,7 @@ use leakgate_core::finding::Finding;
 use leakgate_core::known::Unmatched;
 use leakgate_report::Report;
 use leakgate_report::diagnostic::{Diagnostic, Listing};
-use leakgate_report::dossier::{Dossier, Exit, Expectation, Run, Status};
+use leakgate_report::run_summary::{Exit, Expectation, Run, RunSummary, Status};
 use leakgate_report::style::Style;
 use leakgate_report::words::{counted, grouped};
 use serde_json::{Value, json};
@@ -38,7 +38,7 @@ pub(crate) struct Reproducer {
 }
 
 #[derive(Clone)]
-pub(crate) struct Tally {
+pub(crate) struct SearchCounts {
     pub not_judged: u64,
     /// They need something that the subject lacks.
     pub skipped: u64,
@@ -50,13 +50,13 @@ pub(crate) struct Tally {
     pub lengths: [u64; LENGTHS],
 }
 
-impl Default for Tally {
+impl Default for SearchCounts {
     fn default() -> Self {
         Self { not_judged: 0, skipped: 0, repeats: 0, ops: 0, lengths: [0; LENGTHS] }
     }
 }
 
-impl Tally {
+impl SearchCounts {
     pub fn add(&mut self, other: &Self) {
         self.not_judged += other.not_judged;
         self.skipped += other.skipped;
@@ -83,7 +83,7 @@ impl Tally {
 pub(crate) struct Search {
     pub seed: u64,
     pub planted: Option<&'static str>,
-    pub tally: Tally,
+    pub counts: SearchCounts,
     pub found: Vec<Found>,
     /// Suspects that a fresh process did not confirm, each with its program's number.
     pub unconfirmed: Vec<(u64, Finding)>,
@@ -94,7 +94,7 @@ pub(crate) struct Search {
     pub unmatched: Vec<Unmatched>,
     pub took: Duration,
     /// The part of that which went to new suspects.
-    pub pursuing: Duration,
+    pub triaging: Duration,
 }
 
 impl Found {
@@ -141,7 +141,7 @@ impl Found {
 
 impl Search {
     fn rate(&self) -> u64 {
-        (self.tally.judged() as f64 / self.took.as_secs_f64().max(1e-3)) as u64
+        (self.counts.judged() as f64 / self.took.as_secs_f64().max(1e-3)) as u64
     }
 
     pub fn status(&self) -> String {
@@ -151,7 +151,7 @@ impl Search {
         };
         format!(
             "{} judged in {:.1} s ({} a second), {}{known}",
-            counted(self.tally.judged() as f64, "program"),
+            counted(self.counts.judged() as f64, "program"),
             self.took.as_secs_f64(),
             grouped(self.rate()),
             counted(self.found.len() as f64, "finding"),
@@ -164,7 +164,7 @@ impl Search {
                 return (Exit::Findings, "failed".into());
             }
             (Some(failure), _) => failure.clone(),
-            _ if self.tally.judged() == 0 => "no program ran".into(),
+            _ if self.counts.judged() == 0 => "no program ran".into(),
             (_, Some(bug)) if self.found.is_empty() => {
                 format!("the planted bug `{bug}` went unseen")
             }
@@ -187,26 +187,26 @@ impl Search {
         if self.conclusion().0 == Exit::Findings && self.planted.is_none() {
             text += "help: to search on past a finding, list its fingerprint under `[[known]]` in `leakgate.toml`\n";
         }
-        if self.conclusion().0 == Exit::Clean && 2 * self.pursuing > self.took {
+        if self.conclusion().0 == Exit::Clean && 2 * self.triaging > self.took {
             text += "warning: most of the time went to shrinking and confirming; raise `--time`\n";
         }
         format!(
             "{text}{}\nseed {}; median {}; {} of {} operations; {} skipped, {} not judged, {} not confirmed, {} seen again\n{}",
             self.status(),
             self.seed,
-            counted(self.tally.median_length() as f64, "statement"),
-            self.tally.ops.count_ones(),
+            counted(self.counts.median_length() as f64, "statement"),
+            self.counts.ops.count_ones(),
             self.operations,
-            grouped(self.tally.skipped),
-            grouped(self.tally.not_judged),
+            grouped(self.counts.skipped),
+            grouped(self.counts.not_judged),
             self.unconfirmed.len(),
-            grouped(self.tally.repeats),
+            grouped(self.counts.repeats),
             self.conclusion().1,
         )
     }
 
     /// A run for each finding, and one for the search itself.
-    pub fn dossier(&self) -> Dossier<'_> {
+    pub fn run_summary(&self) -> RunSummary<'_> {
         let (exit, conclusion) = self.conclusion();
         let found = self.found.iter().map(|found| Run {
             program: Some(&found.text),
@@ -232,8 +232,8 @@ impl Search {
             took: self.took,
         };
         let runs = found.chain(Some(search).filter(|_| exit != Exit::Findings)).collect();
-        Dossier {
-            programs: self.tally.judged(),
+        RunSummary {
+            programs: self.counts.judged(),
             runs,
             unmatched: &self.unmatched,
             exit,
@@ -246,7 +246,7 @@ impl Search {
         let (exit, conclusion) = self.conclusion();
         json!({
             "format": leakgate_report::json::FORMAT,
-            "programs": self.tally.judged(),
+            "programs": self.counts.judged(),
             "findings": self.found.iter().map(Found::json).collect::<Value>(),
             "unmatched_known": leakgate_report::json::unmatched(&self.unmatched),
             "conclusion": conclusion,
@@ -259,12 +259,12 @@ impl Search {
         report["search"] = json!({
             "seed": self.seed,
             "seconds": leakgate_report::json::seconds(self.took),
-            "skipped": self.tally.skipped,
-            "not_judged": self.tally.not_judged,
+            "skipped": self.counts.skipped,
+            "not_judged": self.counts.not_judged,
             "not_confirmed": self.unconfirmed.len(),
-            "seen_again": self.tally.repeats,
-            "median_statements": self.tally.median_length(),
-            "operations": self.tally.ops.count_ones(),
+            "seen_again": self.counts.repeats,
+            "median_statements": self.counts.median_length(),
+            "operations": self.counts.ops.count_ones(),
         });
         report
     }

@@ -110,7 +110,7 @@ pub struct Allocation {
 
 impl Allocation {
     /// The innermost frame outside the standard library.
-    pub fn maker(&self) -> Option<&Frame> {
+    pub fn allocating_frame(&self) -> Option<&Frame> {
         self.frames.iter().find(|frame| frame.code <= Code::Library)
     }
 
@@ -119,14 +119,14 @@ impl Allocation {
     }
 
     /// The user's frames, or else the libraries'.
-    pub fn trail(&self) -> impl Iterator<Item = &Frame> {
+    pub fn own_frames(&self) -> impl Iterator<Item = &Frame> {
         let code = self.place().map(|frame| frame.code);
         self.frames.iter().filter(move |frame| Some(frame.code) == code)
     }
 
     /// The frame to show where there is room for one.
     pub fn place(&self) -> Option<&Frame> {
-        self.user_frames().next().or(self.maker())
+        self.user_frames().next().or(self.allocating_frame())
     }
 }
 

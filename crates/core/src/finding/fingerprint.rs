@@ -165,7 +165,11 @@ fn name_of(frame: &Frame) -> String {
 }
 
 fn maker_of(allocation: &Allocation) -> String {
-    format!("{} {}", allocation.kind.name(), allocation.maker().map_or(String::new(), name_of))
+    format!(
+        "{} {}",
+        allocation.kind.name(),
+        allocation.allocating_frame().map_or(String::new(), name_of)
+    )
 }
 
 fn joined(parts: impl IntoIterator<Item = String>) -> String {
@@ -202,7 +206,7 @@ fn by_holder(Holder { root, hops, .. }: &Holder) -> String {
             // A cycle that one helper makes is told by who called that.
             let functions = |depth| {
                 let named = |member: &Allocation| {
-                    member.trail().filter(|frame| !frame.is_closure()).nth(depth).map(name_of)
+                    member.own_frames().filter(|frame| !frame.is_closure()).nth(depth).map(name_of)
                 };
                 BTreeSet::from_iter(members().filter_map(named))
             };

@@ -22,7 +22,7 @@ pub enum Kind {
     Race,
     /// Stack use grows with the size of the graph.
     StackDepth,
-    /// An allocator's books disagree with the driver's.
+    /// An allocator's statistics disagree with the driver's.
     Allocator,
     /// A value or a gradient differs from the model's.
     WrongValue,

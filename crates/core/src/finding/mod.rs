@@ -53,7 +53,7 @@ pub struct Finding {
     #[doc(hidden)]
     pub explanation: Option<Explanation>,
     #[doc(hidden)]
-    pub excuse: Option<Excuse>,
+    pub suppression: Option<Suppression>,
     /// The lines of a `.leak` program at which the memory was made, and should have died.
     #[doc(hidden)]
     pub made_line: Option<u32>,
@@ -67,7 +67,7 @@ pub struct Finding {
 /// What `leakgate.toml` says of a finding.
 #[derive(Clone, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Excuse {
+pub struct Suppression {
     pub reason: String,
     pub link: String,
 }
@@ -90,7 +90,7 @@ impl Finding {
             cause,
             has_culprit: false,
             explanation: None,
-            excuse: None,
+            suppression: None,
             made_line: None,
             due_line: None,
             is_programs_own: false,
@@ -99,7 +99,7 @@ impl Finding {
 
     /// Whether `leakgate.toml` lists it, so that it fails nothing.
     pub fn is_known(&self) -> bool {
-        self.excuse.is_some()
+        self.suppression.is_some()
     }
 
     #[doc(hidden)]

@@ -1,16 +1,16 @@
 //! The steady-state rule: readings in, verdict out. `docs/rule.md` gives the reasons.
 
-mod course;
 mod series;
 mod stairs;
 #[cfg(test)]
 mod tests;
+mod whole_run;
 
 use std::time::Duration;
 
-pub use course::{Course, course};
 use series::Series;
 use stairs::Stairs;
+pub use whole_run::{WholeRun, whole_run};
 
 /// The fewest passes that have the four windows which growth needs.
 pub const PASSES_MIN: usize = 8;
@@ -100,14 +100,14 @@ struct Track {
 }
 
 /// Takes the readings of each pass, says when to stop, and judges each counter.
-pub struct Rule {
+pub struct SteadyStateRule {
     plan: Plan,
     tracks: Vec<Track>,
     passes: usize,
     next_review: usize,
 }
 
-impl Rule {
+impl SteadyStateRule {
     pub fn new(plan: Plan, scales: impl IntoIterator<Item = Scale>) -> Self {
         let track = |scale| Track { scale, readings: Vec::new(), lowest: i64::MAX, cleared: false };
         Self {

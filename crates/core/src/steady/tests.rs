@@ -7,7 +7,7 @@ use super::*;
 const EXACT: Scale = Scale { resolution: 0, budget: 1 << 30 };
 
 fn judge_with(plan: Plan, scale: Scale, mut reading: impl FnMut(i64) -> i64) -> (Trend, usize) {
-    let mut rule = Rule::new(plan, [scale]);
+    let mut rule = SteadyStateRule::new(plan, [scale]);
     for pass in 1.. {
         if let Some(stop) = rule.record(&[reading(pass)], Duration::from_millis(pass as u64)) {
             return (rule.trend(0, stop), rule.passes());
@@ -265,7 +265,7 @@ fn extreme_readings_do_not_overflow() {
 #[test]
 fn a_counter_that_is_read_only_now_and_then_keeps_its_rate() {
     let trend = |spreads: bool| {
-        let mut rule = Rule::new(Plan::FULL.exactly(1024), [EXACT]);
+        let mut rule = SteadyStateRule::new(Plan::FULL.exactly(1024), [EXACT]);
         let mut last_read = 0;
         for pass in 0..1024 {
             // The gaps widen with the run.

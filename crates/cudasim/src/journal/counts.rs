@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 /// What a process can hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Thing {
+pub enum ResourceKind {
     Device,
     Pinned,
     Stream,
@@ -12,13 +12,13 @@ pub enum Thing {
     Context,
 }
 
-impl Thing {
+impl ResourceKind {
     pub const ALL: [Self; 5] =
         [Self::Device, Self::Pinned, Self::Stream, Self::Event, Self::Context];
 }
 
-/// The bytes and the count of each [`Thing`].
-pub type Reading = [[i64; 2]; Thing::ALL.len()];
+/// The bytes and the count of each [`ResourceKind`].
+pub type Reading = [[i64; 2]; ResourceKind::ALL.len()];
 
 pub const SITES_MAX: usize = 1 << 16;
 const SLOTS: usize = 4096;
@@ -32,9 +32,9 @@ pub struct Counts {
     pub by_call: Series,
     /// The lengths of `by_call` and `by_synchronisation` before the latest run of copies to the host.
     pub before_downloads: [AtomicU64; 2],
-    pub pace: Pace,
+    pub sync_rate: SyncRate,
     /// By the number of a stack. The first stands for all that had no room.
-    pub sites: [Site; SITES_MAX],
+    pub sites: [StackCounts; SITES_MAX],
 }
 
 impl Counts {
@@ -46,7 +46,7 @@ impl Counts {
 
 /// How evenly a process synchronises.
 #[repr(C)]
-pub struct Pace {
+pub struct SyncRate {
     /// How many calls had been made by the first synchronisation, and by the latest.
     first: AtomicU64,
     latest: AtomicU64,
@@ -54,7 +54,7 @@ pub struct Pace {
     pub last_pause: AtomicU64,
 }
 
-impl Pace {
+impl SyncRate {
     /// Whether the calls since the latest of `waits` synchronisations are far more than is usual.
     pub fn is_pause(&self, calls: u64, waits: u64) -> bool {
         let (first, latest) = (self.first.load(Relaxed), self.latest.load(Relaxed));
@@ -78,7 +78,7 @@ impl Pace {
 #[repr(C)]
 pub struct Series {
     pub length: AtomicU64,
-    scales: [[[[AtomicI64; 2]; Thing::ALL.len()]; SLOTS]; SCALES],
+    scales: [[[[AtomicI64; 2]; ResourceKind::ALL.len()]; SLOTS]; SCALES],
 }
 
 impl Series {
@@ -99,7 +99,7 @@ impl Series {
     /// The slots of the finest scale that covers the first `length` readings, and how many readings each stands for.
     pub fn slots(&self, length: usize) -> (Vec<Reading>, usize) {
         let scale = (0..SCALES).find(|scale| length <= SLOTS << scale).unwrap_or(SCALES - 1);
-        let read = |slot: &[[AtomicI64; 2]; Thing::ALL.len()]| {
+        let read = |slot: &[[AtomicI64; 2]; ResourceKind::ALL.len()]| {
             slot.each_ref().map(|pair| pair.each_ref().map(|value| value.load(Relaxed)))
         };
         (
@@ -111,8 +111,8 @@ impl Series {
 
 /// What one stack has made. Each pair is bytes and a count.
 #[repr(C)]
-pub struct Site {
-    pub thing: AtomicU64,
+pub struct StackCounts {
+    pub resource_kind: AtomicU64,
     pub held: [AtomicI64; 2],
     pub peak: [AtomicI64; 2],
     /// What was still held when its context ended.
@@ -126,11 +126,17 @@ pub struct Site {
     pub launches_at_records: [AtomicI64; 2],
 }
 
-impl Site {
+impl StackCounts {
     /// `lengths` and `launches` are the process's so far.
-    pub fn change(&self, thing: Thing, changes: [i64; 2], lengths: [u64; 2], launches: i64) {
+    pub fn change(
+        &self,
+        resource_kind: ResourceKind,
+        changes: [i64; 2],
+        lengths: [u64; 2],
+        launches: i64,
+    ) {
         let is_first = self.records.load(Relaxed) == 0;
-        self.thing.store(thing as u64, Relaxed);
+        self.resource_kind.store(resource_kind as u64, Relaxed);
         if !is_first && self.held[1].load(Relaxed) == 0 {
             self.last_refill.store(lengths[0], Relaxed);
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use leakgate_probe::notice::Role;
+use leakgate_probe::driver_event::Role;
 
 use crate::Fault;
 

@@ -22,7 +22,7 @@ pub(super) enum Class {
 
 /// The blocks of a segment tile it.
 #[derive(Clone, Copy)]
-pub(super) struct Block {
+pub(super) struct PoolBlock {
     pub pool: Pool,
     pub address: u64,
     pub size: usize,
@@ -37,7 +37,7 @@ pub(super) struct Block {
 /// driver has put it.
 type Rank = (Pool, usize, u64, u64);
 
-impl Block {
+impl PoolBlock {
     pub fn is_whole_segment(&self) -> bool {
         self.size == self.segment_size
     }
@@ -61,29 +61,29 @@ impl Block {
 
 #[derive(Default)]
 pub(super) struct Cache {
-    by_address: AddressMap<Block>,
+    by_address: AddressMap<PoolBlock>,
     /// All but the latest, since the next request or free mostly takes that one out again.
     by_rank: BTreeSet<Rank>,
 }
 
 impl Cache {
     #[inline]
-    pub fn put(&mut self, block: Block) {
+    pub fn put(&mut self, block: PoolBlock) {
         if let Some(earlier) = self.by_address.insert(block.address, block) {
             self.by_rank.insert(earlier.rank());
         }
     }
 
     #[inline]
-    pub fn take_best_fit(&mut self, pool: Pool, size: usize) -> Option<Block> {
+    pub fn take_best_fit(&mut self, pool: Pool, size: usize) -> Option<PoolBlock> {
         let ranked = self.by_rank.range((pool, size, 0, 0)..).next().filter(|rank| rank.0 == pool);
         let latest = self.latest().filter(|latest| latest.pool == pool && latest.size >= size);
-        self.take(ranked.copied().into_iter().chain(latest.map(Block::rank)).min()?.3)
+        self.take(ranked.copied().into_iter().chain(latest.map(PoolBlock::rank)).min()?.3)
     }
 
     /// Takes the free block of the same segment that ends where `block` starts.
     #[inline]
-    pub fn take_before(&mut self, block: &Block) -> Option<Block> {
+    pub fn take_before(&mut self, block: &PoolBlock) -> Option<PoolBlock> {
         if block.offset == 0 {
             return None;
         }
@@ -93,12 +93,12 @@ impl Cache {
 
     /// Takes the free block of the same segment that starts where `block` ends.
     #[inline]
-    pub fn take_after(&mut self, block: &Block) -> Option<Block> {
+    pub fn take_after(&mut self, block: &PoolBlock) -> Option<PoolBlock> {
         if block.offset + block.size == block.segment_size { None } else { self.take(block.end()) }
     }
 
     #[inline]
-    pub fn take(&mut self, address: u64) -> Option<Block> {
+    pub fn take(&mut self, address: u64) -> Option<PoolBlock> {
         let is_ranked = self.latest().is_none_or(|latest| latest.address != address);
         let block = self.by_address.remove(address)?;
         if is_ranked {
@@ -107,12 +107,12 @@ impl Cache {
         Some(block)
     }
 
-    fn latest(&self) -> Option<&Block> {
+    fn latest(&self) -> Option<&PoolBlock> {
         self.by_address.latest().map(|(_, block)| block)
     }
 
     /// The free blocks of the streams from `first` to `last`.
-    pub fn of_streams(&self, first: StreamId, last: StreamId) -> impl Iterator<Item = &Block> {
+    pub fn of_streams(&self, first: StreamId, last: StreamId) -> impl Iterator<Item = &PoolBlock> {
         let start = (Pool { stream: first, class: Class::Large }, 0, 0, 0);
         let ranked = self.by_rank.range(start..).take_while(move |rank| rank.0.stream <= last);
         let latest = self.latest().filter(move |it| (first..=last).contains(&it.pool.stream));

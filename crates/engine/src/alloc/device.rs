@@ -7,7 +7,7 @@ use leakgate_cudasim::{DriverError, Place, StreamId};
 use leakgate_probe::{self as probe, AddressMap, Memory};
 
 use super::MemoryStats;
-use super::cache::{Block, Cache, Class, Pool};
+use super::cache::{Cache, Class, Pool, PoolBlock};
 use super::deferred::Deferred;
 use crate::device::Driver;
 use crate::planted::Bug;
@@ -27,7 +27,7 @@ pub(crate) struct DeviceAllocator {
     device: usize,
     planted: Option<Bug>,
     /// The blocks that are in use or wait for a stream, by address, and what was asked for.
-    active: AddressMap<(Block, usize)>,
+    active: AddressMap<(PoolBlock, usize)>,
     /// Boxed, so that the path to a cached segment always names the allocator.
     cache: Box<Cache>,
     /// How many segments each stream has, and whether the stream is gone.
@@ -90,7 +90,7 @@ impl DeviceAllocator {
     }
 
     /// A free block of at least `size`, when the cache has none.
-    fn find_room(&mut self, pool: Pool, size: usize) -> Result<Block> {
+    fn find_room(&mut self, pool: Pool, size: usize) -> Result<PoolBlock> {
         match self.reserve(pool, size) {
             Err(DriverError::OUT_OF_MEMORY) => {}
             reserved => return reserved.map_err(Error::driver),
@@ -114,7 +114,7 @@ impl DeviceAllocator {
         })
     }
 
-    fn reserve(&mut self, pool: Pool, size: usize) -> std::result::Result<Block, DriverError> {
+    fn reserve(&mut self, pool: Pool, size: usize) -> std::result::Result<PoolBlock, DriverError> {
         let size = match size {
             ..=SMALL_MAX => SMALL_SEGMENT,
             FITTED_FROM.. => size.next_multiple_of(FITTED_STEP),
@@ -127,11 +127,11 @@ impl DeviceAllocator {
             stats.segment.add(1);
             stats.reserved_bytes.add(size);
         });
-        Ok(Block { pool, address, size, offset: 0, segment_size: size, segment_number })
+        Ok(PoolBlock { pool, address, size, offset: 0, segment_size: size, segment_number })
     }
 
     #[inline]
-    fn put_free(&mut self, block: Block) {
+    fn put_free(&mut self, block: PoolBlock) {
         self.cache.put(block);
         if !block.is_whole_segment() {
             self.stats.update(block.pool.class, |stats| {
@@ -142,7 +142,7 @@ impl DeviceAllocator {
     }
 
     #[inline]
-    fn count_as_taken(&mut self, block: &Block) {
+    fn count_as_taken(&mut self, block: &PoolBlock) {
         if !block.is_whole_segment() {
             self.stats.update(block.pool.class, |stats| {
                 stats.inactive_split.subtract(1);
@@ -188,7 +188,7 @@ impl DeviceAllocator {
 
     /// Returns a block to its pool, merged with its free neighbours.
     #[inline]
-    fn recycle(&mut self, mut block: Block, requested: usize) -> Result<()> {
+    fn recycle(&mut self, mut block: PoolBlock, requested: usize) -> Result<()> {
         self.stats.update(block.pool.class, |stats| {
             stats.active.subtract(1);
             stats.active_bytes.subtract(block.size);
@@ -196,7 +196,7 @@ impl DeviceAllocator {
         });
         if let Some(before) = self.cache.take_before(&block) {
             self.count_as_taken(&before);
-            block = Block { size: before.size + block.size, ..before };
+            block = PoolBlock { size: before.size + block.size, ..before };
         }
         if let Some(after) = self.cache.take_after(&block) {
             self.count_as_taken(&after);
@@ -217,7 +217,7 @@ impl DeviceAllocator {
     }
 
     /// Gives the driver back a segment that is wholly free, and out of the cache.
-    fn release(&mut self, segment: Block) -> Result<()> {
+    fn release(&mut self, segment: PoolBlock) -> Result<()> {
         let owner = self.owners.get_mut(&segment.pool.stream).expect("the segment was counted");
         owner.segments -= 1;
         if owner.segments == 0 {
@@ -233,7 +233,7 @@ impl DeviceAllocator {
     /// Releases the wholly free segments of the streams from `first` to `last`.
     fn release_free_segments(&mut self, first: StreamId, last: StreamId) -> Result<()> {
         let free = self.cache.of_streams(first, last).copied();
-        let whole: Vec<_> = free.filter(Block::is_whole_segment).collect();
+        let whole: Vec<_> = free.filter(PoolBlock::is_whole_segment).collect();
         whole.into_iter().try_for_each(|segment| {
             self.cache.take(segment.address);
             self.release(segment)
@@ -264,7 +264,7 @@ impl DeviceAllocator {
     /// Each block as (address, size, segment, is free).
     #[cfg(test)]
     pub(super) fn layout(&self) -> Vec<(u64, usize, u64, bool)> {
-        let row = |block: &Block, is_free| {
+        let row = |block: &PoolBlock, is_free| {
             (block.address, block.size, block.address - block.offset as u64, is_free)
         };
         let free = self.cache.of_streams(StreamId(0), StreamId(u64::MAX)).map(|it| row(it, true));

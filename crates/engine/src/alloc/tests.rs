@@ -183,7 +183,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn the_books_balance_and_no_block_is_reused_early(actions in prop::collection::vec(action(), 1..80)) {
+    fn the_statistics_balance_and_no_block_is_reused_early(actions in prop::collection::vec(action(), 1..80)) {
         let (gpu, mut allocator, streams) = rig(96 * MIB);
         let mut live = Vec::new();
         for action in actions {

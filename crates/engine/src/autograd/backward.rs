@@ -10,7 +10,7 @@ use super::leaf::deposit;
 use super::node::Node;
 use super::rule::{accumulate, differentiate};
 use super::saved::with_saver;
-use super::{Edge, Leaf, Rule, Variable, with_recording};
+use super::{Edge, GradientRule, Leaf, Variable, with_recording};
 use crate::planted::Bug;
 use crate::{Error, Result, Tensor};
 
@@ -81,7 +81,7 @@ fn run(root: &Tensor, edge: &Edge, options: BackwardOptions) -> Result<()> {
             used_gradients.push(gradient.data.clone());
         }
         // The commonest node saves nothing, and needs no lists.
-        if let (Rule::Scale(factor), [Some(edge)], None) =
+        if let (GradientRule::Scale(factor), [Some(edge)], None) =
             (&node.rule, &node.edges[..], node.edges.planted)
         {
             pass.send(edge, gradient.scale(*factor)?)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::node::Node;
 use super::rule::Gradients;
 use super::saved::has_stopped_early;
-use super::{Edge, Rule, Variable, is_recording, no_grad};
+use super::{Edge, GradientRule, Variable, is_recording, no_grad};
 use crate::flat::Flat;
 use crate::planted::Bug;
 use crate::sync::Mutex;
@@ -72,7 +72,7 @@ pub fn custom_function(
         roles: to_save.iter().map(role).collect(),
         to_save: Mutex::default(),
     });
-    let node = Node::new(made.data(), Rule::Custom(custom.clone()), edges.into());
+    let node = Node::new(made.data(), GradientRule::Custom(custom.clone()), edges.into());
     // A new handle, since `made` may be an input or a tensor that `forward` captured.
     let output = Variable { data: made.data().clone(), edge: Some(Edge::Node(node.clone())) };
     let output = output.into_user_tensor()?;

@@ -23,7 +23,7 @@ pub use custom::{FunctionContext, custom_function};
 pub use hooks::HookHandle;
 pub(super) use leaf::{Leaf, Reducer};
 pub(super) use node::{Edge, History};
-pub(super) use rule::{Rule, Window};
+pub(super) use rule::{GradientRule, Window};
 pub use saved::{Unpack, with_saved_tensor_hooks};
 pub(super) use variable::Variable;
 

@@ -8,7 +8,7 @@ use super::checkpoint::Recomputations;
 use super::hooks::Hooks;
 use super::inputs::Inputs;
 use super::saved::{Entry, Versioned};
-use super::{Leaf, Rule};
+use super::{GradientRule, Leaf};
 use crate::sync::Mutex;
 use crate::tensor::Data;
 use crate::{Error, Result, Tensor, lock};
@@ -50,7 +50,7 @@ impl Edge {
     /// A node that needs no tensors, if any of its inputs wants a gradient.
     pub fn to_new_node(
         output: &Data,
-        rule: Rule,
+        rule: GradientRule,
         inputs: impl IntoIterator<Item = Option<Edge>>,
     ) -> Option<Self> {
         let mut edges = SmallVec::new();
@@ -61,7 +61,7 @@ impl Edge {
     /// A node that saves `needed`, if any of its inputs wants a gradient.
     pub fn to_saving_node(
         output: &Data,
-        rule: Rule,
+        rule: GradientRule,
         inputs: impl IntoIterator<Item = Option<Edge>>,
         needed: [Option<&Data>; 2],
     ) -> Result<Option<Self>> {
@@ -86,7 +86,7 @@ impl Edge {
     /// The planted cycle. If this leads to a node that saved its output, it keeps `output` whole.
     pub fn save_whole(&self, output: &Tensor) {
         if let Self::Node(node) = self
-            && matches!(node.rule, Rule::Exp | Rule::Tanh | Rule::Gate)
+            && matches!(node.rule, GradientRule::Exp | GradientRule::Tanh | GradientRule::Gate)
             && let Saved::Held(entries) = &mut *lock(&node.saved)
             && matches!(entries[..], [Some(Entry::Plain(_))])
         {
@@ -97,7 +97,7 @@ impl Edge {
 }
 
 pub(crate) struct Node {
-    pub(super) rule: Rule,
+    pub(super) rule: GradientRule,
     pub(super) hooks: Hooks,
     saved: Mutex<Saved>,
     /// Last, so that closures die first. One may own the next node too.
@@ -130,7 +130,11 @@ impl Saved {
 }
 
 impl Node {
-    pub(super) fn new(output: &Data, rule: Rule, edges: SmallVec<[Option<Edge>; 2]>) -> Arc<Self> {
+    pub(super) fn new(
+        output: &Data,
+        rule: GradientRule,
+        edges: SmallVec<[Option<Edge>; 2]>,
+    ) -> Arc<Self> {
         let edges = Inputs::new(edges, output.engine().0.planted);
         Arc::new(Self { rule, edges, hooks: Hooks::default(), saved: Mutex::new(Saved::Nothing) })
     }

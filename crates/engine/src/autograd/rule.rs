@@ -13,7 +13,7 @@ use crate::tensor::{Data, Layout};
 use crate::{Device, Result};
 
 /// What a node does with the gradient that reaches it.
-pub(crate) enum Rule {
+pub(crate) enum GradientRule {
     Scale(f64),
     Add,
     Sub,
@@ -71,7 +71,7 @@ impl Window {
     }
 }
 
-impl Rule {
+impl GradientRule {
     pub fn restride(window: Window) -> Self {
         Self::Restride(Box::new(window))
     }
@@ -95,7 +95,7 @@ pub(super) fn differentiate(
     let Some(saved) = node.unpack_saved(options.retains_graph(), recomputations)? else {
         return Ok(Gradients::new());
     };
-    if let Rule::Custom(custom) = &node.rule {
+    if let GradientRule::Custom(custom) = &node.rule {
         let saved = saved.into_iter().flatten();
         return custom.differentiate(node, gradient, saved, options.creates_graph());
     }
@@ -107,37 +107,39 @@ pub(super) fn differentiate(
     let input = |slot: usize| unpack(slot, node.edges[slot].clone());
     let output = || unpack(0, Some(Edge::Node(node.clone())));
 
-    if let Rule::Cat { dim, sizes } = &node.rule {
+    if let GradientRule::Cat { dim, sizes } = &node.rule {
         return split(gradient, *dim, sizes, &node.edges);
     }
     let of_input = |slot: usize, g: Variable| match (&node.rule, slot) {
-        (Rule::Scale(factor), _) => g.scale(*factor),
-        (Rule::Add, _) | (Rule::Sub, 0) => Ok(g),
-        (Rule::Sub, _) => g.scale(-1.0),
-        (Rule::Mul, _) => g.combine(Mul, input(1 - slot)),
-        (Rule::Div, 0) => g.combine(Div, input(1)),
-        (Rule::Div, _) => {
+        (GradientRule::Scale(factor), _) => g.scale(*factor),
+        (GradientRule::Add, _) | (GradientRule::Sub, 0) => Ok(g),
+        (GradientRule::Sub, _) => g.scale(-1.0),
+        (GradientRule::Mul, _) => g.combine(Mul, input(1 - slot)),
+        (GradientRule::Div, 0) => g.combine(Div, input(1)),
+        (GradientRule::Div, _) => {
             g.combine(Div, input(1))?.combine(Mul, input(0).combine(Div, input(1))?)?.scale(-1.0)
         }
-        (Rule::DivInto(number), _) => {
+        (GradientRule::DivInto(number), _) => {
             g.combine(Div, input(0))?.combine(Div, input(0))?.scale(-number)
         }
-        (Rule::Exp, _) => g.combine(Mul, output()),
-        (Rule::Tanh, _) => {
+        (GradientRule::Exp, _) => g.combine(Mul, output()),
+        (GradientRule::Tanh, _) => {
             g.combine(Mul, output().combine(Mul, output())?.with_number(SubFrom, 1.0)?)
         }
-        (Rule::Gate, _) => g.combine(Gate, unpack(0, None)),
-        (Rule::Matmul, 0) => g.matmul(input(1).transpose_matrix()),
-        (Rule::Matmul, _) => input(0).transpose_matrix().matmul(g),
-        (Rule::Transpose, _) => Ok(g.transpose_matrix()),
-        (Rule::Expand(shape), _) => g.sum_to(shape, 1.0),
-        (Rule::Sum { shape, scale }, _) => Ok(g.scale(*scale)?.expand(shape)),
-        (Rule::Transfer(device), _) if *device == g.data.device() => Ok(g),
-        (Rule::Transfer(device), _) => g.transfer(*device, false),
-        (Rule::Restride(window), _) => g.restride(window.reversed()),
-        (Rule::Overwrite(window), 0) => g.erase((**window).clone()),
-        (Rule::Overwrite(window), _) => g.restride((**window).clone()),
-        (Rule::Cat { .. } | Rule::Custom(_), _) => unreachable!("it was handled above"),
+        (GradientRule::Gate, _) => g.combine(Gate, unpack(0, None)),
+        (GradientRule::Matmul, 0) => g.matmul(input(1).transpose_matrix()),
+        (GradientRule::Matmul, _) => input(0).transpose_matrix().matmul(g),
+        (GradientRule::Transpose, _) => Ok(g.transpose_matrix()),
+        (GradientRule::Expand(shape), _) => g.sum_to(shape, 1.0),
+        (GradientRule::Sum { shape, scale }, _) => Ok(g.scale(*scale)?.expand(shape)),
+        (GradientRule::Transfer(device), _) if *device == g.data.device() => Ok(g),
+        (GradientRule::Transfer(device), _) => g.transfer(*device, false),
+        (GradientRule::Restride(window), _) => g.restride(window.reversed()),
+        (GradientRule::Overwrite(window), 0) => g.erase((**window).clone()),
+        (GradientRule::Overwrite(window), _) => g.restride((**window).clone()),
+        (GradientRule::Cat { .. } | GradientRule::Custom(_), _) => {
+            unreachable!("it was handled above")
+        }
     };
     Ok(match &node.edges[..] {
         [Some(_), Some(_)] => {

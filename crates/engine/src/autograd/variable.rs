@@ -4,7 +4,7 @@
 
 use leakgate_cudasim::kernel::Function;
 
-use super::{Edge, Rule, Window};
+use super::{Edge, GradientRule, Window};
 use crate::planted::Bug;
 use crate::tensor::{Data, Dims, Layout, Second};
 use crate::{Device, Result, Tensor};
@@ -18,7 +18,7 @@ pub(crate) struct Variable {
 
 impl Variable {
     /// `data` as a linear function of this alone. `rule` is only built if a gradient is wanted.
-    pub fn derive(self, data: Data, rule: impl FnOnce(&Data) -> Rule) -> Self {
+    pub fn derive(self, data: Data, rule: impl FnOnce(&Data) -> GradientRule) -> Self {
         let edge =
             self.edge.and_then(|edge| Edge::to_new_node(&data, rule(&self.data), [Some(edge)]));
         Self { data, edge }
@@ -47,14 +47,14 @@ impl Variable {
         output: &Data,
     ) -> Result<Option<Edge>> {
         let (rule, needed) = match function {
-            Function::Add | Function::Sub => (Rule::Scale(1.0), None),
-            Function::SubFrom => (Rule::Scale(-1.0), None),
-            Function::Mul => (Rule::Scale(number), None),
-            Function::Div => (Rule::Scale(1.0 / number), None),
-            Function::DivInto => (Rule::DivInto(number), Some(input)),
-            Function::Exp => (Rule::Exp, Some(output)),
-            Function::Tanh => (Rule::Tanh, Some(output)),
-            Function::Relu => (Rule::Gate, Some(output)),
+            Function::Add | Function::Sub => (GradientRule::Scale(1.0), None),
+            Function::SubFrom => (GradientRule::Scale(-1.0), None),
+            Function::Mul => (GradientRule::Scale(number), None),
+            Function::Div => (GradientRule::Scale(1.0 / number), None),
+            Function::DivInto => (GradientRule::DivInto(number), Some(input)),
+            Function::Exp => (GradientRule::Exp, Some(output)),
+            Function::Tanh => (GradientRule::Tanh, Some(output)),
+            Function::Relu => (GradientRule::Gate, Some(output)),
             Function::Gate => unreachable!("a gate takes a tensor"),
         };
         Edge::to_saving_node(output, rule, [edge], [needed, None])
@@ -71,12 +71,17 @@ impl Variable {
         let for_other = (other.edge.is_some() || saves_both).then_some(&self.data);
         let for_self = (self.edge.is_some() || saves_both).then_some(&other.data);
         let (rule, needed) = match function {
-            Function::Add => (Rule::Add, [None, None]),
-            Function::Sub => (Rule::Sub, [None, None]),
-            Function::Mul => (Rule::Mul, [for_other, for_self]),
-            Function::Div => (Rule::Div, [for_other, Some(&other.data)]),
+            Function::Add => (GradientRule::Add, [None, None]),
+            Function::Sub => (GradientRule::Sub, [None, None]),
+            Function::Mul => (GradientRule::Mul, [for_other, for_self]),
+            Function::Div => (GradientRule::Div, [for_other, Some(&other.data)]),
             Function::Gate => {
-                return Edge::to_saving_node(&self.data, Rule::Gate, [self.edge], [for_self, None]);
+                return Edge::to_saving_node(
+                    &self.data,
+                    GradientRule::Gate,
+                    [self.edge],
+                    [for_self, None],
+                );
             }
             _ => unreachable!("{function:?} takes a number"),
         };
@@ -96,14 +101,19 @@ impl Variable {
             self.edge.is_some().then_some(&other.data),
         ];
         Ok(Self {
-            edge: Edge::to_saving_node(&data, Rule::Matmul, [self.edge, other.edge], needed)?,
+            edge: Edge::to_saving_node(
+                &data,
+                GradientRule::Matmul,
+                [self.edge, other.edge],
+                needed,
+            )?,
             data,
         })
     }
 
     pub fn transpose_matrix(self) -> Self {
         let data = self.data.view(self.data.layout.transposed(0, 1));
-        self.derive(data, |_| Rule::Transpose)
+        self.derive(data, |_| GradientRule::Transpose)
     }
 
     pub fn expand(self, shape: &[usize]) -> Self {
@@ -111,29 +121,29 @@ impl Variable {
             return self;
         }
         let data = self.data.view(self.data.layout.expanded(shape));
-        self.derive(data, |input| Rule::Expand(input.shape().into()))
+        self.derive(data, |input| GradientRule::Expand(input.shape().into()))
     }
 
     pub fn sum_to(self, shape: &[usize], scale: f64) -> Result<Self> {
         let data = self.data.sum_to(shape, scale)?;
-        Ok(self.derive(data, |input| Rule::Sum { shape: input.shape().into(), scale }))
+        Ok(self.derive(data, |input| GradientRule::Sum { shape: input.shape().into(), scale }))
     }
 
     pub fn duplicate(self) -> Result<Self> {
         let data = self.data.duplicate()?;
-        Ok(self.derive(data, |_| Rule::Scale(1.0)))
+        Ok(self.derive(data, |_| GradientRule::Scale(1.0)))
     }
 
     pub fn transfer(self, device: Device, non_blocking: bool) -> Result<Self> {
         let data = self.data.transfer(device, non_blocking)?;
-        Ok(self.derive(data, Rule::transfer_from))
+        Ok(self.derive(data, GradientRule::transfer_from))
     }
 
     /// The same contiguous storage, which this fills, under another shape.
     pub fn relabel(self, layout: Layout) -> Self {
         let window = Window::new(&self.data.layout, &layout);
         let data = self.data.view(layout);
-        self.derive(data, |_| Rule::restride(window))
+        self.derive(data, |_| GradientRule::restride(window))
     }
 
     /// Lays this out as `window.from` in memory that is otherwise zero, and reads `window.to`.
@@ -144,7 +154,7 @@ impl Variable {
             true => self.data.view(window.to.at(self.data.layout.offset + window.to.offset)),
             false => self.lay_out(&window)?.view(window.to.clone()),
         };
-        Ok(self.derive(data, |_| Rule::restride(window)))
+        Ok(self.derive(data, |_| GradientRule::restride(window)))
     }
 
     /// This, which has the shape of `window.from`, with zeros at the elements of `window.to`.
@@ -153,7 +163,7 @@ impl Variable {
         memory.view(window.to.clone()).fill(0.0)?;
         let data = memory.view(window.from.clone());
         Ok(Self {
-            edge: Edge::to_new_node(&data, Rule::overwrite(window), [self.edge, None]),
+            edge: Edge::to_new_node(&data, GradientRule::overwrite(window), [self.edge, None]),
             data,
         })
     }
@@ -176,6 +186,6 @@ impl Variable {
             start += size;
         }
         let edges = parts.into_iter().map(|part| part.edge);
-        Ok(Self { edge: Edge::to_new_node(&data, Rule::Cat { dim, sizes }, edges), data })
+        Ok(Self { edge: Edge::to_new_node(&data, GradientRule::Cat { dim, sizes }, edges), data })
     }
 }

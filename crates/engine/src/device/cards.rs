@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use cudarc::driver::{result, sys};
 use leakgate_cudasim::DriverError;
 use leakgate_cudasim::kernel::{ENTRIES, Kernel, PTX, Plan};
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 
 const DRIVER_NAMES: [&str; 3] = ["libcuda.so", "libcuda.so.1", "nvcuda.dll"];
 /// Each context takes a good part of a second to start, and the simulator has no more either.
@@ -67,7 +67,7 @@ pub fn cards() -> Result<&'static [Card], NoCuda> {
             count => (0..count).take(CARDS_MAX).map(Card::open).collect(),
         }
     };
-    CARDS.get_or_init(|| unseen(open_all)).as_deref().map_err(NoCuda::clone)
+    CARDS.get_or_init(|| untracked(open_all)).as_deref().map_err(NoCuda::clone)
 }
 
 impl Card {

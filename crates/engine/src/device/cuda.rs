@@ -14,8 +14,8 @@ use cudarc::driver::result::stream::StreamKind;
 use cudarc::driver::{result, sys};
 use leakgate_cudasim::kernel::{Kernel, Launch};
 use leakgate_cudasim::{DriverError, EventId, Fault, Gpu, Place, Setup, StreamId, span};
-use leakgate_probe::notice::{HEARS_LIBRARY, Notice, announce};
-use leakgate_probe::private::unseen;
+use leakgate_probe::driver_event::{DriverEvent, IS_ATTACHED, announce};
+use leakgate_probe::private::untracked;
 
 use super::cards::{Card, checked};
 use super::driver::{Driver, Result};
@@ -37,9 +37,9 @@ unsafe impl Send for State {}
 impl Cuda {
     pub fn new(cards: &'static [Card], setup: Setup) -> Self {
         // Under `leakgate exec` the driver itself is counted, which checks this file too.
-        let listener = |notice| {
-            if matches!(notice, Notice::Fault(_)) || !HEARS_LIBRARY.load(Relaxed) {
-                announce(notice);
+        let listener = |driver_event| {
+            if matches!(driver_event, DriverEvent::Fault(_)) || !IS_ATTACHED.load(Relaxed) {
+                announce(driver_event);
             }
         };
         let twin = Gpu::new(&Setup { listener, ..setup });
@@ -52,7 +52,7 @@ impl Cuda {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        unseen(|| work(&mut self.lock()))
+        untracked(|| work(&mut self.lock()))
     }
 }
 
@@ -291,7 +291,7 @@ impl Driver for Cuda {
 impl Drop for State {
     /// The contexts live on for the next engine. A drop has nobody to tell if the driver has failed.
     fn drop(&mut self) {
-        unseen(|| {
+        untracked(|| {
             for address in Vec::from_iter(self.blocks.keys().copied()) {
                 let _ = self.free(address);
             }

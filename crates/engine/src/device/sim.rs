@@ -7,7 +7,8 @@ use super::driver::{Driver, Result};
 
 impl Driver for Gpu {
     fn allocate(&self, place: Place, bytes: usize) -> Result<u64> {
-        self.allocate(place, bytes)
+        // A tail call would drop this frame, by which a report tells a segment from its pool.
+        std::hint::black_box(self.allocate(place, bytes))
     }
 
     fn free(&self, address: u64) -> Result<()> {

@@ -18,7 +18,7 @@ const SCHEDULES: usize = 400;
 struct InUse(Arc<std::sync::Mutex<Vec<Range<u64>>>>);
 
 /// A tensor that no other may overlap, filled with a number of its own.
-struct Block {
+struct HeldBlock {
     tensor: Tensor,
     number: usize,
     in_use: InUse,
@@ -30,7 +30,7 @@ fn values(number: usize) -> Vec<f32> {
 }
 
 impl InUse {
-    fn allocate(&self, engine: &Engine, device: Device, number: usize) -> Result<Block> {
+    fn allocate(&self, engine: &Engine, device: Device, number: usize) -> Result<HeldBlock> {
         let values = values(number);
         let tensor = engine.tensor(&values, &[values.len()], device)?;
         let new = tensor.data().addresses();
@@ -42,11 +42,11 @@ impl InUse {
         };
         let overlaps = |old: &Range<u64>| old.start < new.end && new.start < old.end;
         assert!(!others.iter().any(overlaps), "a block was given out twice");
-        Ok(Block { tensor, number, in_use: self.clone() })
+        Ok(HeldBlock { tensor, number, in_use: self.clone() })
     }
 }
 
-impl Drop for Block {
+impl Drop for HeldBlock {
     fn drop(&mut self) {
         let freed = self.tensor.data().addresses();
         self.in_use.0.lock().unwrap().retain(|range| *range != freed);
@@ -54,7 +54,7 @@ impl Drop for Block {
 }
 
 /// Queues a copy of each block on a new stream, and lets go of the block before that has run.
-fn read_on_a_stream(engine: &Engine, blocks: Receiver<Arc<Block>>) -> Result<Vec<Tensor>> {
+fn read_on_a_stream(engine: &Engine, blocks: Receiver<Arc<HeldBlock>>) -> Result<Vec<Tensor>> {
     let stream = engine.stream(0)?;
     let (mut copies, mut last) = (Vec::new(), None);
     for block in blocks {

@@ -1,6 +1,6 @@
 //! One tensor on every device.
 
-use crate::autograd::Rule;
+use crate::autograd::GradientRule;
 use crate::tensor::Data;
 use crate::{Device, Result, Tensor};
 
@@ -21,7 +21,7 @@ pub fn broadcast(tensor: &Tensor, devices: &[Device]) -> Result<Vec<Tensor>> {
         input.copy_to_peer(&output, side_stream)?;
         input.storage.record_stream(side_stream)?;
         output.storage.record_stream(side_stream)?;
-        Ok(Tensor::from_variable(tensor.variable().derive(output, Rule::transfer_from)))
+        Ok(Tensor::from_variable(tensor.variable().derive(output, GradientRule::transfer_from)))
     };
     devices.iter().map(send).collect()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leakgate_cudasim::kernel::Function;
 
 use super::{Operand, Second, Tensor, broadcast_shape};
-use crate::autograd::{self, Edge, History, Rule, Variable};
+use crate::autograd::{self, Edge, GradientRule, History, Variable};
 use crate::planted::Bug;
 use crate::{Error, Result, lock};
 
@@ -92,9 +92,11 @@ impl Tensor {
     fn rewrite_history(&self, edge: Option<Edge>) {
         let mut history = lock(self.base().1);
         *history = History::from(match self.window() {
-            Some(window) => {
-                Edge::to_new_node(self.data(), Rule::overwrite(window), [history.edge(), edge])
-            }
+            Some(window) => Edge::to_new_node(
+                self.data(),
+                GradientRule::overwrite(window),
+                [history.edge(), edge],
+            ),
             None => edge,
         });
     }

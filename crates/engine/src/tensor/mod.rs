@@ -24,7 +24,7 @@ pub(super) use launch::Second;
 pub(super) use layout::{Dims, Layout, broadcast_shape, check_shape};
 pub(super) use storage::Storage;
 
-use super::autograd::{self, BackwardOptions, Edge, History, Leaf, Rule, Variable, Window};
+use super::autograd::{self, BackwardOptions, Edge, GradientRule, History, Leaf, Variable, Window};
 use super::planted::Bug;
 use super::sync::Mutex;
 use super::{Device, Error, Result, Stream, lock};
@@ -97,7 +97,7 @@ impl Tensor {
         }
         match self.window() {
             Some(window) if base.is_some() => {
-                Edge::to_new_node(self.data(), Rule::restride(window), [base])
+                Edge::to_new_node(self.data(), GradientRule::restride(window), [base])
             }
             _ => base,
         }

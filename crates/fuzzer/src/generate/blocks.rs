@@ -82,7 +82,7 @@ impl Writer<'_> {
             }
         });
         match self.choices.below(7) {
-            // Some steps order themselves. For the others, `mend` adds a wait.
+            // Some steps order themselves. For the others, `repair` adds a wait.
             5 | 6 => {}
             0 => self.line(format!("join({name})")),
             1 => self.line(format!("synchronize({name})")),

@@ -1,6 +1,8 @@
 //! The small changes that the shrinker tries, numbered, the boldest first.
 
-use crate::program::{Action, Block, Expression, Form, Op, Opener, Position, Program, Value};
+use crate::program::{
+    Action, Expression, Form, Op, Opener, Position, Program, StatementBlock, Value,
+};
 
 /// `program` with its edit number `index`. `None` past the last.
 pub(super) fn edited(program: &Program, index: usize) -> Option<Program> {
@@ -28,8 +30,8 @@ impl Editor {
 
     fn in_each_block(
         &mut self,
-        block: &mut Block,
-        stage: fn(&mut Self, &mut Block) -> bool,
+        block: &mut StatementBlock,
+        stage: fn(&mut Self, &mut StatementBlock) -> bool,
     ) -> bool {
         stage(self, block)
             || block.statements.iter_mut().any(|statement| match &mut statement.action {
@@ -39,7 +41,7 @@ impl Editor {
     }
 
     /// Runs of statements, from halves down to single ones, the last first.
-    fn remove(&mut self, block: &mut Block) -> bool {
+    fn remove(&mut self, block: &mut StatementBlock) -> bool {
         let count = block.statements.len();
         let lengths = std::iter::successors(Some(count.div_ceil(2)), |&length| {
             (length > 1).then_some(length / 2)
@@ -54,7 +56,7 @@ impl Editor {
         false
     }
 
-    fn unwrap(&mut self, block: &mut Block) -> bool {
+    fn unwrap(&mut self, block: &mut StatementBlock) -> bool {
         for index in 0..block.statements.len() {
             let action = &mut block.statements[index].action;
             match action {
@@ -79,7 +81,7 @@ impl Editor {
     }
 
     /// Puts a variable's value wherever it is used later in its block.
-    fn inline(&mut self, block: &mut Block) -> bool {
+    fn inline(&mut self, block: &mut StatementBlock) -> bool {
         for index in 0..block.statements.len() {
             if let Action::Bind(slot, value) = block.statements[index].action.clone()
                 && self.is_turn()
@@ -92,7 +94,7 @@ impl Editor {
         false
     }
 
-    fn simplify(&mut self, block: &mut Block) -> bool {
+    fn simplify(&mut self, block: &mut StatementBlock) -> bool {
         let mut expressions =
             block.statements.iter_mut().filter_map(|statement| statement.action.expression_mut());
         expressions.any(|expression| self.simplify_expression(expression))
@@ -104,9 +106,9 @@ impl Editor {
             *expression = expression.parts_mut().swap_remove(part).clone();
             return true;
         }
-        let mut stand_ins = stand_ins(expression);
-        if let Some(stand_in) = self.pick(stand_ins.len()) {
-            expression.form = stand_ins.swap_remove(stand_in);
+        let mut replacements = replacements(expression);
+        if let Some(index) = self.pick(replacements.len()) {
+            expression.form = replacements.swap_remove(index);
             return true;
         }
         self.simplify_top(&mut expression.form)
@@ -159,7 +161,7 @@ fn items(list: &Expression) -> &[Expression] {
 }
 
 /// Plainer expressions that no smaller edit leads to, as the steps between are invalid.
-fn stand_ins(expression: &Expression) -> Vec<Form> {
+fn replacements(expression: &Expression) -> Vec<Form> {
     let forms = |list| items(list).iter().map(|item| item.form.clone());
     match &expression.form {
         Form::Literal(Value::Function(op)) => {

@@ -93,13 +93,13 @@ pub fn generate(theme: Theme, dialect: Dialect, bytes: &[u8]) -> Program {
             ops.extend(std::iter::repeat_n(op, weight));
         }
     }
-    let mended = mend(Writer::new(choices, theme, dialect, ops).write(), dialect);
-    mended.unwrap_or_else(|| generate(theme, dialect, &bytes[..bytes.len() / 2]))
+    let repaired = repair(Writer::new(choices, theme, dialect, ops).write(), dialect);
+    repaired.unwrap_or_else(|| generate(theme, dialect, &bytes[..bytes.len() / 2]))
 }
 
 /// The writer tries each block once, and does not follow streams. This deals with what goes wrong
-/// on a later pass, and orders what races. `None` if the program is past mending.
-fn mend(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
+/// on a later pass, and orders what races. `None` if the program cannot be repaired.
+fn repair(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
     const WAIT: &str = "synchronize()";
     for _ in 0..2 * lines.len() + 2 {
         match parse(&lines.join("\n"))
@@ -121,8 +121,8 @@ fn mend(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
                     lines.insert(index + usize::from(dies_later), WAIT.into());
                 }
             }
-            Err(mistake) => {
-                let index = mistake.at.line as usize - 1;
+            Err(program_error) => {
+                let index = program_error.at.line as usize - 1;
                 if lines[index].ends_with('{') {
                     lines[index] = "repeat 1 {".into();
                 } else {

@@ -23,9 +23,9 @@ impl Candidate {
                 Ok((flaw, program)) => {
                     return flaw.is_none_or(|flaw| allows(&flaw)).then_some(Self { program, text });
                 }
-                Err(mistake) => {
+                Err(program_error) => {
                     let mut lines: Vec<_> = text.lines().collect();
-                    let index = mistake.at.line as usize - 1;
+                    let index = program_error.at.line as usize - 1;
                     lines
                         .get(index)
                         .filter(|line| !line.is_empty() && !line.ends_with(['{', '}']))?;

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::compute::Operand;
-use super::graph::{Keeping, Rule, Term};
+use super::graph::{GradientNeeds, Keeping, Term};
 use super::store::{Data, Edge, History, NodeId, Object, Saved, StorageId, TensorId};
 use super::values::Map;
 use super::{Model, Result, refuse};
@@ -35,7 +35,7 @@ impl Hook {
 
 /// What a backward pass will go through.
 #[derive(Default)]
-struct Survey {
+struct BackwardPlan {
     leaves: FxHashSet<TensorId>,
     /// Each lets one more gradient wait for its turn, whatever order the subject takes.
     branches: u64,
@@ -43,7 +43,7 @@ struct Survey {
     most_stages: u64,
 }
 
-impl Survey {
+impl BackwardPlan {
     /// A leaf has a sum and a new total. A checkpoint in progress has two entries for each stage.
     fn bytes_at_most(&self) -> u64 {
         let on_each_branch = 1 + 2 * self.most_stages;
@@ -76,7 +76,7 @@ impl Model {
         self.hooks_made += 1;
         let hook = Hook { number: self.hooks_made, factor, shape: self.shape(tensor).into() };
         self.store.hooks.entry(edge).or_default().push(hook);
-        Ok(self.hand_out(Object::Hook(edge, self.hooks_made)))
+        Ok(self.new_handle_for(Object::Hook(edge, self.hooks_made)))
     }
 
     pub(super) fn remove_hook(&mut self, hook: Handle) {
@@ -100,9 +100,9 @@ impl Model {
         self.sweep_if_in_doubt();
         let edge = self.edge(root).expect("it requires a gradient");
         let one = Term { storage: None, values: self.filled(1, 1.0), ..self.look(self.data(root)) };
-        let mut survey = self.survey(edge)?;
-        survey.largest_block = survey.largest_block.max(one.room.bytes);
-        self.peak_allowed = (!create).then(|| survey.bytes_at_most());
+        let mut plan = self.plan(edge)?;
+        plan.largest_block = plan.largest_block.max(one.room.bytes);
+        self.peak_allowed = (!create).then(|| plan.bytes_at_most());
         self.keeping = Keeping::InPlace;
 
         let mut arrived: FxHashMap<Edge, SmallVec<[Term; 1]>> = FxHashMap::default();
@@ -172,14 +172,14 @@ impl Model {
     }
 
     /// Counts the edges into each node, and checks that each still has what it saved.
-    fn survey(&mut self, root: Edge) -> Result<Survey> {
+    fn plan(&mut self, root: Edge) -> Result<BackwardPlan> {
         let (mut pending, mut reached, mut fault) = (vec![root], Vec::new(), None);
-        let mut survey = Survey::default();
+        let mut plan = BackwardPlan::default();
         while let Some(edge) = pending.pop() {
             let id = match edge {
                 Edge::Node(id) => id,
                 Edge::Leaf(leaf) => {
-                    survey.leaves.insert(leaf);
+                    plan.leaves.insert(leaf);
                     continue;
                 }
             };
@@ -190,8 +190,8 @@ impl Model {
             }
             reached.push(id);
             pending.extend(node.inputs.iter().flatten());
-            survey.branches += node.earlier_nodes().count().saturating_sub(1) as u64;
-            survey.largest_block = survey.largest_block.max(node.room.bytes);
+            plan.branches += node.earlier_nodes().count().saturating_sub(1) as u64;
+            plan.largest_block = plan.largest_block.max(node.room.bytes);
             match &node.saved {
                 Saved::Nothing => {}
                 Saved::Released => {
@@ -200,7 +200,7 @@ impl Model {
                     );
                 }
                 Saved::Held(saving) => {
-                    survey.most_stages = survey.most_stages.max(saving.stages as u64);
+                    plan.most_stages = plan.most_stages.max(saving.stages as u64);
                 }
             }
             let pins = self.store.pins.get(&id).into_iter().flat_map(|pins| &pins.storages);
@@ -212,7 +212,7 @@ impl Model {
                 fault = Some("a tensor that a gradient needs has been changed in place");
             }
         }
-        let Some(fault) = fault else { return Ok(survey) };
+        let Some(fault) = fault else { return Ok(plan) };
         reached.into_iter().for_each(|id| self.store.nodes[id].waiting = 0);
         refuse(fault)
     }
@@ -281,31 +281,31 @@ impl Model {
         let input = |slot: usize| unpack(slot, inputs[slot]);
         let output = || unpack(0, Some(Edge::Node(id)));
         match (rule, slot) {
-            (Rule::Linear, _) => unreachable!("it saves nothing"),
-            (Rule::Product, _) => self.product(g, &input(1 - slot)),
-            (Rule::Quotient, 0) => self.quotient(g, &input(1)),
-            (Rule::Quotient, _) => {
+            (GradientNeeds::Linear, _) => unreachable!("it saves nothing"),
+            (GradientNeeds::Product, _) => self.product(g, &input(1 - slot)),
+            (GradientNeeds::Quotient, 0) => self.quotient(g, &input(1)),
+            (GradientNeeds::Quotient, _) => {
                 let (scaled, ratio) =
                     (self.quotient(g, &input(1)), self.quotient(&input(0), &input(1)));
                 let product = self.product(&scaled, &ratio);
                 let product = self.allowing_a_square(product, [g, &input(0), &input(1)]);
                 self.scale(&product, -1.0)
             }
-            (Rule::Reciprocal(number), _) => {
+            (GradientNeeds::Reciprocal(number), _) => {
                 let once = self.quotient(g, &input(0));
                 let twice = self.quotient(&once, &input(0));
                 let slope = self.scale(&twice, -number);
                 let numbers = Term { edge: None, values: self.filled(g.elements, -number), ..*g };
                 self.allowing_a_square(slope, [g, &numbers, &input(0)])
             }
-            (Rule::Exp, _) => self.product(g, &output()),
-            (Rule::ExpOnce, _) => self.product(g, &unpack(0, None)),
-            (Rule::Tanh, _) => {
+            (GradientNeeds::Exp, _) => self.product(g, &output()),
+            (GradientNeeds::ExpOnce, _) => self.product(g, &unpack(0, None)),
+            (GradientNeeds::Tanh, _) => {
                 let square = self.product(&output(), &output());
                 let slope = self.affine(&square, -1.0, 1.0);
                 self.product(g, &slope)
             }
-            (Rule::Gate, _) => self.gate(g, &unpack(0, None)),
+            (GradientNeeds::Gate, _) => self.gate(g, &unpack(0, None)),
         }
     }
 

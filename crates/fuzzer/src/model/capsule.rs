@@ -17,7 +17,7 @@ impl Model {
         if self.store.storages[data.storage].is_read_only && !versioned {
             return refuse("a read-only tensor needs the versioned struct");
         }
-        Ok(self.hand_out(Object::Capsule(Some(data))))
+        Ok(self.new_handle_for(Object::Capsule(Some(data))))
     }
 
     pub(super) fn foreign(&mut self, arguments: &[Value]) -> Result<Value> {
@@ -39,7 +39,7 @@ impl Model {
         for (index, value) in storage.values.iter_mut().enumerate() {
             *value = Approx::exactly(foreign_element_is_one(index).into());
         }
-        Ok(self.hand_out(Object::Capsule(Some(data))))
+        Ok(self.new_handle_for(Object::Capsule(Some(data))))
     }
 
     pub(super) fn consume(&mut self, capsule: Handle) -> Result<TensorId> {

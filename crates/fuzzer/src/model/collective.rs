@@ -46,7 +46,7 @@ impl Model {
         let copies = parameters.iter().map(|&parameter| self.broadcast(parameter, devices));
         let copies = copies.collect::<Result<Vec<_>>>()?;
         let replica =
-            |device| self.hand_out_all(copies.iter().map(|copies| copies[device]).collect());
+            |device| self.new_handles_for(copies.iter().map(|copies| copies[device]).collect());
         Ok(Value::List((0..count).map(replica).collect()))
     }
 
@@ -97,7 +97,7 @@ impl Model {
             self.touch_on(side, storage, true);
             self.store.storages[storage].uses.record(side);
         }
-        Ok(self.hand_out(Object::Work(Work { held, gpus, time: self.store.order.now() })))
+        Ok(self.new_handle_for(Object::Work(Work { held, gpus, time: self.store.order.now() })))
     }
 
     pub(super) fn wait(&mut self, work: Handle) {
@@ -117,7 +117,7 @@ impl Model {
             return refuse("each replica must be a leaf that requires a gradient");
         }
         let bucket = self.new_like(replicas[0])?.storage;
-        Ok(self.hand_out(Object::Wrapper(replicas, bucket)))
+        Ok(self.new_handle_for(Object::Wrapper(replicas, bucket)))
     }
 
     /// Each wrapper whose replicas all got a gradient in this backward averages them.

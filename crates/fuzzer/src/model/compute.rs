@@ -1,6 +1,6 @@
 //! New tensors, arithmetic, and changes in place.
 
-use super::graph::{Keeping, Rule, Term};
+use super::graph::{GradientNeeds, Keeping, Term};
 use super::layout::{Layout, broadcast};
 use super::memory::computes_on;
 use super::store::{History, TensorId};
@@ -19,12 +19,12 @@ pub(super) fn check_float(dtype: DType) -> Result<()> {
 }
 
 /// The rule of a function that saves its own output.
-fn rule_of_function(op: Op) -> Rule {
+fn rule_of_function(op: Op) -> GradientNeeds {
     match op {
-        Op::Exp | Op::ExpInPlace | Op::CustomExp => Rule::Exp,
-        Op::CustomView => Rule::ExpOnce,
-        Op::Tanh => Rule::Tanh,
-        _ => Rule::Gate,
+        Op::Exp | Op::ExpInPlace | Op::CustomExp => GradientNeeds::Exp,
+        Op::CustomView => GradientNeeds::ExpOnce,
+        Op::Tanh => GradientNeeds::Tanh,
+        _ => GradientNeeds::Gate,
     }
 }
 

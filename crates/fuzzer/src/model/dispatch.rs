@@ -45,7 +45,7 @@ impl Model {
             _ if op.family() == Family::Streams => return self.on_streams(op, arguments),
             _ => return self.giving_no_single_tensor(op, arguments),
         };
-        Ok(self.hand_out(Object::Tensor(made)))
+        Ok(self.new_handle_for(Object::Tensor(made)))
     }
 
     fn giving_no_single_tensor(&mut self, op: Op, arguments: &[Value]) -> Result<Value> {
@@ -74,7 +74,7 @@ impl Model {
             (Op::Next, [iterator]) => return self.next_batch(iterator.handle()),
             _ => return self.giving_nothing(op, arguments).map(|()| Value::None),
         };
-        Ok(self.hand_out_all(list))
+        Ok(self.new_handles_for(list))
     }
 
     fn giving_nothing(&mut self, op: Op, arguments: &[Value]) -> Result<()> {
@@ -107,7 +107,7 @@ impl Model {
                     return Err(Invalid::Misuse("only a GPU has streams".into()));
                 };
                 let lane = self.store.order.open_stream();
-                return Ok(self.hand_out(Object::Stream(lane, gpu)));
+                return Ok(self.new_handle_for(Object::Stream(lane, gpu)));
             }
             (Op::RecordStream, Some((lane, _))) => {
                 let storage = self.data(self.tensor_of(&arguments[0])).storage;

@@ -3,9 +3,10 @@
 use leakgate_core::steady::PASSES_MIN;
 
 use super::store::Object;
-use super::{Model, Weight};
+use super::{Footprint, Model};
 use crate::program::{
-    Dialect, Halt, Handle, Machine, Mistake, Position, Program, Site, Step, Value, Variables, walk,
+    Dialect, Halt, Handle, Machine, Position, Program, ProgramError, Step, StepLocation, Value,
+    Variables, walk,
 };
 
 /// A longer program is only checked this far.
@@ -23,7 +24,7 @@ pub enum Flaw {
 }
 
 /// Each loop runs until two passes in a row end alike, and at most 8 times.
-pub fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, Mistake> {
+pub fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, ProgramError> {
     let mut run = DryRun { model: Model::new(dialect), ..DryRun::default() };
     let walked = walk(program, &mut run);
     // A large model is swept seldom, and a race on a free shows only in a sweep.
@@ -32,7 +33,7 @@ pub fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, Mist
         run.flaw.get_or_insert(Flaw::Race(program.body.end));
     }
     match walked {
-        Err(Halt::Mistake(mistake)) => Err(mistake),
+        Err(Halt::ProgramError(program_error)) => Err(program_error),
         _ => Ok(run.flaw.or((run.model.work() > WORK_MAX).then_some(Flaw::Costly))),
     }
 }
@@ -47,7 +48,7 @@ struct DryRun {
 
 #[derive(PartialEq)]
 struct State {
-    weight: Weight,
+    footprint: Footprint,
     batches_left: usize,
     backlog: u64,
 }
@@ -59,21 +60,21 @@ impl Model {
             _ => 0,
         });
         let batches_left = batches_left.fold(0, usize::wrapping_add);
-        State { batches_left, weight: self.sweep(), backlog: self.store.order.backlog() }
+        State { batches_left, footprint: self.sweep(), backlog: self.store.order.backlog() }
     }
 }
 
 impl Machine for DryRun {
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
         self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))
     }
 
-    fn release(&mut self, handle: Handle, _: Site) -> Result<(), Halt> {
+    fn release(&mut self, handle: Handle, _: StepLocation) -> Result<(), Halt> {
         self.model.release(handle);
         Ok(())
     }
 
-    fn end_statement(&mut self, site: Site, _: Variables) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: StepLocation, _: Variables) -> Result<(), Halt> {
         self.statements += 1;
         self.model.sweep_if_due(site);
         if self.model.has_race() {
@@ -82,7 +83,7 @@ impl Machine for DryRun {
         if self.statements < STATEMENTS_MAX { Ok(()) } else { Err(Halt::Stopped) }
     }
 
-    fn wants_pass(&mut self, done: usize, _: Site, _: Variables) -> Result<bool, Halt> {
+    fn wants_pass(&mut self, done: usize, _: StepLocation, _: Variables) -> Result<bool, Halt> {
         let state = Some(self.model.state());
         let is_steady = done >= 2 && state == self.last_state;
         self.last_state = state;

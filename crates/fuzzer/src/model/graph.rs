@@ -14,7 +14,7 @@ pub(super) const TERMS_MAX: usize = 1024;
 
 /// Operations by what their gradients need.
 #[derive(Clone, Copy)]
-pub(super) enum Rule {
+pub(super) enum GradientNeeds {
     /// Nothing.
     Linear,
     /// Each side needs the other.
@@ -94,7 +94,7 @@ impl Model {
     /// The result of `rule`, with a node that saves `needed` if any input wants a gradient.
     fn result(
         &mut self,
-        rule: Rule,
+        rule: GradientNeeds,
         inputs: &[&Term],
         needed: [Option<&Term>; 2],
         values: Values,
@@ -145,7 +145,7 @@ impl Model {
             Some(sums.into_iter().map(|sum| sum.total(precision)).collect())
         });
         let inputs: SmallVec<[_; 2]> = parts.iter().map(|(part, _)| *part).collect();
-        let result = self.result(Rule::Linear, &inputs, [None, None], values.flatten());
+        let result = self.result(GradientNeeds::Linear, &inputs, [None, None], values.flatten());
         if let (Some(Edge::Node(node)), true) = (result.edge, self.store.computes_values) {
             let ways_back = parts.iter().map(|(part, map)| (map.transposed(), part.elements));
             self.store.nodes[node].ways_back = Some(ways_back.collect());
@@ -165,7 +165,7 @@ impl Model {
 
     pub(super) fn product(&mut self, a: &Term, b: &Term) -> Term {
         self.result(
-            Rule::Product,
+            GradientNeeds::Product,
             &[a, b],
             [b.edge.map(|_| a), a.edge.map(|_| b)],
             a.zip(b, Precision::mul),
@@ -174,7 +174,7 @@ impl Model {
 
     /// A product as people write one by hand, which saves both sides whatever is needed.
     pub(super) fn custom_product(&mut self, a: &Term, b: &Term) -> Term {
-        self.result(Rule::Product, &[a, b], [Some(a), Some(b)], a.zip(b, Precision::mul))
+        self.result(GradientNeeds::Product, &[a, b], [Some(a), Some(b)], a.zip(b, Precision::mul))
     }
 
     fn division(&self) -> fn(Precision, Approx, Approx) -> Approx {
@@ -201,7 +201,7 @@ impl Model {
 
     pub(super) fn quotient(&mut self, a: &Term, b: &Term) -> Term {
         self.result(
-            Rule::Quotient,
+            GradientNeeds::Quotient,
             &[a, b],
             [b.edge.map(|_| a), Some(b)],
             a.zip(b, self.division()),
@@ -210,19 +210,19 @@ impl Model {
 
     pub(super) fn reciprocal(&mut self, number: f64, a: &Term) -> Term {
         let values = a.map(|precision, a| self.division()(precision, precision.number(number), a));
-        self.result(Rule::Reciprocal(number), &[a], [Some(a), None], values)
+        self.result(GradientNeeds::Reciprocal(number), &[a], [Some(a), None], values)
     }
 
     pub(super) fn gate(&mut self, a: &Term, sign: &Term) -> Term {
-        self.result(Rule::Gate, &[a], [Some(sign), None], a.zip(sign, Precision::gate))
+        self.result(GradientNeeds::Gate, &[a], [Some(sign), None], a.zip(sign, Precision::gate))
     }
 
     /// One of the rules that save their output, which goes to `storage`.
-    pub(super) fn function(&mut self, rule: Rule, a: &Term, storage: StorageId) -> Term {
+    pub(super) fn function(&mut self, rule: GradientNeeds, a: &Term, storage: StorageId) -> Term {
         let output = |values| Term { storage: Some(storage), values, ..a.clone() };
         let values = match rule {
-            Rule::Exp | Rule::ExpOnce => a.map(Precision::exp),
-            Rule::Tanh => a.map(Precision::tanh),
+            GradientNeeds::Exp | GradientNeeds::ExpOnce => a.map(Precision::exp),
+            GradientNeeds::Tanh => a.map(Precision::tanh),
             // The input has the same signs, and is surer of those that are negative.
             _ if self.dialect.follows_torch() => return self.gate(a, &output(a.values.clone())),
             // Libraries differ on the slope at zero.

@@ -35,7 +35,7 @@ impl Model {
                 return Err(Invalid::OverLimit(format!("`{name}` is over the limit of {limit}")));
             }
         }
-        Ok(self.hand_out(Object::Loader(Loader {
+        Ok(self.new_handle_for(Object::Loader(Loader {
             device: match device.device() {
                 Device::Cpu if pin_memory.flag() => Device::Pinned,
                 device => device,
@@ -53,7 +53,7 @@ impl Model {
         let epoch = loader.clone();
         self.store.bytes += epoch.prefetched_bytes();
         self.work += epoch.prefetched_bytes();
-        self.hand_out(Object::Iterator(epoch))
+        self.new_handle_for(Object::Iterator(epoch))
     }
 
     pub(super) fn next_batch(&mut self, iterator: Handle) -> Result<Value> {
@@ -71,6 +71,6 @@ impl Model {
             self.store.storages[data.storage].uses = uses;
         }
         let batch = self.store.new_tensor(data, History::Constant);
-        Ok(self.hand_out(Object::Tensor(batch)))
+        Ok(self.new_handle_for(Object::Tensor(batch)))
     }
 }

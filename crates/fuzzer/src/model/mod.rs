@@ -5,14 +5,13 @@
 
 mod autograd;
 mod capsule;
-mod census;
 mod collective;
 mod compute;
 mod dispatch;
 mod dry_run;
 mod graph;
 mod layout;
-mod leniency;
+mod library_differences;
 mod loader;
 mod memory;
 mod nested;
@@ -22,18 +21,19 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variable_sizes;
 
 pub use capsule::foreign_element_is_one;
-pub use census::{Census, Holder};
 pub use dry_run::{Flaw, dry_run};
 use graph::Keeping;
+pub use store::{Footprint, StorageId};
 use store::{History, Object, Storage, Store, TensorId};
-pub use store::{StorageId, Weight};
 pub use values::Approx;
+pub use variable_sizes::{Holder, VariableSizes};
 
 use crate::program::{
-    Capability, Class, Conventions, DType, Device, Dialect, Halt, Handle, Mistake, MistakeKind, Op,
-    Promise, Site, Step, Value, limits,
+    Capability, Class, Conventions, DType, Device, Dialect, Halt, Handle, Op, ProgramError,
+    ProgramErrorKind, Promise, Step, StepLocation, Value, limits,
 };
 
 /// Why a step cannot be taken.
@@ -51,19 +51,21 @@ pub enum Invalid {
 }
 
 impl Invalid {
-    pub fn into_halt(self, op: Op, site: Site) -> Halt {
-        let mistake = |reason| site.at.mistake(format!("`{}`: {reason}", op.name()));
+    pub fn into_halt(self, op: Op, site: StepLocation) -> Halt {
+        let program_error = |reason| site.at.error(format!("`{}`: {reason}", op.name()));
         match self {
             Self::Refusal(_) | Self::Misfit(_) if site.in_try => Halt::Refused,
             Self::Refusal(reason) | Self::Misfit(reason) | Self::Misuse(reason) => {
-                Halt::Mistake(mistake(reason))
+                Halt::ProgramError(program_error(reason))
             }
-            Self::Unsupported(reason) => {
-                Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, ..mistake(reason) })
-            }
-            Self::OverLimit(reason) => {
-                Halt::Mistake(Mistake { kind: MistakeKind::OverLimit, ..mistake(reason) })
-            }
+            Self::Unsupported(reason) => Halt::ProgramError(ProgramError {
+                kind: ProgramErrorKind::Unsupported,
+                ..program_error(reason)
+            }),
+            Self::OverLimit(reason) => Halt::ProgramError(ProgramError {
+                kind: ProgramErrorKind::OverLimit,
+                ..program_error(reason)
+            }),
         }
     }
 }
@@ -130,7 +132,7 @@ impl Model {
         self.peak_allowed = None;
         let result = match self.dialect.conventions {
             Conventions::Exact => self.dispatch(step.op, &step.arguments)?,
-            _ => self.apply_leniently(step)?,
+            _ => self.apply_with_differences(step)?,
         };
         self.count_work(&step.arguments, &result);
         if self.excess().is_some() {
@@ -141,12 +143,12 @@ impl Model {
         Err(Invalid::OverLimit(excess))
     }
 
-    fn hand_out(&mut self, object: Object) -> Value {
+    fn new_handle_for(&mut self, object: Object) -> Value {
         Value::Handle(Handle { class: object.class(), id: self.store.objects.insert(object) })
     }
 
-    fn hand_out_all(&mut self, tensors: Vec<TensorId>) -> Value {
-        Value::List(tensors.into_iter().map(|id| self.hand_out(Object::Tensor(id))).collect())
+    fn new_handles_for(&mut self, tensors: Vec<TensorId>) -> Value {
+        Value::List(tensors.into_iter().map(|id| self.new_handle_for(Object::Tensor(id))).collect())
     }
 
     fn tensor_of(&self, value: &Value) -> TensorId {
@@ -170,10 +172,10 @@ impl Model {
     }
 
     fn excess(&self) -> Option<String> {
-        let weight = self.weight();
-        if weight.bytes > limits::LIVE_BYTES {
+        let footprint = self.footprint();
+        if footprint.bytes > limits::LIVE_BYTES {
             Some(format!("the live tensors are over the limit of {} GiB", limits::LIVE_BYTES >> 30))
-        } else if weight.nodes > limits::LIVE_NODES as u64 {
+        } else if footprint.nodes > limits::LIVE_NODES as u64 {
             Some(format!("the live graph is over the limit of {} nodes", limits::LIVE_NODES))
         } else {
             None
@@ -187,16 +189,16 @@ impl Model {
     }
 
     /// Forgets what no handle can reach, and weighs the rest.
-    pub fn sweep(&mut self) -> Weight {
-        let weight = self.store.sweep(std::mem::take(&mut self.statements_since_sweep) <= 1);
+    pub fn sweep(&mut self) -> Footprint {
+        let footprint = self.store.sweep(std::mem::take(&mut self.statements_since_sweep) <= 1);
         self.size_after_sweep = self.store.len();
-        weight
+        footprint
     }
 
     /// Sweeps after each statement of a small program, and ever more rarely as it grows, so that
     /// the cost stays linear. A `repeat` gets fewer, unless streams need to know when each storage
     /// dies. Says whether it did.
-    pub fn sweep_if_due(&mut self, site: Site) -> bool {
+    pub fn sweep_if_due(&mut self, site: StepLocation) -> bool {
         let small = if site.in_repeat && !self.store.order.has_streams() { 12 } else { 256 };
         let size = self.store.len();
         self.statements_since_sweep += 1;
@@ -225,8 +227,8 @@ impl Model {
         self.store.storages.contains_key(storage)
     }
 
-    pub fn weight(&self) -> Weight {
-        self.store.weight()
+    pub fn footprint(&self) -> Footprint {
+        self.store.footprint()
     }
 
     /// The most bytes that a subject may have in use on the devices that `counts` picks. `None`

@@ -44,7 +44,7 @@ impl Model {
         let [start, end] = [index, index + 1].map(|index| rows.min(index * rows.div_ceil(count)));
         let share = self.narrow(tensor, 0, start, end - start)?;
         let share = self.transfer(share, device, false)?;
-        Ok(made.push_mut(self.hand_out(Object::Tensor(share))).clone())
+        Ok(made.push_mut(self.new_handle_for(Object::Tensor(share))).clone())
     }
 
     pub(super) fn gather(&mut self, parts: &Value, device: Device) -> Result<Value> {
@@ -77,7 +77,7 @@ impl Model {
         let rows = rows.collect::<Result<Vec<_>>>()?;
         let whole = self.cat(&rows, 0)?;
         let whole = self.transfer(whole, device, false)?;
-        Ok(made.push_mut(self.hand_out(Object::Tensor(whole))).clone())
+        Ok(made.push_mut(self.new_handle_for(Object::Tensor(whole))).clone())
     }
 
     /// `work` lists the handles that it makes, and they are taken back if it fails half way.

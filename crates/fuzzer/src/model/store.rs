@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::autograd::Hook;
 use super::collective::Work;
-use super::graph::{Room, Rule};
+use super::graph::{GradientNeeds, Room};
 use super::layout::Layout;
 use super::loader::Loader;
 use super::order::{Lane, Order, Uses};
@@ -77,7 +77,7 @@ pub(super) enum Edge {
 }
 
 pub(super) struct Node {
-    pub rule: Rule,
+    pub rule: GradientNeeds,
     pub inputs: SmallVec<[Option<Edge>; 2]>,
     pub saved: Saved,
     pub room: Room,
@@ -154,7 +154,7 @@ impl Object {
 
 /// How much is held.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Weight {
+pub struct Footprint {
     pub bytes: u64,
     pub storages: u64,
     pub nodes: u64,
@@ -230,8 +230,8 @@ impl Store {
         self.storages.len() + self.tensors.len() + self.nodes.len() + self.objects.capacity()
     }
 
-    pub fn weight(&self) -> Weight {
-        Weight {
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
             bytes: self.bytes,
             storages: self.storages.len() as u64,
             nodes: self.nodes.len() as u64,
@@ -253,10 +253,10 @@ impl Store {
 
     /// Forgets what no handle reaches, and weighs the rest. `is_fresh` says that nothing has been
     /// dead for longer than the statement in hand.
-    pub fn sweep(&mut self, is_fresh: bool) -> Weight {
+    pub fn sweep(&mut self, is_fresh: bool) -> Footprint {
         let roots: SmallVec<[usize; 32]> = self.objects.iter().map(|(id, _)| id).collect();
-        let (weight, search) = (self.reach(&roots), self.search);
-        self.bytes = weight.bytes;
+        let (footprint, search) = (self.reach(&roots), self.search);
+        self.bytes = footprint.bytes;
         self.storages.retain(|_, storage| {
             if storage.mark != search {
                 self.order.free(&storage.uses, is_fresh);
@@ -271,23 +271,23 @@ impl Store {
             Edge::Node(node) => self.nodes.contains_key(node),
             Edge::Leaf(leaf) => self.tensors.contains_key(leaf),
         });
-        weight
+        footprint
     }
 
     /// Marks and weighs all that the handles with these numbers reach.
-    pub fn reach(&mut self, handles: &[usize]) -> Weight {
+    pub fn reach(&mut self, handles: &[usize]) -> Footprint {
         self.search = self.search.wrapping_add(1);
         let is_new = |mark: &mut Mark| std::mem::replace(mark, self.search) != self.search;
-        let mut weight = Weight { handles: handles.len() as u64, ..Weight::default() };
+        let mut footprint = Footprint { handles: handles.len() as u64, ..Footprint::default() };
         let mut pending = SmallVec::<[Reached; 64]>::new();
         for &handle in handles {
             match &self.objects[handle] {
                 Object::Tensor(id) => pending.push(Reached::Tensor(*id)),
                 Object::Capsule(Some(data)) => {
-                    weight.nodes += data.loans;
+                    footprint.nodes += data.loans;
                     pending.push(Reached::Storage(data.storage));
                 }
-                Object::Iterator(epoch) => weight.bytes += epoch.prefetched_bytes(),
+                Object::Iterator(epoch) => footprint.bytes += epoch.prefetched_bytes(),
                 Object::Work(work) => {
                     pending.extend(work.held.iter().copied().map(Reached::Storage))
                 }
@@ -305,15 +305,15 @@ impl Store {
             let owner = match reached {
                 Reached::Storage(id) if is_new(&mut self.storages[id].mark) => {
                     let storage = &self.storages[id];
-                    weight.storages += 1;
-                    weight.bytes += storage.bytes;
+                    footprint.storages += 1;
+                    footprint.bytes += storage.bytes;
                     pending.extend(storage.may_keep.iter().copied().map(Reached::Storage));
                     pending.extend(storage.may_keep_graphs.iter().copied().map(Reached::from));
                     continue;
                 }
                 Reached::Tensor(id) if is_new(&mut self.tensors[id].mark) => {
                     let tensor = &self.tensors[id];
-                    weight.nodes += tensor.data.loans;
+                    footprint.nodes += tensor.data.loans;
                     pending.push(Reached::Storage(tensor.data.storage));
                     pending.extend(match tensor.history {
                         History::Leaf(Some(id)) | History::ViewOf(id) => Some(Reached::Tensor(id)),
@@ -321,14 +321,14 @@ impl Store {
                         _ => None,
                     });
                     if let Some(&outer) = self.outer_views.get(&id) {
-                        weight.nodes += 1;
+                        footprint.nodes += 1;
                         pending.push(Reached::Tensor(outer));
                     }
                     Edge::Leaf(id)
                 }
                 Reached::Node(id) if is_new(&mut self.nodes[id].mark) => {
                     let node = &self.nodes[id];
-                    weight.nodes += 1;
+                    footprint.nodes += 1;
                     if self.graphs_keep_leaves {
                         pending.extend(node.inputs.iter().flatten().copied().map(Reached::from));
                     } else {
@@ -344,16 +344,21 @@ impl Store {
                 _ => continue,
             };
             for hook in self.hooks.get(&owner).into_iter().flatten() {
-                weight.handles += 1;
+                footprint.handles += 1;
                 pending.extend(hook.captured().map(Reached::Storage));
             }
         }
-        weight
+        footprint
     }
 }
 
 impl Node {
-    pub fn new(rule: Rule, inputs: SmallVec<[Option<Edge>; 2]>, saved: Saved, room: Room) -> Self {
+    pub fn new(
+        rule: GradientNeeds,
+        inputs: SmallVec<[Option<Edge>; 2]>,
+        saved: Saved,
+        room: Room,
+    ) -> Self {
         Self { rule, inputs, saved, room, ways_back: None, waiting: 0, mark: 0 }
     }
 

@@ -11,20 +11,20 @@ struct Scales {
 }
 
 impl Machine for Scales {
-    fn call(&mut self, step: &Step, site: Site) -> std::result::Result<Value, Halt> {
+    fn call(&mut self, step: &Step, site: StepLocation) -> std::result::Result<Value, Halt> {
         if step.op == Op::Settle {
             self.model.sweep();
-            self.bytes.push(self.model.weight().bytes);
+            self.bytes.push(self.model.footprint().bytes);
         }
         self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))
     }
 
-    fn release(&mut self, handle: Handle, _: Site) -> std::result::Result<(), Halt> {
+    fn release(&mut self, handle: Handle, _: StepLocation) -> std::result::Result<(), Halt> {
         self.model.release(handle);
         Ok(())
     }
 
-    fn end_statement(&mut self, site: Site, _: Variables) -> std::result::Result<(), Halt> {
+    fn end_statement(&mut self, site: StepLocation, _: Variables) -> std::result::Result<(), Halt> {
         if let Some(size_max) = &mut self.size_max {
             *size_max = self.model.store.len().max(*size_max);
             self.model.sweep_if_due(site);
@@ -32,7 +32,12 @@ impl Machine for Scales {
         Ok(())
     }
 
-    fn wants_pass(&mut self, _: usize, _: Site, _: Variables) -> std::result::Result<bool, Halt> {
+    fn wants_pass(
+        &mut self,
+        _: usize,
+        _: StepLocation,
+        _: Variables,
+    ) -> std::result::Result<bool, Halt> {
         Ok(false)
     }
 }
@@ -43,7 +48,7 @@ fn live_bytes(body: &str) -> Vec<u64> {
     let mut scales = Scales::default();
     walk(&program, &mut scales).unwrap();
     scales.model.sweep();
-    assert_eq!(scales.model.weight(), Weight::default(), "{body}");
+    assert_eq!(scales.model.footprint(), Footprint::default(), "{body}");
     scales.bytes
 }
 
@@ -87,7 +92,7 @@ fn dry(body: &str) -> std::result::Result<Option<&'static str>, String> {
     let name = |flaw| if let Flaw::Race(_) = flaw { "race" } else { "unsteady" };
     dry_run(&program, Default::default())
         .map(|flaw| flaw.map(name))
-        .map_err(|mistake| mistake.message)
+        .map_err(|program_error| program_error.message)
 }
 
 #[test]
@@ -106,7 +111,7 @@ fn a_loop_that_keeps_more_with_each_pass_is_unsteady() {
 }
 
 #[test]
-fn an_invalid_step_is_a_mistake_unless_it_is_under_try() {
+fn an_invalid_step_is_a_program_error_unless_it_is_under_try() {
     for (body, reason) in [
         ("add(w, ones([3]))", "do not broadcast"),
         ("add(w, ones([10], cuda:0))", "on cpu and cuda:0"),

@@ -5,9 +5,9 @@ use leakgate_probe as probe;
 
 /// The first announcement since the last call that could not be true.
 pub fn audit() -> Option<Finding> {
-    let (resource, discrepancy) = probe::with_books(|books| {
-        let device = books.device.discrepancy.take().map(|found| (Resource::Device, found));
-        let pinned = books.pinned.discrepancy.take().map(|found| (Resource::Pinned, found));
+    let (resource, discrepancy) = probe::with_pool_statistics(|statistics| {
+        let device = statistics.device.discrepancy.take().map(|found| (Resource::Device, found));
+        let pinned = statistics.pinned.discrepancy.take().map(|found| (Resource::Pinned, found));
         device.or(pinned)
     })?;
     Some(Finding::new(Kind::Allocator, resource, Cause::Pool(discrepancy), discrepancy.to_string()))
@@ -15,7 +15,7 @@ pub fn audit() -> Option<Finding> {
 
 /// How many blocks the device pools have ever given out.
 pub fn blocks_given() -> u64 {
-    probe::with_books(|books| books.device.in_use.inserted)
+    probe::with_pool_statistics(|statistics| statistics.device.in_use.inserted)
 }
 
 /// The first allocation of a step failed, and under the same limit the step succeeded once the

@@ -43,7 +43,7 @@ unsafe extern "C" fn count_call<T>(managed: *mut T) {
     }
 }
 
-struct Lent {
+struct ForeignTensor {
     produced: NonNull<Produced>,
     storage: StorageId,
     line: u32,
@@ -54,9 +54,9 @@ struct Lent {
 }
 
 // SAFETY: it is plain memory and an atomic.
-unsafe impl Send for Lent {}
+unsafe impl Send for ForeignTensor {}
 
-impl Lent {
+impl ForeignTensor {
     fn is_deleted(&self) -> bool {
         // SAFETY: it is freed only with this.
         unsafe { &(*self.produced.as_ptr()).calls }.load(SeqCst) > 0
@@ -68,7 +68,7 @@ impl Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for ForeignTensor {
     fn drop(&mut self) {
         // Otherwise the subject may still have it.
         if self.is_deleted() && !self.is_in_doubt {
@@ -80,8 +80,8 @@ impl Drop for Lent {
 
 #[derive(Default)]
 pub struct Producer {
-    lent: Vec<Lent>,
-    deleted: VecDeque<Lent>,
+    foreign: Vec<ForeignTensor>,
+    deleted: VecDeque<ForeignTensor>,
 }
 
 /// The type's code in DLPack, and the bits of a one.
@@ -147,37 +147,46 @@ impl Producer {
             dims,
             data,
         })));
-        self.lent.push(Lent { produced, storage, line, deleted_in: None, is_in_doubt: true });
+        self.foreign.push(ForeignTensor {
+            produced,
+            storage,
+            line,
+            deleted_in: None,
+            is_in_doubt: true,
+        });
         produced.as_ptr().expose_provenance()
     }
 
     /// The subject has just taken this step.
     pub fn note_step(&mut self, step: &'static str) {
-        for lent in self.lent.iter_mut().filter(|lent| lent.is_deleted()) {
-            lent.deleted_in.get_or_insert(step);
+        for foreign in self.foreign.iter_mut().filter(|foreign| foreign.is_deleted()) {
+            foreign.deleted_in.get_or_insert(step);
         }
     }
 
     /// A variable names `storage` at this moment.
     pub fn check_in_use(&self, storage: StorageId) -> Option<Finding> {
-        let lent = self.lent.iter().find(|lent| lent.storage == storage)?;
-        let cause = Cause::DeleterRanEarly { step: lent.deleted_in.map(Into::into) };
-        let step = lent.deleted_in.map_or(String::new(), |step| format!(" in `{step}`,"));
-        lent.is_deleted().then(|| lent.finding(cause, &format!("ran{step} before its last use")))
+        let foreign = self.foreign.iter().find(|foreign| foreign.storage == storage)?;
+        let cause = Cause::DeleterRanEarly { step: foreign.deleted_in.map(Into::into) };
+        let step = foreign.deleted_in.map_or(String::new(), |step| format!(" in `{step}`,"));
+        foreign
+            .is_deleted()
+            .then(|| foreign.finding(cause, &format!("ran{step} before its last use")))
     }
 
     /// Holds each tensor to the model's last sweep.
     pub fn check(&mut self, model: &Model) -> Option<Finding> {
         let mut finding = None;
-        for mut lent in self.lent.extract_if(.., |lent| !model.is_alive(lent.storage)) {
-            if lent.is_deleted() {
+        for mut foreign in self.foreign.extract_if(.., |foreign| !model.is_alive(foreign.storage)) {
+            if foreign.is_deleted() {
                 // SAFETY: the subject has given it back, and a second deleter reads only `calls`.
-                unsafe { (*lent.produced.as_ptr()).data = Vec::new() };
-                lent.is_in_doubt = false;
-                self.deleted.push_back(lent);
+                unsafe { (*foreign.produced.as_ptr()).data = Vec::new() };
+                foreign.is_in_doubt = false;
+                self.deleted.push_back(foreign);
             } else {
                 finding = Some(
-                    lent.finding(Cause::DeleterNeverRan, "has not run, and its last owner is gone"),
+                    foreign
+                        .finding(Cause::DeleterNeverRan, "has not run, and its last owner is gone"),
                 );
             }
         }

@@ -4,10 +4,10 @@ use leakgate_core::finding::{Cause, Finding};
 use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
 use leakgate_report::words::counted;
 use leakgate_report::{Options, Report};
-use leakgate_track::record::Trails;
-use leakgate_track::{Error, Ledger, Meter};
+use leakgate_track::record::SiteHistory;
+use leakgate_track::{Counters, Error, Sampler};
 
-use crate::model::{Census, Holder, Model};
+use crate::model::{Holder, Model, VariableSizes};
 use crate::program::Variables;
 
 pub const OPTIONS: Options = Options {
@@ -18,49 +18,53 @@ pub const OPTIONS: Options = Options {
 
 /// Watches one loop.
 pub struct Growth {
-    meter: Meter,
-    census: Census,
+    sampler: Sampler,
+    variable_sizes: VariableSizes,
     line: u32,
 }
 
 impl Growth {
-    pub fn start(ledger: &Ledger, plan: Plan, line: u32) -> Result<Self, Error> {
-        Ok(Self { meter: Meter::start(ledger, plan, Vec::new())?, census: Census::default(), line })
+    pub fn start(counters: &Counters, plan: Plan, line: u32) -> Result<Self, Error> {
+        Ok(Self {
+            sampler: Sampler::start(counters, plan, Vec::new())?,
+            variable_sizes: VariableSizes::default(),
+            line,
+        })
     }
 
     /// Says why the loop is over, if it is.
     pub fn end_pass(
         &mut self,
-        ledger: &Ledger,
+        counters: &Counters,
         model: &mut Model,
         variables: Variables,
     ) -> Result<Option<Stop>, Error> {
-        let stop = self.meter.end_pass(ledger, &[])?;
-        self.census.note(model, variables, self.meter.rule.passes(), stop.is_some());
+        let stop = self.sampler.end_pass(counters, &[])?;
+        self.variable_sizes.note(model, variables, self.sampler.rule.passes(), stop.is_some());
         Ok(stop)
     }
 
-    pub fn trails(&self) -> Option<&Trails> {
-        self.meter.trails.as_ref()
+    pub fn site_history(&self) -> Option<&SiteHistory> {
+        self.sampler.site_history.as_ref()
     }
 
     pub fn is_own_fault(&self) -> bool {
-        self.census.holder().is_some()
+        self.variable_sizes.holder().is_some()
     }
 
     /// It has one finding at most. Other resources that grow are among its notes.
     pub fn verdict(&self, stop: Stop) -> Report {
-        let mut report = Report::of_passes(&self.meter, stop, &OPTIONS);
+        let mut report = Report::of_passes(&self.sampler, stop, &OPTIONS);
         if stop == Stop::Time && self.is_own_fault() {
             // A short run cannot tell a leak from a filling cache, and the model can.
-            report.findings = Report::of_passes(&self.meter, Stop::Finished, &OPTIONS).findings;
+            report.findings = Report::of_passes(&self.sampler, Stop::Finished, &OPTIONS).findings;
             report.undecided = report.undecided.filter(|_| report.findings.is_empty());
         }
         let mut findings = std::mem::take(&mut report.findings).into_iter();
-        let holder = self.census.holder();
+        let holder = self.variable_sizes.holder();
         if let Some(first) = findings.next() {
             let mut finding = holder.iter().fold(first.at_line(self.line), blame);
-            finding.notes.extend(self.census.holders().iter().skip(1).take(4).map(account));
+            finding.notes.extend(self.variable_sizes.holders().iter().skip(1).take(4).map(account));
             finding.notes.extend(findings.map(|other| format!("also, {}", other.message)));
             report.findings.push(finding);
         } else if let (Some(undecided), Some(holder)) = (&mut report.undecided, &holder) {
@@ -111,12 +115,12 @@ pub struct Screen {
 
 impl Screen {
     /// Call it with `done` from 0. `Some` ends the loop, and says whether it was level.
-    pub fn end_pass(&mut self, ledger: &Ledger, done: usize) -> Result<Option<bool>, Error> {
+    pub fn end_pass(&mut self, counters: &Counters, done: usize) -> Result<Option<bool>, Error> {
         if done == 0 {
             self.readings.clear();
             return Ok(None);
         }
-        self.readings.push(ledger.readings()?);
+        self.readings.push(counters.readings()?);
         // Also over two passes, so that two buffers that take turns are level.
         let (latest, earlier) = self.readings.split_last().expect("one has just been taken");
         let is_as_high =

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe::{self as probe, Memory};
 use leakgate_report::words::{counted, subject};
-use leakgate_track::Tie;
+use leakgate_track::BlockWatch;
 
 use crate::model::{Model, StorageFacts, StorageId};
 use crate::program::{Capability, Device, Dialect, Op};
-use crate::subject::Block;
+use crate::subject::StorageBlock;
 
 const POOLS: [(Memory, Resource); 2] =
     [(Memory::Device, Resource::Device), (Memory::Pinned, Resource::Pinned)];
@@ -24,28 +24,28 @@ pub struct LateRelease {
 }
 
 enum Link {
-    Tied(Tie),
-    Watched(u64, Box<dyn Fn() -> bool + Send>),
+    Watch(BlockWatch),
+    WeakReference(u64, Box<dyn Fn() -> bool + Send>),
 }
 
 impl Link {
     fn address(&self) -> u64 {
         match self {
-            Self::Tied(tie) => tie.address,
-            Self::Watched(identity, _) => *identity,
+            Self::Watch(block_watch) => block_watch.address,
+            Self::WeakReference(identity, _) => *identity,
         }
     }
 
     fn is_held(&self) -> bool {
         match self {
-            Self::Tied(tie) => tie.is_held(),
-            Self::Watched(_, is_held) => is_held(),
+            Self::Watch(block_watch) => block_watch.is_held(),
+            Self::WeakReference(_, is_held) => is_held(),
         }
     }
 
     fn is_to_block_of(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Tied(own), Self::Tied(others)) => own == others,
+            (Self::Watch(own), Self::Watch(others)) => own == others,
             _ => self.address() == other.address(),
         }
     }
@@ -59,7 +59,9 @@ struct Followed {
 }
 
 fn in_use() -> [u64; 2] {
-    probe::with_books(|books| POOLS.map(|(memory, _)| books.of(memory).in_use.bytes))
+    probe::with_pool_statistics(|statistics| {
+        POOLS.map(|(memory, _)| statistics.of(memory).in_use.bytes)
+    })
 }
 
 fn resource_of(device: Device) -> Resource {
@@ -81,11 +83,17 @@ impl LateRelease {
     }
 
     /// `block` holds `storage`, which a call of `made_by` on `line` has just given.
-    pub fn follow(&mut self, storage: StorageFacts, block: Block, made_by: Op, line: u32) {
+    pub fn follow(&mut self, storage: StorageFacts, block: StorageBlock, made_by: Op, line: u32) {
         let link = match block {
-            Block::RustHeap(address) => Some(Link::Tied(Tie::to_heap_block(address))),
-            Block::Pool(memory, address) => Tie::to_pool_block(memory, address).map(Link::Tied),
-            Block::Watched(identity, is_held) => Some(Link::Watched(identity, is_held)),
+            StorageBlock::RustHeap(address) => {
+                Some(Link::Watch(BlockWatch::to_heap_block(address)))
+            }
+            StorageBlock::Pool(memory, address) => {
+                BlockWatch::to_pool_block(memory, address).map(Link::Tied)
+            }
+            StorageBlock::WeakReference(identity, is_held) => {
+                Some(Link::WeakReference(identity, is_held))
+            }
         };
         self.followed
             .extend(link.map(|link| (storage.id, Followed { link, storage, made_by, line })));
@@ -171,16 +179,18 @@ pub struct Peak {
 
 impl Peak {
     pub fn start() -> Self {
-        probe::with_books(|books| {
-            books.device.peak = books.device.in_use.bytes;
-            Self { before: books.device.peak }
+        probe::with_pool_statistics(|statistics| {
+            statistics.device.peak = statistics.device.in_use.bytes;
+            Self { before: statistics.device.peak }
         })
     }
 
     /// The model has just taken the same step.
     pub fn check(self, model: &Model) -> Option<Finding> {
-        let (rise, allowed) =
-            (probe::with_books(|books| books.device.peak) - self.before, model.peak_allowed()?);
+        let (rise, allowed) = (
+            probe::with_pool_statistics(|statistics| statistics.device.peak) - self.before,
+            model.peak_allowed()?,
+        );
         (rise > allowed).then(|| {
             let message = format!(
                 "device memory rose by {} inside `backward`, and in any order it needs at most {}",

@@ -1,13 +1,13 @@
-//! One file for each kind of finding. An oracle states what a correct subject owes.
+//! One file for each kind of finding. An oracle states what a correct subject must do.
 
 pub mod allocator;
 pub mod crash;
 pub mod deleter;
 pub mod early_release;
 pub mod error;
-pub mod gauge;
 pub mod growth;
 pub mod late_release;
+pub mod painted_stack;
 pub mod race;
 pub mod residue;
 pub mod stack_depth;

@@ -7,7 +7,7 @@ use super::early_release;
 
 /// The driver's first fault since the last call. `is_own_fault` is the model's word on the program.
 pub fn driver_fault(is_own_fault: bool, line: u32) -> Option<Finding> {
-    let fault = probe::with_books(|books| books.device.fault.take())?;
+    let fault = probe::with_pool_statistics(|statistics| statistics.device.fault.take())?;
     if fault != Fault::Race {
         return Some(early_release::in_driver(fault, line));
     }

@@ -7,7 +7,7 @@ use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
 use leakgate_report::Report;
 use leakgate_report::words::quantity;
-use leakgate_track::{Counter, Error, Ledger, Meter, Unit};
+use leakgate_track::{Counter, Counters, Error, Sampler, Unit};
 
 /// For the reruns, each of which counts as a pass.
 pub const RERUNS: Plan = Plan { clear_from: PASSES_MIN, passes_max: 256, ..Plan::FULL };
@@ -28,8 +28,8 @@ fn describe(resource: &Resource, bytes: Option<f64>, count: Option<f64>) -> Stri
 }
 
 impl Drained {
-    pub fn read(ledger: &Ledger) -> Result<Self, Error> {
-        let mut counters = ledger.snapshot()?;
+    pub fn read(counters: &Counters) -> Result<Self, Error> {
+        let mut counters = counters.snapshot()?;
         for (counter, reading) in &mut counters {
             if counter.resource == Resource::Threads {
                 *reading = leakgate_track::running_threads() as i64;
@@ -66,8 +66,8 @@ impl Drained {
 }
 
 /// The verdict on the reruns.
-pub fn left_by_each_run(meter: &Meter, stop: Stop) -> Report {
-    let mut report = Report::of_passes(meter, stop, &super::growth::OPTIONS);
+pub fn left_by_each_run(sampler: &Sampler, stop: Stop) -> Report {
+    let mut report = Report::of_passes(sampler, stop, &super::growth::OPTIONS);
     report.findings.truncate(1);
     for finding in &mut report.findings {
         let left = describe(&finding.resource, finding.bytes_per_pass, finding.count_per_pass);

@@ -9,7 +9,8 @@ use leakgate_core::finding::{Cause, Culprit, Finding, Kind, Resource};
 use leakgate_report::words::counted;
 
 use crate::program::{
-    Action, Block, Capability, Dialect, Expression, Form, Op, Opener, Position, Program, Statement,
+    Action, Capability, Dialect, Expression, Form, Op, Opener, Position, Program, Statement,
+    StatementBlock,
 };
 
 /// A `repeat` that runs fewer statements is not measured.
@@ -36,14 +37,14 @@ pub fn scaled(program: &Program, quarters: u64, stretches: bool) -> Option<(Prog
     Some((program, repeats))
 }
 
-fn has_repeat(block: &Block) -> bool {
+fn has_repeat(block: &StatementBlock) -> bool {
     block.statements.iter().any(|statement| match &statement.action {
         Action::Block(opener, inner) => matches!(opener, Opener::Repeat(_)) || has_repeat(inner),
         _ => false,
     })
 }
 
-fn scale(block: &mut Block, quarters: u64, stretches: bool) -> Option<u64> {
+fn scale(block: &mut StatementBlock, quarters: u64, stretches: bool) -> Option<u64> {
     let counts = block.statements.iter_mut().filter_map(|statement| {
         let Action::Block(opener, inner) = &mut statement.action else { return None };
         let scaled_inside = scale(inner, quarters, stretches);
@@ -63,7 +64,7 @@ fn scale(block: &mut Block, quarters: u64, stretches: bool) -> Option<u64> {
     counts.max()
 }
 
-fn statements_run(block: &Block) -> u64 {
+fn statements_run(block: &StatementBlock) -> u64 {
     let counts = block.statements.iter().map(|statement| match &statement.action {
         Action::Block(Opener::Repeat(count), inner) => count * statements_run(inner),
         Action::Block(_, inner) => statements_run(inner),
@@ -138,7 +139,7 @@ fn calls_backward(program: &Program, at: Position) -> bool {
 }
 
 /// Whether the last `repeat` that starts by `line` reads one variable twice in a statement.
-fn last_chain_branches(block: &Block, line: u32) -> Option<bool> {
+fn last_chain_branches(block: &StatementBlock, line: u32) -> Option<bool> {
     let mut earlier = block.statements.iter().rev().filter(|statement| statement.at.line <= line);
     earlier.find_map(|statement| match &statement.action {
         Action::Block(Opener::Repeat(_), inner)

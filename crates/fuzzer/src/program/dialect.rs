@@ -1,4 +1,4 @@
-//! The part of the language that a subject has, and what it promises beyond what any library owes.
+//! The part of the language that a subject has, and what it promises beyond what any library must do.
 
 use super::{Action, DType, Device, Op, Opener, Program, Value};
 
@@ -71,7 +71,7 @@ pub enum Conventions {
     Exact,
     /// The same views, changes in place and gradients. Graphs keep more, and fewer steps are refused.
     Torch,
-    /// Only what any sane library owes.
+    /// Only what any library must do.
     Common,
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter, Write};
 
-use super::{Action, Block, Expression, Form, Opener, Program, Value};
+use super::{Action, Expression, Form, Opener, Program, StatementBlock, Value};
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -49,7 +49,12 @@ fn head(expression: &Expression) -> &Form {
 }
 
 impl Program {
-    fn write_block(&self, f: &mut Formatter<'_>, block: &Block, depth: usize) -> fmt::Result {
+    fn write_block(
+        &self,
+        f: &mut Formatter<'_>,
+        block: &StatementBlock,
+        depth: usize,
+    ) -> fmt::Result {
         let name = |f: &mut Formatter<'_>, slot: usize| f.write_str(&self.variables[slot]);
         for statement in &block.statements {
             write!(f, "{:1$}", "", 4 * depth)?;

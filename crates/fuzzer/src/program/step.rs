@@ -1,6 +1,6 @@
 //! A step, and the machines that take steps.
 
-use super::{Handle, Mistake, Op, Position, Value};
+use super::{Handle, Op, Position, ProgramError, Value};
 
 /// One call of an operation, with all that it depends on.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub struct Faults {
 
 /// Where a step stands in its program.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Site {
+pub struct StepLocation {
     pub at: Position,
     pub in_try: bool,
     pub in_repeat: bool,
@@ -45,34 +45,45 @@ pub struct Site {
 /// Why a block was left early.
 #[derive(Debug)]
 pub enum Halt {
-    Mistake(Mistake),
+    ProgramError(ProgramError),
     /// A step under `try` was rightly refused.
     Refused,
     /// The machine has a reason of its own.
     Stopped,
 }
 
-impl From<Mistake> for Halt {
-    fn from(mistake: Mistake) -> Self {
-        Self::Mistake(mistake)
+impl From<ProgramError> for Halt {
+    fn from(program_error: ProgramError) -> Self {
+        Self::ProgramError(program_error)
     }
 }
 
 /// What a program is run on.
 pub trait Machine: Send {
     /// Each handle in the result is new.
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt>;
+    fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt>;
 
-    fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt>;
+    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt>;
 
     /// Called after each statement and at each end of a block, when what dies there is released.
-    fn end_statement(&mut self, site: Site, variables: Variables) -> Result<(), Halt>;
+    fn end_statement(&mut self, site: StepLocation, variables: Variables) -> Result<(), Halt>;
 
     /// Called before the first pass of a loop and after each. Says whether to make another.
-    fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt>;
+    fn wants_pass(
+        &mut self,
+        done: usize,
+        site: StepLocation,
+        variables: Variables,
+    ) -> Result<bool, Halt>;
 
     /// The same for a `repeat` of `count` rounds.
-    fn wants_round(&mut self, done: u64, count: u64, _: Site, _: Variables) -> Result<bool, Halt> {
+    fn wants_round(
+        &mut self,
+        done: u64,
+        count: u64,
+        _: StepLocation,
+        _: Variables,
+    ) -> Result<bool, Halt> {
         Ok(done < count)
     }
 

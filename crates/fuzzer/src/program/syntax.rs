@@ -12,7 +12,7 @@ pub struct Program {
     pub sources: Vec<String>,
     pub catches: Vec<Catch>,
     pub expects: Vec<Kind>,
-    pub body: Block,
+    pub body: StatementBlock,
     pub variables: Vec<String>,
     pub has_loop: bool,
     /// One more than the highest GPU that it names.
@@ -30,7 +30,7 @@ pub struct Catch {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Block {
+pub struct StatementBlock {
     pub statements: Vec<Statement>,
     /// The variables that are first bound here, and die at the end.
     pub locals: Vec<Slot>,
@@ -50,7 +50,7 @@ pub enum Action {
     /// `a, b = list`
     Unpack(Vec<Slot>, Expression),
     Drop(Vec<(Slot, Position)>),
-    Block(Opener, Block),
+    Block(Opener, StatementBlock),
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +86,7 @@ pub enum Form {
     Call(Op, Vec<Option<Expression>>),
 }
 
-impl Block {
+impl StatementBlock {
     /// Visits each statement, a block before what is in it.
     pub fn for_each_statement(&self, visit: &mut impl FnMut(&Statement)) {
         for statement in &self.statements {

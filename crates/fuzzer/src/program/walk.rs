@@ -2,12 +2,12 @@
 
 use std::{mem, panic, thread};
 
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 
-use super::syntax::{Action, Block, Expression, Form, Opener, Program, Slot, Statement};
+use super::syntax::{Action, Expression, Form, Opener, Program, Slot, Statement, StatementBlock};
 use super::{
-    Context, Halt, Handle, Machine, Mistake, Op, Position, Site, Step, Type, Value, Variables,
-    limits, suggest,
+    Context, Halt, Handle, Machine, Op, Position, ProgramError, Step, StepLocation, Type, Value,
+    Variables, limits, suggest,
 };
 
 /// After an `Err`, the handles that were alive have not been released.
@@ -19,7 +19,7 @@ pub fn walk(program: &Program, machine: &mut impl Machine) -> Result<(), Halt> {
         owners: Vec::new(),
         temporaries: Vec::new(),
         context: Context::default(),
-        site: Site::default(),
+        site: StepLocation::default(),
     };
     walker.block(&program.body)
 }
@@ -33,17 +33,17 @@ struct Walker<'a, M> {
     /// They live to the end of their statement.
     temporaries: Vec<Handle>,
     context: Context,
-    site: Site,
+    site: StepLocation,
 }
 
 /// The work that is due on leaving a block is also due after a refusal.
-fn goes_on(result: &Result<(), Halt>) -> bool {
+fn should_continue(result: &Result<(), Halt>) -> bool {
     matches!(result, Ok(()) | Err(Halt::Refused))
 }
 
 impl<M: Machine> Walker<'_, M> {
-    fn site(&self, at: Position) -> Site {
-        Site { at, ..self.site }
+    fn site(&self, at: Position) -> StepLocation {
+        StepLocation { at, ..self.site }
     }
 
     fn end_statement(&mut self, at: Position) -> Result<(), Halt> {
@@ -51,9 +51,9 @@ impl<M: Machine> Walker<'_, M> {
             .end_statement(self.site(at), Variables { names: self.names, values: &self.values })
     }
 
-    fn block(&mut self, block: &Block) -> Result<(), Halt> {
+    fn block(&mut self, block: &StatementBlock) -> Result<(), Halt> {
         let result = block.statements.iter().try_for_each(|statement| self.statement(statement));
-        if goes_on(&result) && !block.locals.is_empty() {
+        if should_continue(&result) && !block.locals.is_empty() {
             for &slot in block.locals.iter().rev() {
                 self.set(slot, None, block.end)?;
             }
@@ -65,7 +65,7 @@ impl<M: Machine> Walker<'_, M> {
     fn statement(&mut self, statement: &Statement) -> Result<(), Halt> {
         let earlier = self.temporaries.len();
         let result = self.act(statement);
-        if goes_on(&result) {
+        if should_continue(&result) {
             while self.temporaries.len() > earlier {
                 let handle = self.temporaries.pop().expect("there are more");
                 self.let_go(handle, statement.at)?;
@@ -94,7 +94,7 @@ impl<M: Machine> Walker<'_, M> {
                     other => format!("is {}", other.description()),
                 };
                 let message = format!("the names take a list of {}, and this {found}", slots.len());
-                Err(expression.at.mistake(message).into())
+                Err(expression.at.error(message).into())
             }
             Action::Drop(slots) => slots.iter().try_for_each(|&(slot, name_at)| {
                 self.get(slot, name_at)?;
@@ -109,7 +109,7 @@ impl<M: Machine> Walker<'_, M> {
         }
     }
 
-    fn enter(&mut self, opener: &Opener, block: &Block, at: Position) -> Result<(), Halt> {
+    fn enter(&mut self, opener: &Opener, block: &StatementBlock, at: Position) -> Result<(), Halt> {
         match opener {
             Opener::Loop => {
                 for done in 0.. {
@@ -139,7 +139,7 @@ impl<M: Machine> Walker<'_, M> {
                 if Type::Stream.misfit(&stream).is_some() {
                     let message =
                         format!("`on` takes a stream, and this is {}", stream.description());
-                    return Err(expression.at.mistake(message).into());
+                    return Err(expression.at.error(message).into());
                 }
                 self.hold_for_statement(&stream);
                 self.context.streams.push(stream.handle());
@@ -172,18 +172,18 @@ impl<M: Machine> Walker<'_, M> {
             Opener::Try => {
                 self.site.in_try = true;
                 let result = self.block(block);
-                if goes_on(&result) { Ok(()) } else { result }
+                if should_continue(&result) { Ok(()) } else { result }
             }
         }
     }
 
-    fn on_new_thread(&mut self, block: &Block) -> Result<(), Halt> {
-        thread::scope(|scope| scope.spawn(|| unseen(|| self.block(block))).join())
+    fn on_new_thread(&mut self, block: &StatementBlock) -> Result<(), Halt> {
+        thread::scope(|scope| scope.spawn(|| untracked(|| self.block(block))).join())
             .unwrap_or_else(|payload| panic::resume_unwind(payload))
     }
 
-    fn get(&self, slot: Slot, at: Position) -> Result<&Value, Mistake> {
-        let dropped = || at.mistake(format!("`{}` has been dropped", self.names[slot]));
+    fn get(&self, slot: Slot, at: Position) -> Result<&Value, ProgramError> {
+        let dropped = || at.error(format!("`{}` has been dropped", self.names[slot]));
         self.values[slot].as_ref().ok_or_else(dropped)
     }
 
@@ -276,7 +276,7 @@ impl<M: Machine> Walker<'_, M> {
                     }
                     _ => format!("it is `{}`", op.usage()),
                 };
-                return Err(expression.at.mistake(message).help(help).into());
+                return Err(expression.at.error(message).help(help).into());
             }
             arguments.push(value);
         }
@@ -291,7 +291,7 @@ impl<M: Machine> Walker<'_, M> {
     }
 }
 
-fn check_size(items: usize, depth: usize, at: Position) -> Result<(), Mistake> {
+fn check_size(items: usize, depth: usize, at: Position) -> Result<(), ProgramError> {
     if items > limits::ITEMS {
         Err(at.over_limit(format!("this value is over the limit of {} items", limits::ITEMS)))
     } else if depth > limits::NESTING {
@@ -301,28 +301,28 @@ fn check_size(items: usize, depth: usize, at: Position) -> Result<(), Mistake> {
     }
 }
 
-fn item(list: Value, index: i64, at: Position) -> Result<Value, Mistake> {
+fn item(list: Value, index: i64, at: Position) -> Result<Value, ProgramError> {
     let Value::List(mut items) = list else {
         let message = format!("only a list has items, and this is {}", list.description());
-        return Err(at.mistake(message).help("for part of a tensor, use `narrow`".to_owned()));
+        return Err(at.error(message).help("for part of a tensor, use `narrow`".to_owned()));
     };
     let from_start = if index < 0 { index + items.len() as i64 } else { index };
     match usize::try_from(from_start).ok().filter(|&place| place < items.len()) {
         Some(place) => Ok(items.swap_remove(place)),
-        None => Err(at.mistake(format!("a list of {} has no item {index}", items.len()))),
+        None => Err(at.error(format!("a list of {} has no item {index}", items.len()))),
     }
 }
 
-fn entry(map: Value, key: &str, at: Position) -> Result<Value, Mistake> {
+fn entry(map: Value, key: &str, at: Position) -> Result<Value, ProgramError> {
     let Value::Map(mut entries) = map else {
         let help = Op::named(key).map(|op| format!("for the operation, write `{}`", op.usage()));
         let message = format!("only a map has keys, and this is {}", map.description());
-        return Err(at.mistake(message).help(help));
+        return Err(at.error(message).help(help));
     };
     match entries.iter().position(|(name, _)| name == key) {
         Some(place) => Ok(entries.swap_remove(place).1),
         None => Err(at
-            .mistake(format!("the map has no key `{key}`"))
+            .error(format!("the map has no key `{key}`"))
             .help(suggest(key, entries.iter().map(|(name, _)| name.as_str())))),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::lockstep::Lockstep;
 use crate::oracle::allocator;
-use crate::program::{Family, Faults, Halt, Op, Site, Step, Value};
+use crate::program::{Family, Faults, Halt, Op, Step, StepLocation, Value};
 use crate::subject::Failure;
 
 /// Whether a subject that runs out of memory in `step` must leave everything as it was.
@@ -21,7 +21,11 @@ fn is_all_or_nothing(step: &Step) -> bool {
 
 impl Lockstep<'_> {
     /// Takes a valid step, whose handles are the subject's.
-    pub(super) fn apply_under_faults(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    pub(super) fn apply_under_faults(
+        &mut self,
+        step: &Step,
+        site: StepLocation,
+    ) -> Result<Value, Halt> {
         if site.faults != Faults::default() && is_all_or_nothing(step) {
             match self.try_under_faults(step, site)? {
                 Err(Failure::OutOfMemory) => {}
@@ -36,7 +40,7 @@ impl Lockstep<'_> {
     fn try_under_faults(
         &mut self,
         step: &Step,
-        site: Site,
+        site: StepLocation,
     ) -> Result<Result<Value, Failure>, Halt> {
         let size = |number: Option<u64>| {
             number.map(|number| usize::try_from(number).unwrap_or(usize::MAX))

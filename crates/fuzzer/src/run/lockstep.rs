@@ -3,17 +3,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leakgate_core::finding::{Cause, Finding};
-use leakgate_probe::private::seen;
-use leakgate_track::{Ledger, native, record};
+use leakgate_probe::private::tracked;
+use leakgate_track::{Counters, native, record};
 
 use super::Progress;
 use super::provenance::Provenance;
-use super::verdict::Verdict;
+use super::report_builder::ReportBuilder;
 use crate::model::{Invalid, Model};
 use crate::oracle::deleter::Producer;
 use crate::oracle::{crash, error, race, wrong_value};
 use crate::program::{
-    Capability, Halt, Handle, Mistake, MistakeKind, Op, Promise, Site, Step, Value,
+    Capability, Halt, Handle, Op, ProgramError, ProgramErrorKind, Promise, Step, StepLocation,
+    Value,
 };
 use crate::subject::{Adapter, Failure};
 
@@ -23,7 +24,7 @@ const REFUSALS_SHOWN: usize = 8;
 pub(super) struct Lockstep<'a> {
     pub model: Model,
     pub progress: &'a Progress,
-    pub verdict: Verdict<'a>,
+    pub verdict: ReportBuilder<'a>,
     pub ran_out: bool,
     /// Whether findings get their origins and holders.
     pub explains: bool,
@@ -37,7 +38,11 @@ pub(super) struct Lockstep<'a> {
 }
 
 impl<'a> Lockstep<'a> {
-    pub fn new(subject: &'a mut dyn Adapter, progress: &'a Progress, verdict: Verdict<'a>) -> Self {
+    pub fn new(
+        subject: &'a mut dyn Adapter,
+        progress: &'a Progress,
+        verdict: ReportBuilder<'a>,
+    ) -> Self {
         Self {
             model: Model::new(subject.dialect()),
             progress,
@@ -54,7 +59,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// `process` with what the subject's interpreter has counted, if it has one.
-    pub fn counters(&self, process: &Ledger) -> Ledger {
+    pub fn counters(&self, process: &Counters) -> Counters {
         process.with_interpreter(self.subject.interpreter_counts())
     }
 
@@ -72,13 +77,13 @@ impl<'a> Lockstep<'a> {
     /// Runs the subject's code, with its memory counted and its panics caught.
     pub fn ask<T>(
         &mut self,
-        site: Site,
+        site: StepLocation,
         request: impl FnOnce(&mut dyn Adapter) -> T,
     ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
         record::set_statement(site.at.line);
         native::set_site(site.at.line);
-        catch_unwind(AssertUnwindSafe(|| seen(|| request(self.subject))))
+        catch_unwind(AssertUnwindSafe(|| tracked(|| request(self.subject))))
             .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
     }
 
@@ -86,13 +91,13 @@ impl<'a> Lockstep<'a> {
     pub fn require<T>(
         &mut self,
         action: &str,
-        site: Site,
+        site: StepLocation,
         request: impl FnOnce(&mut dyn Adapter) -> Result<T, Failure>,
     ) -> Result<T, Halt> {
         self.ask(site, request)?.map_err(|failure| self.failed(action, failure, site))
     }
 
-    pub fn failed(&mut self, action: &str, failure: Failure, site: Site) -> Halt {
+    pub fn failed(&mut self, action: &str, failure: Failure, site: StepLocation) -> Halt {
         let line = site.at.line;
         match failure {
             Failure::OutOfMemory => self.run_out(),
@@ -105,10 +110,13 @@ impl<'a> Lockstep<'a> {
                 self.stop_at(crash::panicked_in_library(action, &panic, has_empty, line))
             }
             Failure::Unsupported(reason) => {
-                let mistake = site
+                let program_error = site
                     .at
-                    .mistake(format!("the adapter does not support this `{action}`: {reason}"));
-                Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, ..mistake })
+                    .error(format!("the adapter does not support this `{action}`: {reason}"));
+                Halt::ProgramError(ProgramError {
+                    kind: ProgramErrorKind::Unsupported,
+                    ..program_error
+                })
             }
         }
     }
@@ -127,7 +135,7 @@ impl<'a> Lockstep<'a> {
         Step { op: step.op, arguments: arguments.collect(), context }
     }
 
-    pub fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    pub fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
         self.call_after(step, site, |_| {})
     }
 
@@ -135,7 +143,7 @@ impl<'a> Lockstep<'a> {
     pub fn call_after(
         &mut self,
         step: &Step,
-        site: Site,
+        site: StepLocation,
         prepare: impl FnOnce(&mut Self),
     ) -> Result<Value, Halt> {
         let (action, line, mut translated) = (step.op.name(), site.at.line, self.translated(step));
@@ -157,7 +165,7 @@ impl<'a> Lockstep<'a> {
                     Some(finding) => (finding, given),
                     None => {
                         self.pair(&expected, &given);
-                        return self.guard_the_machine().map(|()| expected);
+                        return self.limit_runaway_memory().map(|()| expected);
                     }
                 }
             }
@@ -170,9 +178,9 @@ impl<'a> Lockstep<'a> {
                         return Err(self.failed(action, panic, site));
                     }
                     Err(_) => {
-                        // A slip of the pen under `try` would otherwise pass in silence.
+                        // A typo under `try` would otherwise pass in silence.
                         if self.verdict.report.unwatched.len() < REFUSALS_SHOWN {
-                            self.verdict.leave_out(format!(
+                            self.verdict.mark_unwatched(format!(
                                 "a `try` from its `{action}` on line {line} on: {reason}"
                             ));
                         }
@@ -202,15 +210,15 @@ impl<'a> Lockstep<'a> {
 
     /// Stops a subject that holds far more than the program can reach. A `loop` has its own,
     /// smaller budget, and this is for `repeat`.
-    fn guard_the_machine(&mut self) -> Result<(), Halt> {
+    fn limit_runaway_memory(&mut self) -> Result<(), Halt> {
         const WORK_BETWEEN_WEIGHINGS: u64 = 1 << 20;
         const SPARE_BYTES: u64 = 3 << 29;
         if self.model.work() - self.work_at_last_weighing < WORK_BETWEEN_WEIGHINGS {
             return Ok(());
         }
         self.work_at_last_weighing = self.model.work();
-        let weight = self.model.weight();
-        let allowed = 2 * weight.bytes + 1024 * weight.nodes + SPARE_BYTES;
+        let footprint = self.model.footprint();
+        let allowed = 2 * footprint.bytes + 1024 * footprint.nodes + SPARE_BYTES;
         if leakgate_track::bytes_in_use() - self.bytes_at_start > allowed as i64 {
             Err(self.run_out())
         } else {
@@ -218,7 +226,7 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    pub fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+    pub fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
         let early = self
             .model
             .storage_of(handle)
@@ -230,7 +238,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// Says whether the model was swept.
-    pub fn end_statement(&mut self, site: Site) -> bool {
+    pub fn end_statement(&mut self, site: StepLocation) -> bool {
         let is_swept = self.model.sweep_if_due(site);
         self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
         if is_swept {
@@ -239,7 +247,7 @@ impl<'a> Lockstep<'a> {
         is_swept
     }
 
-    fn check_deleters(&mut self, site: Site) {
+    fn check_deleters(&mut self, site: StepLocation) {
         let Some(mut finding) = self.producer.check(&self.model) else { return };
         finding = finding.at_line(site.at.line);
         // A cycle may keep it, and is then the fault to name.
@@ -252,7 +260,7 @@ impl<'a> Lockstep<'a> {
     }
 
     /// Releases what a program that was cut short has left, drains the subject, and starts afresh.
-    pub fn finish(&mut self, site: Site) -> Result<(), Halt> {
+    pub fn finish(&mut self, site: StepLocation) -> Result<(), Halt> {
         for handle in std::mem::take(&mut self.pairs).into_iter().flatten() {
             self.ask(site, |subject| subject.release(handle))?;
         }

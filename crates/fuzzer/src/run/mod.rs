@@ -2,38 +2,40 @@
 //!
 //! The counters are the process's, so nothing else may be running in it.
 
-mod bench;
 mod faults;
 mod lockstep;
+mod main_run;
 mod progress;
 mod provenance;
-mod rehearsal;
+mod report_builder;
 mod reproducer;
 mod reruns;
+mod runner;
 mod script;
-mod verdict;
-mod watched;
+mod short_run;
 
-pub use bench::Bench;
 use leakgate_core::finding::{Cause, Finding, Kind};
 use leakgate_core::steady::{Plan, Stop};
 use leakgate_core::unwatched::Unwatched;
 use leakgate_report::Report;
 use leakgate_report::words::counted;
 use leakgate_track::explain::Target;
-use leakgate_track::{Error, Ledger, native, record};
+use leakgate_track::{Counters, Error, native, record};
 use lockstep::Lockstep;
+use main_run::MainRun;
 pub use progress::Progress;
+use report_builder::ReportBuilder;
 pub use reproducer::reproducer;
+pub use runner::Runner;
 use serde::{Deserialize, Serialize};
-use verdict::Verdict;
-use watched::Watched;
 
 use crate::oracle::allocator;
 use crate::oracle::growth::{Growth, Screen};
 use crate::oracle::late_release::LateRelease;
 use crate::oracle::residue::Drained;
-use crate::program::{Capability, Conventions, Halt, Mistake, MistakeKind, Program, Site, walk};
+use crate::program::{
+    Capability, Conventions, Halt, Program, ProgramError, ProgramErrorKind, StepLocation, walk,
+};
 use crate::subject::Adapter;
 
 /// How one run of a program ended.
@@ -43,18 +45,18 @@ pub enum Outcome {
     Judged(Report),
     /// The subject lacks something that the program needs.
     Skipped(String),
-    Mistaken(Mistake),
+    Invalid(ProgramError),
 }
 
 /// How a program's loops are judged.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Rigour {
+pub enum CheckLevel {
     /// A few passes, by the exact counters. A loop that is not level by then is undecided.
     Screen,
     Rule(Plan),
 }
 
-impl Rigour {
+impl CheckLevel {
     /// Enough to tell which suspects deserve the full rule, and to shrink them by.
     pub const BRIEF: Self = Self::Rule(Plan { clear_from: 64, passes_max: 256, ..Plan::FULL });
 }
@@ -68,13 +70,13 @@ pub enum Profiling {
     Always,
 }
 
-impl Bench {
+impl Runner {
     /// `announce` is told of each finding as it is made.
     pub fn run(
         &self,
         program: &Program,
         subject: &mut dyn Adapter,
-        rigour: Rigour,
+        check_level: CheckLevel,
         progress: &Progress,
         announce: &(dyn Fn(&Finding) + Sync),
     ) -> Outcome {
@@ -90,36 +92,40 @@ impl Bench {
         if let Some(part) = dialect.lacks_part_of(program) {
             return Outcome::Skipped(format!("the subject has no `{part}`"));
         }
-        let ledger = if let Rigour::Screen = rigour { &self.exact_ledger } else { &self.ledger };
-        let mut lockstep = Lockstep::new(subject, progress, Verdict::new(announce));
+        let counters = if let CheckLevel::Screen = check_level {
+            &self.exact_counters
+        } else {
+            &self.counters
+        };
+        let mut lockstep = Lockstep::new(subject, progress, ReportBuilder::new(announce));
         lockstep.explains =
             self.explains.get() && (record::is_on() || dialect.can(Capability::FindsHolders));
         if lockstep.explains && dialect.can(Capability::FindsHolders) {
             native::follow_blocks();
         }
-        Run { program, lockstep, ledger, rigour, profiling: self.profiling.get() }.judge()
+        Run { program, lockstep, counters, check_level, profiling: self.profiling.get() }.judge()
     }
 }
 
 struct Run<'a> {
     program: &'a Program,
     lockstep: Lockstep<'a>,
-    ledger: &'a Ledger,
-    rigour: Rigour,
+    counters: &'a Counters,
+    check_level: CheckLevel,
     profiling: Profiling,
 }
 
 /// Why a run ends early.
 enum End {
-    Mistake(Mistake),
-    Ledger(Error),
+    ProgramError(ProgramError),
+    Counters(Error),
     /// The verdict has the reason.
     Concluded,
 }
 
 impl From<Error> for End {
     fn from(error: Error) -> Self {
-        Self::Ledger(error)
+        Self::Counters(error)
     }
 }
 
@@ -127,22 +133,27 @@ impl Run<'_> {
     fn judge(mut self) -> Outcome {
         let ended = self.all_checks();
         let has_findings = !self.lockstep.verdict.report.findings.is_empty();
-        if matches!(ended, Err(End::Mistake(_))) || ended.is_err() && !has_findings {
+        if matches!(ended, Err(End::ProgramError(_))) || ended.is_err() && !has_findings {
             // The subject may serve another program.
             let _ = self.finish();
         }
-        let counters = self.lockstep.counters(self.ledger);
+        let counters = self.lockstep.counters(self.counters);
         // Taken on every way out, or the next program would get it.
         let (mut verdict, discrepancy) = (self.lockstep.verdict, allocator::audit());
         match ended {
-            Err(End::Mistake(Mistake { at, message, kind: MistakeKind::Unsupported, .. })) => {
+            Err(End::ProgramError(ProgramError {
+                at,
+                message,
+                kind: ProgramErrorKind::Unsupported,
+                ..
+            })) => {
                 if verdict.report.findings.is_empty() {
                     return Outcome::Skipped(format!("line {}: {message}", at.line));
                 }
-                verdict.leave_out(format!("from line {} on: {message}", at.line));
+                verdict.mark_unwatched(format!("from line {} on: {message}", at.line));
             }
-            Err(End::Mistake(mistake)) => return Outcome::Mistaken(mistake),
-            Err(End::Ledger(error)) => verdict.leave_open(error),
+            Err(End::ProgramError(program_error)) => return Outcome::Invalid(program_error),
+            Err(End::Counters(error)) => verdict.mark_undecided(error),
             Ok(()) | Err(End::Concluded) => {}
         }
         verdict.add_any(discrepancy);
@@ -152,12 +163,12 @@ impl Run<'_> {
             // A graph that has leaked keeps its foreign operands too, through no fault of DLPack's.
             verdict.report.findings.retain(|finding| finding.cause != Cause::DeleterNeverRan);
         }
-        if let Rigour::Rule(_) = self.rigour {
+        if let CheckLevel::Rule(_) = self.check_level {
             if !self.program.has_loop {
-                verdict.leave_out(Unwatched::Growth);
+                verdict.mark_unwatched(Unwatched::Growth);
             }
             if !self.lockstep.model.dialect.has_values {
-                verdict.leave_out("values, as the simulated GPU skips the library's kernels");
+                verdict.mark_unwatched("values, as the simulated GPU skips the library's kernels");
             }
             verdict.report.unwatched.extend(counters.unwatched());
         }
@@ -169,10 +180,10 @@ impl Run<'_> {
         self.check_stack()?;
         self.finish()?;
         let (before, started_at) =
-            (Drained::read(&self.lockstep.counters(self.ledger))?, record::now());
+            (Drained::read(&self.lockstep.counters(self.counters))?, record::now());
         self.run_as_written()?;
         self.finish()?;
-        let after = Drained::read(&self.lockstep.counters(self.ledger))?;
+        let after = Drained::read(&self.lockstep.counters(self.counters))?;
         if !self.lockstep.model.dialect.can(Capability::NoLazyStartUp) {
             // A library may start a pool of threads or open a device at any time. And what grows
             // may be let go by `empty_cache`, so residue says something that growth does not.
@@ -190,8 +201,8 @@ impl Run<'_> {
         self.check_values_and_reruns((after.rose_since(&before) && !is_explained).then_some(&after))
     }
 
-    fn last_site(&self) -> Site {
-        Site { at: self.program.body.end, ..Site::default() }
+    fn last_site(&self) -> StepLocation {
+        StepLocation { at: self.program.body.end, ..StepLocation::default() }
     }
 
     fn finish(&mut self) -> Result<(), End> {
@@ -200,52 +211,56 @@ impl Run<'_> {
 
     /// Makes sure that the verdict has the reason for `halt`.
     fn conclude(&mut self, halt: Halt) -> End {
-        if let Halt::Mistake(mistake) = halt {
-            return End::Mistake(mistake);
+        if let Halt::ProgramError(program_error) = halt {
+            return End::ProgramError(program_error);
         }
         if self.lockstep.ran_out && self.lockstep.verdict.report.findings.is_empty() {
-            self.lockstep.verdict.leave_open("memory ran out before the end of the program");
+            self.lockstep.verdict.mark_undecided("memory ran out before the end of the program");
         }
         End::Concluded
     }
 
     fn run_as_written(&mut self) -> Result<(), End> {
         let last_site = self.last_site();
-        let mut watched = Watched {
+        let mut main_run = MainRun {
             lockstep: &mut self.lockstep,
-            ledger: self.ledger,
-            rigour: self.rigour,
+            counters: self.counters,
+            check_level: self.check_level,
             growth: None,
             screen: Screen::default(),
             late_release: Some(LateRelease::start()),
             started_at: record::now(),
             profiling: self.profiling,
         };
-        let Err(halt) = walk(self.program, &mut watched).and_then(|()| {
-            watched.lockstep.model.sweep();
-            watched.look_for_late_release(last_site, None)
+        let Err(halt) = walk(self.program, &mut main_run).and_then(|()| {
+            main_run.lockstep.model.sweep();
+            main_run.look_for_late_release(last_site, None)
         }) else {
-            if watched.lockstep.verdict.report.profile.is_none() {
-                watched.take_profile();
+            if main_run.lockstep.verdict.report.profile.is_none() {
+                main_run.take_profile();
             }
             return Ok(());
         };
         // A loop that grows until it meets a limit, or the end of memory, has shown its growth.
-        let ran_out = watched.lockstep.ran_out;
+        let ran_out = main_run.lockstep.ran_out;
         let limit = match &halt {
-            Halt::Mistake(mistake) if mistake.kind == MistakeKind::OverLimit => Some(mistake),
+            Halt::ProgramError(program_error)
+                if program_error.kind == ProgramErrorKind::OverLimit =>
+            {
+                Some(program_error)
+            }
             _ => None,
         };
         let met_limit = |growth: &Growth| limit.is_some() && growth.is_own_fault();
-        if let Some(growth) = watched.growth.take().filter(|growth| ran_out || met_limit(growth)) {
+        if let Some(growth) = main_run.growth.take().filter(|growth| ran_out || met_limit(growth)) {
             let mut report = growth.verdict(Stop::OutOfMemory);
-            if let (Some(finding), Some(Mistake { at, message, .. })) =
+            if let (Some(finding), Some(ProgramError { at, message, .. })) =
                 (report.findings.first_mut(), limit)
             {
                 finding.notes.push(format!("the run ended on line {}: {message}", at.line));
             }
             if ran_out || !report.findings.is_empty() {
-                watched.end_loop(&growth, report, None);
+                main_run.end_loop(&growth, report, None);
                 return Err(End::Concluded);
             }
         }

@@ -1,20 +1,20 @@
 //! The checks that run a smaller form of the program several times.
 
 use leakgate_core::finding::Kind;
-use leakgate_track::Meter;
+use leakgate_track::Sampler;
 use leakgate_track::explain::Target;
 
-use super::bench::STACK_BYTES;
-use super::rehearsal::{Rehearsal, shortened};
-use super::{End, Rigour, Run};
+use super::runner::STACK_BYTES;
+use super::short_run::{ShortRun, shortened};
+use super::{CheckLevel, End, Run};
 use crate::model::Model;
-use crate::oracle::gauge::Gauge;
+use crate::oracle::painted_stack::PaintedStack;
 use crate::oracle::residue::{self, Drained};
 use crate::oracle::stack_depth::{self, Depths};
-use crate::program::{Capability, Halt, Mistake, MistakeKind, Program, walk};
+use crate::program::{Capability, Halt, Program, ProgramError, ProgramErrorKind, walk};
 
 /// How much stack is painted. The next is tried when one is too little.
-const GAUGE_BYTES: [usize; 3] = [128 << 10, 4 << 20, STACK_BYTES / 2];
+const PAINTED_BYTES: [usize; 3] = [128 << 10, 4 << 20, STACK_BYTES / 2];
 
 impl Run<'_> {
     pub(super) fn check_stack(&mut self) -> Result<(), End> {
@@ -34,32 +34,34 @@ impl Run<'_> {
     fn depths(&mut self, quarters: u64) -> Result<Option<Depths>, End> {
         // In a library, large frames that do not recur may hide a short recursion.
         let stretches = !self.lockstep.model.dialect.can(Capability::IterativeGraphWalks)
-            && !matches!(self.rigour, Rigour::Screen);
+            && !matches!(self.check_level, CheckLevel::Screen);
         let Some((program, repeats)) = stack_depth::scaled(self.program, quarters, stretches)
         else {
             return Ok(None);
         };
-        for bytes in GAUGE_BYTES {
-            // SAFETY: the bench's thread has twice as much, and with a gauge a rehearsal
+        for bytes in PAINTED_BYTES {
+            // SAFETY: the runner's thread has twice as much, and on a painted stack a short run
             // starts no thread.
-            let gauge = Some(unsafe { Gauge::paint(bytes) });
+            let painted_stack = Some(unsafe { PaintedStack::paint(bytes) });
             let depths = Some(Default::default());
-            let mut rehearsal = Rehearsal {
+            let mut short_run = ShortRun {
                 lockstep: &mut self.lockstep,
                 passes: 2,
                 program: &program,
-                gauge,
+                painted_stack,
                 depths,
             };
-            let (walked, depths) = (walk(&program, &mut rehearsal), rehearsal.depths);
-            if !self.close_rehearsal(walked, "stack depth")? {
+            let (walked, depths) = (walk(&program, &mut short_run), short_run.depths);
+            if !self.close_short_run(walked, "stack depth")? {
                 return Ok(None);
             }
             if let Some(bytes) = depths {
                 return Ok(Some(Depths { repeats, bytes }));
             }
         }
-        self.lockstep.verdict.leave_open("the subject uses too much stack for it to be measured");
+        self.lockstep
+            .verdict
+            .mark_undecided("the subject uses too much stack for it to be measured");
         Ok(None)
     }
 
@@ -69,20 +71,20 @@ impl Run<'_> {
         let program = shortened(self.program);
         self.lockstep.model = Model::with_values(self.lockstep.model.dialect);
         let (true, Some(earlier)) = (self.rerun(&program)?, suspect) else { return Ok(()) };
-        if !Drained::read(&self.lockstep.counters(self.ledger))?.rose_since(earlier) {
+        if !Drained::read(&self.lockstep.counters(self.counters))?.rose_since(earlier) {
             return Ok(());
         }
-        if let Rigour::Screen = self.rigour {
+        if let CheckLevel::Screen = self.check_level {
             self.lockstep.verdict.suspect(Kind::Residue, "a counter rose with each of two runs");
             return Ok(());
         }
-        let mut meter =
-            Meter::start(&self.lockstep.counters(self.ledger), residue::RERUNS, Vec::new())?;
+        let mut sampler =
+            Sampler::start(&self.lockstep.counters(self.counters), residue::RERUNS, Vec::new())?;
         while self.rerun(&program)? {
-            if let Some(stop) = meter.end_pass(&self.lockstep.counters(self.ledger), &[])? {
-                let mut report = residue::left_by_each_run(&meter, stop);
+            if let Some(stop) = sampler.end_pass(&self.lockstep.counters(self.counters), &[])? {
+                let mut report = residue::left_by_each_run(&sampler, stop);
                 let (target, finding) =
-                    (meter.trails.as_ref().map(Target::Growth), report.findings.pop());
+                    (sampler.site_history.as_ref().map(Target::Growth), report.findings.pop());
                 report.findings.extend(finding.map(|it| self.lockstep.explained(it, target, None)));
                 self.lockstep.verdict.add_all(report);
                 break;
@@ -93,26 +95,31 @@ impl Run<'_> {
 
     fn rerun(&mut self, program: &Program) -> Result<bool, End> {
         // With two, what one pass leaves meets the next. A screening leaves that to its sample.
-        let passes = if let Rigour::Screen = self.rigour { 1 } else { 2 };
-        let mut rehearsal =
-            Rehearsal { lockstep: &mut self.lockstep, passes, program, gauge: None, depths: None };
-        let walked = walk(program, &mut rehearsal);
-        self.close_rehearsal(walked, "values, and residue on the heaps")
+        let passes = if let CheckLevel::Screen = self.check_level { 1 } else { 2 };
+        let mut short_run = ShortRun {
+            lockstep: &mut self.lockstep,
+            passes,
+            program,
+            painted_stack: None,
+            depths: None,
+        };
+        let walked = walk(program, &mut short_run);
+        self.close_short_run(walked, "values, and residue on the heaps")
     }
 
-    /// Says whether the rehearsal ran to its end. If not, the report says `check` was left out.
-    fn close_rehearsal(&mut self, walked: Result<(), Halt>, check: &str) -> Result<bool, End> {
+    /// Says whether the short run ran to its end. If not, the report says `check` was left out.
+    fn close_short_run(&mut self, walked: Result<(), Halt>, check: &str) -> Result<bool, End> {
         let obstacle = match walked {
             Ok(()) => None,
-            Err(Halt::Mistake(Mistake { kind: MistakeKind::Unsupported, .. })) => {
-                Some("the subject lacks a step")
-            }
-            Err(Halt::Mistake(_)) => Some("the program is not valid with fewer repeats"),
+            Err(Halt::ProgramError(ProgramError {
+                kind: ProgramErrorKind::Unsupported, ..
+            })) => Some("the subject lacks a step"),
+            Err(Halt::ProgramError(_)) => Some("the program is not valid with fewer repeats"),
             Err(_) if std::mem::take(&mut self.lockstep.ran_out) => Some("memory ran out"),
             Err(halt) => return Err(self.conclude(halt)),
         };
         if let Some(obstacle) = obstacle {
-            self.lockstep.verdict.leave_out(format!("{check} ({obstacle})"));
+            self.lockstep.verdict.mark_unwatched(format!("{check} ({obstacle})"));
         }
         self.finish()?;
         Ok(obstacle.is_none())

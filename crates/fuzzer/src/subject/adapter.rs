@@ -9,7 +9,7 @@ use leakgate_track::explain::python::PythonHolder;
 use super::Panic;
 use crate::program::{Dialect, Handle, Step, Value};
 
-/// The runner counts what a subject allocates, so an adapter keeps its own tables `unseen`.
+/// The runner counts what a subject allocates, so an adapter keeps its own tables `untracked`.
 pub trait Adapter: Send {
     fn dialect(&self) -> Dialect;
 
@@ -20,7 +20,7 @@ pub trait Adapter: Send {
     fn release(&mut self, handle: Handle);
 
     /// The block that holds a tensor's storage, if the subject can name it.
-    fn block(&self, handle: Handle) -> Option<Block>;
+    fn block(&self, handle: Handle) -> Option<StorageBlock>;
 
     /// Where the subject keeps the value behind a handle, for the search for holders.
     fn memory_of(&self, _handle: Handle) -> Option<Range<usize>> {
@@ -64,12 +64,12 @@ pub trait Adapter: Send {
 }
 
 /// Where a block starts.
-pub enum Block {
+pub enum StorageBlock {
     RustHeap(u64),
     /// A pool has announced it through `probe`.
     Pool(Memory, u64),
     /// A weak reference: what tells the block from others, and whether it is still held.
-    Watched(u64, Box<dyn Fn() -> bool + Send>),
+    WeakReference(u64, Box<dyn Fn() -> bool + Send>),
 }
 
 /// Why a subject did not take a step.

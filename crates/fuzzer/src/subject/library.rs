@@ -1,7 +1,7 @@
 //! What is under test, whatever its type.
 
-use super::python::{Installation, Interpreted, Interpreter};
-use super::{Adapter, Code, Outside, Subject};
+use super::python::{Installation, Interpreter, PythonAdapter};
+use super::{Adapter, Code, RustAdapter, Subject};
 use crate::program::Dialect;
 
 trait AnySubject: Sync {
@@ -12,7 +12,7 @@ trait AnySubject: Sync {
 
 impl<S: Subject> AnySubject for S {
     fn adapter(&'static self, dialect: Dialect) -> Box<dyn Adapter> {
-        Box::new(Outside::new(self, dialect))
+        Box::new(RustAdapter::new(self, dialect))
     }
 
     fn spelling(&self, code: Code) -> Option<String> {
@@ -21,7 +21,7 @@ impl<S: Subject> AnySubject for S {
 }
 
 #[derive(Clone, Copy)]
-enum Home {
+enum Location {
     Rust(&'static dyn AnySubject),
     /// As the supervisor has it.
     Installed(&'static Installation),
@@ -32,20 +32,20 @@ enum Home {
 /// Somebody's [`Subject`], or a Python library.
 #[derive(Clone, Copy)]
 pub struct Library {
-    home: Home,
+    location: Location,
     pub name: &'static str,
     pub dialect: Dialect,
 }
 
 impl Library {
     pub fn new(subject: &'static impl Subject) -> Result<Self, String> {
-        let (home, description) = (Home::Rust(subject), subject.describe());
-        Ok(Self { home, dialect: description.dialect()?, name: description.name.leak() })
+        let (location, description) = (Location::Rust(subject), subject.describe());
+        Ok(Self { location, dialect: description.dialect()?, name: description.name.leak() })
     }
 
     pub fn installed(installation: &'static Installation, name: &'static str, gpus: usize) -> Self {
         Self {
-            home: Home::Installed(installation),
+            location: Location::Installed(installation),
             name,
             dialect: installation.package.dialect(gpus),
         }
@@ -53,16 +53,20 @@ impl Library {
 
     pub fn in_interpreter(interpreter: &'static Interpreter) -> Self {
         let (name, dialect) = (interpreter.title().leak(), interpreter.dialect());
-        Self { home: Home::Imported(interpreter), name, dialect }
+        Self { location: Location::Imported(interpreter), name, dialect }
     }
 
     pub fn installation(self) -> Option<&'static Installation> {
-        if let Home::Installed(installation) = self.home { Some(installation) } else { None }
+        if let Location::Installed(installation) = self.location {
+            Some(installation)
+        } else {
+            None
+        }
     }
 
     /// Call it on the thread that runs programs.
     pub fn settle_on_this_thread(self) {
-        if let Home::Imported(interpreter) = self.home {
+        if let Location::Imported(interpreter) = self.location {
             interpreter.settle_on_this_thread();
         }
     }
@@ -73,14 +77,14 @@ impl Library {
     }
 
     pub fn adapter(self) -> Box<dyn Adapter> {
-        match self.home {
-            Home::Rust(subject) => subject.adapter(self.dialect),
-            Home::Imported(interpreter) => Box::new(Interpreted::new(interpreter)),
-            Home::Installed(_) => unreachable!("a supervisor runs no program itself"),
+        match self.location {
+            Location::Rust(subject) => subject.adapter(self.dialect),
+            Location::Imported(interpreter) => Box::new(PythonAdapter::new(interpreter)),
+            Location::Installed(_) => unreachable!("a supervisor runs no program itself"),
         }
     }
 
     pub fn spell(self, code: Code) -> Option<String> {
-        if let Home::Rust(subject) = self.home { subject.spelling(code) } else { None }
+        if let Location::Rust(subject) = self.location { subject.spelling(code) } else { None }
     }
 }

@@ -2,23 +2,23 @@
 
 mod adapter;
 mod call;
+mod call_recorder;
 mod description;
 mod error;
 mod library;
-mod outside;
 mod panics;
 pub mod python;
-mod scribe;
+mod rust;
 
-pub use adapter::{Adapter, Block, Failure, bytes_of};
+pub use adapter::{Adapter, Failure, StorageBlock, bytes_of};
 pub use call::{Blank, Call, Code, Dim};
+pub use call_recorder::CallRecorder;
+pub use call_recorder::Name;
 pub use description::Description;
 pub use error::{Error, Result};
 pub use library::Library;
-pub use outside::Outside;
 pub use panics::Panic;
-pub use scribe::Name;
-pub use scribe::Scribe;
+pub use rust::RustAdapter;
 
 pub use crate::program::{DType, Device, Promise};
 

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Mutex, Once};
 
 use leakgate_probe::lock;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 
 use super::Failure;
 use super::error::on_one_line;
@@ -35,7 +35,7 @@ fn install_hook() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |info| match info.location().filter(|_| IS_CATCHING.get()) {
         Some(place) => {
-            *lock(&LATEST_PLACE) = (unseen(|| place.file().into()), place.line());
+            *lock(&LATEST_PLACE) = (untracked(|| place.file().into()), place.line());
         }
         None => usual(info),
     }));
@@ -43,11 +43,11 @@ fn install_hook() {
 
 pub(super) fn catching<T>(work: impl FnOnce() -> super::Result<T>) -> Result<T, Failure> {
     static HOOK: Once = Once::new();
-    HOOK.call_once(|| unseen(install_hook));
+    HOOK.call_once(|| untracked(install_hook));
     IS_CATCHING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(false);
-    unseen(|| match result {
+    untracked(|| match result {
         Ok(result) => Ok(result?),
         Err(payload) => {
             let mut place = lock(&LATEST_PLACE);

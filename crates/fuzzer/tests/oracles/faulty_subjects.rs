@@ -5,7 +5,7 @@ use std::hint::black_box;
 use leakgate_core::finding::{Finding, Kind, Resource};
 use leakgate_embedded::Embedded;
 use leakgate_fuzzer::program::{Dialect, Handle, Op, Step, Value};
-use leakgate_fuzzer::subject::{Adapter, Block, Failure};
+use leakgate_fuzzer::subject::{Adapter, Failure, StorageBlock};
 use leakgate_probe::{self as probe, Memory};
 
 use super::judge;
@@ -44,7 +44,7 @@ impl Adapter for Faulty {
         self.engine.release(handle);
     }
 
-    fn block(&self, handle: Handle) -> Option<Block> {
+    fn block(&self, handle: Handle) -> Option<StorageBlock> {
         self.engine.block(handle).filter(|_| self.names_blocks)
     }
 
@@ -247,7 +247,8 @@ fn a_value_or_a_gradient_that_is_slightly_off_is_wrong() {
 #[leakgate::test]
 fn a_block_that_is_taken_back_from_its_owner_is_early() {
     let freeing = faulty(Op::Exp, |engine, step| {
-        let Some(Block::Pool(memory, address)) = engine.block(step.arguments[0].handle()) else {
+        let Some(StorageBlock::Pool(memory, address)) = engine.block(step.arguments[0].handle())
+        else {
             panic!()
         };
         probe::took_back(memory, address);

@@ -4,7 +4,7 @@ mod faulty_subjects;
 
 use leakgate_core::steady::{PASSES_MIN, Plan};
 use leakgate_fuzzer::program::parse;
-use leakgate_fuzzer::run::{Bench, Outcome, Progress, Rigour};
+use leakgate_fuzzer::run::{CheckLevel, Outcome, Progress, Runner};
 use leakgate_fuzzer::subject::Adapter;
 use leakgate_report::Report;
 
@@ -12,9 +12,11 @@ use leakgate_report::Report;
 static HEAP: leakgate::Heap = leakgate::Heap::new();
 
 fn judge(text: &str, subject: &mut dyn Adapter) -> Report {
-    let rigour = Rigour::Rule(Plan { clear_from: PASSES_MIN, ..Plan::FULL });
+    let check_level = CheckLevel::Rule(Plan { clear_from: PASSES_MIN, ..Plan::FULL });
     let program = parse(text).unwrap();
-    match Bench::with(|bench| bench.run(&program, subject, rigour, &Progress::default(), &|_| {})) {
+    match Runner::with(|runner| {
+        runner.run(&program, subject, check_level, &Progress::default(), &|_| {})
+    }) {
         Ok(Outcome::Judged(report)) => report,
         other => panic!("{other:?}\n{text}"),
     }

@@ -1,4 +1,4 @@
-//! Modules and launches, and the two entry points for the stand-ins of NVIDIA's other libraries.
+//! Modules and launches, and the two entry points for the stubs of NVIDIA's other libraries.
 
 use std::ffi::c_char;
 use std::{fs, slice};
@@ -72,6 +72,6 @@ entry_points! { machine;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn leakgate_lacks(name: *const c_char) {
-    // SAFETY: a stand-in gives a C string.
+    // SAFETY: a stub gives a C string.
     let _ = unsafe { text_at(name) }.map(|name| lacks(&name));
 }

@@ -1,4 +1,4 @@
-//! `cuGetProcAddress`, which must give our entry points or their calls would go unseen.
+//! `cuGetProcAddress`, which must give our entry points or their calls would go untracked.
 
 use std::ffi::c_char;
 use std::mem::transmute;

@@ -1,7 +1,7 @@
 //! Allocations, copies and fills.
 
 use leakgate_cudasim::DriverError;
-use leakgate_cudasim::journal::Thing;
+use leakgate_cudasim::journal::ResourceKind;
 
 use crate::entry::Effect::*;
 use crate::entry::{put, put_new};
@@ -14,9 +14,9 @@ const REGISTER_READ_ONLY: u32 = 8;
 const FIRST_POOL: u64 = 0x100;
 
 entry_points! { machine;
-    cuMemAlloc_v2(address: *mut u64, bytes: usize): Makes(Thing::Device, address, bytes) =>
+    cuMemAlloc_v2(address: *mut u64, bytes: usize): Makes(ResourceKind::Device, address, bytes) =>
         put_new(address, || machine.allocate(Storage::Device, bytes));
-    cuMemAllocManaged(address: *mut u64, bytes: usize, flags: u32): Makes(Thing::Device, address, bytes) =>
+    cuMemAllocManaged(address: *mut u64, bytes: usize, flags: u32): Makes(ResourceKind::Device, address, bytes) =>
         put_new(address, || machine.allocate(Storage::Managed, bytes));
     cuMemAllocPitch_v2(
         address: *mut u64, pitch: *mut usize, width: usize, rows: usize, element_bytes: u32
@@ -25,7 +25,7 @@ entry_points! { machine;
         put(pitch, row_bytes)?;
         put_new(address, || machine.allocate(Storage::Device, row_bytes.saturating_mul(rows)))
     };
-    cuMemFree_v2(address: u64): Ends(Thing::Device, address) => machine.free(address, false, None);
+    cuMemFree_v2(address: u64): Ends(ResourceKind::Device, address) => machine.free(address, false, None);
 
     cuMemAllocAsync | cuMemAllocAsync_ptsz(
         address: *mut u64, bytes: usize, stream: u64
@@ -33,7 +33,7 @@ entry_points! { machine;
     cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
         address: *mut u64, bytes: usize, pool: u64, stream: u64
     ): MakesInOrder(address, bytes) => put_new(address, || machine.allocate_in_order(bytes, stream));
-    cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: u64): Ends(Thing::Device, address) =>
+    cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: u64): Ends(ResourceKind::Device, address) =>
         machine.free(address, false, Some(stream));
     cuDeviceGetDefaultMemPool | cuDeviceGetMemPool(pool: *mut u64, device: i32): Nothing =>
         put(pool, FIRST_POOL + machine.device(device)? as u64);
@@ -45,16 +45,16 @@ entry_points! { machine;
     cuMemCreate(
         handle: *mut u64, bytes: usize, properties: u64, flags: u64
     ): MakesInOrder(handle, bytes) => Err(DriverError::NOT_SUPPORTED);
-    cuMemRelease(handle: u64): Ends(Thing::Device, handle) => Err(DriverError::NOT_SUPPORTED);
+    cuMemRelease(handle: u64): Ends(ResourceKind::Device, handle) => Err(DriverError::NOT_SUPPORTED);
 
-    cuMemAllocHost_v2(address: *mut u64, bytes: usize): Makes(Thing::Pinned, address, bytes) =>
+    cuMemAllocHost_v2(address: *mut u64, bytes: usize): Makes(ResourceKind::Pinned, address, bytes) =>
         put_new(address, || if bytes == 0 { Ok(0) } else { machine.allocate(Storage::Pinned, bytes) });
-    cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32): Makes(Thing::Pinned, address, bytes) =>
+    cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32): Makes(ResourceKind::Pinned, address, bytes) =>
         put_new(address, || if bytes == 0 { Ok(0) } else { machine.allocate(Storage::Pinned, bytes) });
-    cuMemFreeHost(address: u64): Ends(Thing::Pinned, address) => machine.free(address, true, None);
+    cuMemFreeHost(address: u64): Ends(ResourceKind::Pinned, address) => machine.free(address, true, None);
     cuMemHostRegister_v2(address: u64, bytes: usize, flags: u32): Registers(address, bytes) =>
         if flags & REGISTER_READ_ONLY == 0 { machine.register(address, bytes) } else { Err(DriverError::NOT_SUPPORTED) };
-    cuMemHostUnregister(address: u64): Ends(Thing::Pinned, address) => machine.unregister(address);
+    cuMemHostUnregister(address: u64): Ends(ResourceKind::Pinned, address) => machine.unregister(address);
     cuMemHostGetDevicePointer_v2(on_device: *mut u64, address: u64, flags: u32): Nothing =>
         require(machine.block_at(address).is_some()).and_then(|()| put(on_device, address));
 

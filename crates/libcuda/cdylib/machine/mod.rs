@@ -22,7 +22,7 @@ pub use memory::Storage;
 use crate::entry::{BACKEND, Effect, Result, lacks, lock};
 use crate::watch;
 
-/// Stands for `NOT_READY` as the answer to a query. From the GPU that error means "call again".
+/// Replaces `NOT_READY` as the answer to a query. From the GPU that error means "call again".
 pub const UNFINISHED: DriverError = DriverError(u32::MAX);
 
 static MACHINE: LazyLock<Mutex<Machine>> = LazyLock::new(|| Mutex::new(Machine::new()));

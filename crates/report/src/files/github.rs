@@ -9,14 +9,14 @@ use std::path::{self, Path};
 use leakgate_core::finding::{Finding, printable};
 
 use crate::diagnostic::Diagnostic;
-use crate::dossier::{Dossier, Run};
+use crate::run_summary::{Run, RunSummary};
 
 /// GitHub shows no more annotations for a step, and a summary has a limit of 1 MiB.
 const FINDINGS_MAX: usize = 10;
 
-impl Dossier<'_> {
+impl RunSummary<'_> {
     /// Adds to the step's summary, and gives the commands to print. Elsewhere it does nothing.
-    pub fn tell_github(&self) -> io::Result<Vec<String>> {
+    pub fn github_commands(&self) -> io::Result<Vec<String>> {
         if env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
             return Ok(Vec::new());
         }

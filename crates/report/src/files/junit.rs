@@ -3,22 +3,23 @@
 use std::fmt::Write;
 
 use crate::diagnostic::Diagnostic;
-use crate::dossier::{Dossier, Run, Status};
+use crate::run_summary::{Run, RunSummary, Status};
 
-pub(super) fn render(dossier: &Dossier) -> String {
-    let count = |test: &dyn Fn(&Run) -> bool| dossier.runs.iter().filter(|run| test(run)).count();
+pub(super) fn render(run_summary: &RunSummary) -> String {
+    let count =
+        |test: &dyn Fn(&Run) -> bool| run_summary.runs.iter().filter(|run| test(run)).count();
     let totals = format!(
         r#"name="leakgate" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3}""#,
-        dossier.runs.len(),
+        run_summary.runs.len(),
         count(&|run| run.status == Status::Findings),
         count(&|run| run.obstacle().is_some()),
         count(&|run| run.status == Status::Skipped),
-        dossier.runs.iter().map(|run| run.took.as_secs_f64()).sum::<f64>(),
+        run_summary.runs.iter().map(|run| run.took.as_secs_f64()).sum::<f64>(),
     );
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n<testsuite {totals}>\n"
     );
-    for run in &dossier.runs {
+    for run in &run_summary.runs {
         let (name, seconds) = (escaped(&run.name()), run.took.as_secs_f64());
         let _ = writeln!(
             xml,

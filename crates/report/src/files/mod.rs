@@ -9,7 +9,7 @@ mod snapshot;
 use std::path::Path;
 use std::{fs, io};
 
-use super::dossier::{Dossier, Run};
+use super::run_summary::{Run, RunSummary};
 
 /// For a file or a folder, whatever `name` holds.
 pub fn file_stem(name: &str) -> String {
@@ -29,7 +29,7 @@ pub fn cannot_write(folder: &Path, error: io::Error) -> io::Error {
     io::Error::other(format!("cannot write in `{}`: {error}", folder.display()))
 }
 
-impl Dossier<'_> {
+impl RunSummary<'_> {
     /// Replaces the files of an earlier report that have the same names, and touches no others.
     pub fn write_files(&self, folder: &Path) -> io::Result<()> {
         self.write_each_file(folder).map_err(|error| cannot_write(folder, error))

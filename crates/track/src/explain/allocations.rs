@@ -7,7 +7,7 @@ use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, OwnCrate};
 use rustc_hash::FxHashMap;
 
 use super::symbols::Symbols;
-use crate::record::{Site, Space};
+use crate::record::{AllocationSite, Space};
 use crate::{LoadedFile, loaded_files};
 
 /// What the standard library was making, by a part of a file's path or of a function's. The first
@@ -58,7 +58,7 @@ impl Allocations {
         })
     }
 
-    pub fn describe(&mut self, site: &Site) -> Allocation {
+    pub fn describe(&mut self, site: &AllocationSite) -> Allocation {
         let mut frames = Vec::new();
         site.addresses
             .iter()

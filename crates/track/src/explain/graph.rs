@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::GivenRoot;
 use super::roots::{self, Slot};
-use crate::record::{self, Block, Space};
+use crate::record::{self, RecordedBlock, Space};
 use crate::{Others, loaded_files};
 
 /// A block's place in [`Graph::blocks`].
@@ -15,32 +15,32 @@ const NODES_PER_SIGNPOST: usize = 64;
 
 pub(super) struct Graph {
     /// In the order of their addresses.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<RecordedBlock>,
     /// The blocks that point to node `n` are `referrers[spans[n].0..spans[n].1]`.
     referrers: Vec<Node>,
     spans: Vec<(usize, usize)>,
     /// The pointers from outside the heap, by their nodes.
     pub rooted: Vec<(Node, Slot)>,
     /// The threads that would not pause, and whose stacks are so unknown.
-    pub unseen_threads: Vec<String>,
+    pub unpaused_threads: Vec<String>,
     /// Device blocks to which only their pool points.
     pub ownerless: Vec<Node>,
 }
 
-/// Finds the block of an address. The signposts fit the processor's cache, however many blocks there are.
+/// Finds the block of an address. The sampled starts fit the processor's cache, however many blocks there are.
 pub(super) struct Index {
     starts: Vec<usize>,
     ends: Vec<usize>,
-    signposts: Vec<usize>,
+    sampled_starts: Vec<usize>,
     highest: usize,
 }
 
 impl Index {
-    fn new(blocks: &[Block]) -> Self {
+    fn new(blocks: &[RecordedBlock]) -> Self {
         let (starts, ends): (Vec<_>, Vec<_>) =
             blocks.iter().map(|block| (block.start, block.end())).unzip();
-        let signposts = starts.iter().copied().step_by(NODES_PER_SIGNPOST).collect();
-        Self { highest: ends.last().copied().unwrap_or(0), starts, ends, signposts }
+        let sampled_starts = starts.iter().copied().step_by(NODES_PER_SIGNPOST).collect();
+        Self { highest: ends.last().copied().unwrap_or(0), starts, ends, sampled_starts }
     }
 
     /// Calls `found` with the place of each word of `range` that points into a block, and that block.
@@ -54,7 +54,7 @@ impl Index {
             // SAFETY: the caller's promise.
             let word = unsafe { word_at(place) };
             if word >= lowest && word < self.highest && word != previous {
-                let first = last_at_or_below(&self.signposts, word) * NODES_PER_SIGNPOST;
+                let first = last_at_or_below(&self.sampled_starts, word) * NODES_PER_SIGNPOST;
                 let last = self.starts.len().min(first + NODES_PER_SIGNPOST);
                 let node = first + last_at_or_below(&self.starts[first..last], word);
                 if word < self.ends[node] {
@@ -102,16 +102,16 @@ impl Graph {
         let (files, others) = (loaded_files(), Others::list());
         let own_name = std::thread::current().name().unwrap_or("unnamed").to_owned();
         let pooled = record::with_pools(|pools| pools.blocks_in(space));
-        let (blocks, pointers, mut rooted, unseen_threads) =
+        let (blocks, pointers, mut rooted, unpaused_threads) =
             record::with_blocks_frozen(|mut blocks| {
                 blocks.extend(pooled);
                 blocks.sort_unstable_by_key(|block| block.start);
                 let index = Index::new(&blocks);
-                others.pause_for(own_name, |threads, unseen_threads| {
+                others.pause_for(own_name, |threads, unpaused_threads| {
                     let pointers = pointers_among(&blocks, &index);
                     // SAFETY: no other thread runs, and the caller keeps its own roots alive.
                     let rooted = unsafe { roots::scan(&index, &files, threads, given) };
-                    (blocks, pointers, rooted, unseen_threads)
+                    (blocks, pointers, rooted, unpaused_threads)
                 })
             });
         rooted.sort_by_key(|&(node, _)| node);
@@ -126,10 +126,10 @@ impl Graph {
             referrers[spans[to as usize].1] = from;
             spans[to as usize].1 += 1;
         }
-        Self { blocks, referrers, spans, rooted, unseen_threads, ownerless: Vec::new() }
+        Self { blocks, referrers, spans, rooted, unpaused_threads, ownerless: Vec::new() }
     }
 
-    pub fn block(&self, node: Node) -> &Block {
+    pub fn block(&self, node: Node) -> &RecordedBlock {
         &self.blocks[node as usize]
     }
 
@@ -138,7 +138,11 @@ impl Graph {
         &self.referrers[start..end]
     }
 
-    pub fn retain_referrers(&mut self, node: Node, mut keeps: impl FnMut(Node, &Block) -> bool) {
+    pub fn retain_referrers(
+        &mut self,
+        node: Node,
+        mut keeps: impl FnMut(Node, &RecordedBlock) -> bool,
+    ) {
         let (start, end) = &mut self.spans[node as usize];
         let places = *start..std::mem::replace(end, *start);
         for place in places {
@@ -152,7 +156,7 @@ impl Graph {
 }
 
 /// Each as its source and its target.
-fn pointers_among(blocks: &[Block], index: &Index) -> Vec<(Node, Node)> {
+fn pointers_among(blocks: &[RecordedBlock], index: &Index) -> Vec<(Node, Node)> {
     let mut pointers = Vec::new();
     for (from, block) in (0..).zip(blocks).filter(|(_, block)| block.site.space == Space::Heap) {
         let note = &mut |place: usize, to| {

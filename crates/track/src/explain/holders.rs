@@ -16,9 +16,9 @@ const HOLDERS_MAX: usize = 3;
 /// So many are a long chain, which no stale pointer explains.
 const ANCESTORS_MAX: usize = 200_000;
 
-/// One way to one block.
+/// One path from a root to one block.
 #[derive(Clone)]
-struct Way {
+struct RootPath {
     root: Root,
     is_sure: bool,
     nodes: Vec<Node>,
@@ -69,21 +69,25 @@ pub(super) fn of(
 
 impl Search<'_> {
     fn holders_of(&mut self, samples: &[Node]) -> Vec<Holder> {
-        let ways: Vec<_> = samples.iter().map(|&sample| self.ways_to(sample)).collect();
-        let votes = |way: &Way| {
-            ways.iter().filter(|others| others.iter().any(|other| other.root == way.root)).count()
+        let paths: Vec<_> = samples.iter().map(|&sample| self.paths_to(sample)).collect();
+        let votes = |path: &RootPath| {
+            paths.iter().filter(|others| others.iter().any(|other| other.root == path.root)).count()
         };
-        let most = ways.iter().flatten().map(votes).max().unwrap_or(0);
-        let best = ways.iter().find(|some| some.iter().any(|way| votes(way) == most));
-        let chosen: Vec<_> =
-            best.into_iter().flatten().filter(|way| votes(way) == most).take(HOLDERS_MAX).collect();
-        let holder = |way: &&Way| {
+        let most = paths.iter().flatten().map(votes).max().unwrap_or(0);
+        let best = paths.iter().find(|some| some.iter().any(|path| votes(path) == most));
+        let chosen: Vec<_> = best
+            .into_iter()
+            .flatten()
+            .filter(|path| votes(path) == most)
+            .take(HOLDERS_MAX)
+            .collect();
+        let holder = |path: &&RootPath| {
             let graph = self.graph;
-            let guess = if let Some(thread) = graph.unseen_threads.first() {
+            let guess = if let Some(thread) = graph.unpaused_threads.first() {
                 Some(format!(
                     "the thread `{thread}` would not pause, so its stack was not searched"
                 ))
-            } else if way.nodes.last().is_some_and(|last| graph.ownerless.contains(last)) {
+            } else if path.nodes.last().is_some_and(|last| graph.ownerless.contains(last)) {
                 Some(
                     "only its pool points to the block, so its owner may have been forgotten"
                         .into(),
@@ -92,27 +96,27 @@ impl Search<'_> {
                 Some("it reaches only some of the memory".into())
             } else if chosen.len() > 1 {
                 Some("other roots reach the memory too, and a weak or stale pointer looks like an owner".into())
-            } else if way.root.kind == RootKind::Lost {
+            } else if path.root.kind == RootKind::Lost {
                 Some("a pointer that is disguised, or lies in the C heap, would not be seen".into())
             } else {
-                (!way.is_sure).then(|| {
+                (!path.is_sure).then(|| {
                     "the pointer lies in a register, or in a function that it called".into()
                 })
             };
-            Holder { root: way.root.clone(), hops: self.hops(way), guess }
+            Holder { root: path.root.clone(), hops: self.hops(path), guess }
         };
         chosen.iter().map(holder).collect()
     }
 
-    /// The shortest way from each root that adds something, the likeliest first.
-    fn ways_to(&mut self, block: Node) -> Vec<Way> {
+    /// The shortest path from each root that adds something, the likeliest first.
+    fn paths_to(&mut self, block: Node) -> Vec<RootPath> {
         let ancestry = Ancestry::of(block, self.graph);
         // Leaked blocks keep it whatever else does, and the rest may be stale pointers in padding.
         if ancestry.nodes.len() <= ANCESTORS_MAX
             && let Some(source) =
                 source_of(block, self.graph, &mut |source| self.has_leaked(source))
         {
-            return vec![self.way_from(source, &ancestry)];
+            return vec![self.path_from(source, &ancestry)];
         }
         // For each root and sureness, the place of its nearest node among the ancestors.
         let mut nearest = BTreeMap::new();
@@ -128,23 +132,23 @@ impl Search<'_> {
         ranked.sort_by_key(|((root, is_sure), place)| {
             (!is_sure, is_last_resort(root), root.kind == RootKind::Stack, *place)
         });
-        let mut ways: Vec<Way> = Vec::new();
+        let mut paths: Vec<RootPath> = Vec::new();
         for ((root, is_sure), place) in ranked.into_iter().take(64) {
             let nodes = ancestry.path_from(ancestry.nodes[place]);
             // One that gets there only through another's first block merely points to that holder.
-            let adds_nothing = |way: &Way| {
-                way.root == root || nodes.contains(&way.nodes[0]) || way.is_sure && !is_sure
+            let adds_nothing = |path: &RootPath| {
+                path.root == root || nodes.contains(&path.nodes[0]) || path.is_sure && !is_sure
             };
-            if !ways.iter().any(adds_nothing) {
-                ways.push(Way { root, is_sure, nodes, cycle: 0 });
+            if !paths.iter().any(adds_nothing) {
+                paths.push(RootPath { root, is_sure, nodes, cycle: 0 });
             }
         }
-        if ways.is_empty() {
+        if paths.is_empty() {
             let source =
                 source_of(block, self.graph, &mut |_| true).expect("every graph has a source");
-            ways.push(self.way_from(source, &ancestry));
+            paths.push(self.path_from(source, &ancestry));
         }
-        ways
+        paths
     }
 
     /// Each with whether the pointer surely belongs to it.
@@ -167,7 +171,7 @@ impl Search<'_> {
             && self.allocations.describe(first.site).kind != AllocationKind::Thread
     }
 
-    fn way_from(&self, mut source: Vec<Node>, ancestry: &Ancestry) -> Way {
+    fn path_from(&self, mut source: Vec<Node>, ancestry: &Ancestry) -> RootPath {
         source.sort_unstable();
         // The farthest first, which for a plain ring is the order of its pointers.
         let members =
@@ -178,15 +182,15 @@ impl Search<'_> {
         let cycle = if is_cycle { nodes.len() } else { 0 };
         nodes.extend(ancestry.path_from(exit).into_iter().skip(1));
         let kind = if cycle > 0 { RootKind::Cycle } else { RootKind::Lost };
-        Way { root: Root { kind, name: None, thread: None }, is_sure: true, nodes, cycle }
+        RootPath { root: Root { kind, name: None, thread: None }, is_sure: true, nodes, cycle }
     }
 
     /// A chain comes by the same places again and again, and each is given once.
-    fn hops(&mut self, way: &Way) -> Vec<Hop> {
+    fn hops(&mut self, path: &RootPath) -> Vec<Hop> {
         let (mut hops, mut by_site): (Vec<Hop>, _) = (Vec::new(), FxHashMap::default());
         let mut last = 0;
-        for (place, &node) in way.nodes.iter().enumerate() {
-            let (site, is_in_cycle) = (self.graph.block(node).site, place < way.cycle);
+        for (place, &node) in path.nodes.iter().enumerate() {
+            let (site, is_in_cycle) = (self.graph.block(node).site, place < path.cycle);
             last = *by_site.entry((site.number, is_in_cycle)).or_insert_with(|| {
                 let allocation = self.allocations.describe(site);
                 let is_alike = |hop: &Hop| {
@@ -210,7 +214,7 @@ fn lines_of(allocation: &Allocation) -> impl PartialEq {
     (
         allocation.kind.clone(),
         allocation.statement,
-        allocation.maker().map(line),
+        allocation.allocating_frame().map(line),
         allocation.place().map(line),
     )
 }

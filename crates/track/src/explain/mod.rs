@@ -40,11 +40,12 @@ const ORIGINS_MAX: usize = 24;
 /// Reading symbols is slow, so they are kept. The lock also lets one search run at a time.
 fn with_allocations<T>(work: impl FnOnce(&mut Allocations) -> T) -> T {
     static KEPT: Mutex<Option<Allocations>> = Mutex::new(None);
-    probe::private::unseen(|| work(lock(&KEPT).get_or_insert_default()))
+    probe::private::untracked(|| work(lock(&KEPT).get_or_insert_default()))
 }
 
 fn space_of(resource: &Resource) -> Option<Space> {
-    let has_pool = |memory| probe::with_books(|books| books.of(memory).has_pool());
+    let has_pool =
+        |memory| probe::with_pool_statistics(|statistics| statistics.of(memory).has_pool());
     Some(match resource {
         Resource::Device if has_pool(Memory::Device) => Space::Blocks { is_pinned: false },
         Resource::Pinned if has_pool(Memory::Pinned) => Space::Blocks { is_pinned: true },

@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 
 use super::allocations::Allocations;
 use super::graph::{Graph, Node};
-use crate::record::{Block, Site, Space, Trails, all_sites};
+use crate::record::{AllocationSite, RecordedBlock, SiteHistory, Space, all_sites};
 
 /// The memory that a finding is about.
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     /// What grew over these passes.
-    Growth(&'a Trails),
+    Growth(&'a SiteHistory),
     /// What was made from this time on, and is still held, but for the blocks at these addresses.
     MadeSince(u64, &'a [u64]),
     /// One block of the run that began at that time. An earlier run's leak cannot be its holder.
@@ -25,7 +25,9 @@ impl Target<'_> {
     /// The time from which its blocks were made.
     pub(super) fn since(self) -> u64 {
         match self {
-            Self::Growth(trails) => trails.samples.first().map_or(u64::MAX, |first| first.time),
+            Self::Growth(site_history) => {
+                site_history.samples.first().map_or(u64::MAX, |first| first.time)
+            }
             Self::MadeSince(time, _) => time,
             Self::BlockAt { since, .. } => since,
         }
@@ -46,7 +48,7 @@ pub(super) fn groups(
     allocations: &mut Allocations,
 ) -> Vec<Group> {
     let since = target.since();
-    let is_meant = |block: &Block| match target {
+    let is_meant = |block: &RecordedBlock| match target {
         Target::Growth(_) => block.made_at >= since,
         Target::MadeSince(_, except) => {
             block.made_at >= since && !except.contains(&(block.start as u64))
@@ -59,7 +61,7 @@ pub(super) fn groups(
     {
         nodes_by_site.entry(block.site.number).or_default().push(node);
     }
-    let mut by_place: BTreeMap<_, (Allocation, Vec<&Site>, Vec<Node>)> = BTreeMap::new();
+    let mut by_place: BTreeMap<_, (Allocation, Vec<&AllocationSite>, Vec<Node>)> = BTreeMap::new();
     for site in all_sites() {
         let Some(nodes) = nodes_by_site.remove(&site.number) else { continue };
         let allocation = allocations.describe(site);
@@ -69,9 +71,10 @@ pub(super) fn groups(
         all.extend(nodes);
     }
     let amounts = |rate: &dyn Fn(&[i64]) -> f64| {
-        let amount_of = |(_, sites, nodes): &(_, Vec<&Site>, Vec<Node>)| match target {
-            Target::Growth(trails) => [0, 1]
-                .map(|unit| rate(&trail(trails, sites, unit)) / trails.passes_per_sample as f64),
+        let amount_of = |(_, sites, nodes): &(_, Vec<&AllocationSite>, Vec<Node>)| match target {
+            Target::Growth(site_history) => [0, 1].map(|unit| {
+                rate(&series_of(site_history, sites, unit)) / site_history.passes_per_sample as f64
+            }),
             _ => {
                 [nodes.iter().map(|&node| graph.block(node).bytes as f64).sum(), nodes.len() as f64]
             }
@@ -80,8 +83,8 @@ pub(super) fn groups(
             .filter(|all| all.as_flattened().iter().any(|&amount| amount > 0.0))
     };
     // A leak may be spread so thinly that no one place meets the rule.
-    let amounts =
-        amounts(&|trail| rate_if_growing(trail).unwrap_or(0.0)).or_else(|| amounts(&late_rate));
+    let amounts = amounts(&|series_of| rate_if_growing(series_of).unwrap_or(0.0))
+        .or_else(|| amounts(&late_rate));
     let with_amounts = by_place.into_values().zip(amounts.unwrap_or_default());
     let mut groups: Vec<_> = with_amounts
         .filter(|(_, [bytes, blocks])| bytes + blocks > 0.0)
@@ -97,20 +100,20 @@ pub(super) fn groups(
 /// Stacks that differ only in library code or far from the allocation are one place.
 fn place_of(allocation: &Allocation) -> impl Ord + use<> {
     let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
-    let frames = allocation.maker().into_iter().chain(allocation.user_frames().take(3));
+    let frames = allocation.allocating_frame().into_iter().chain(allocation.user_frames().take(3));
     (allocation.kind.name().to_owned(), allocation.statement, Vec::from_iter(frames.map(line)))
 }
 
 /// What `sites` held together at each sample, in bytes or in blocks.
-fn trail(trails: &Trails, sites: &[&Site], unit: usize) -> Vec<i64> {
+fn series_of(site_history: &SiteHistory, sites: &[&AllocationSite], unit: usize) -> Vec<i64> {
     let held = |by_site: &[[u64; 2]]| {
         sites.iter().filter_map(|site| Some(by_site.get(site.number)?[unit] as i64)).sum()
     };
-    trails.samples.iter().map(|sample| held(&sample.by_site)).collect()
+    site_history.samples.iter().map(|sample| held(&sample.by_site)).collect()
 }
 
-fn late_rate(trail: &[i64]) -> f64 {
-    let late = &trail[trail.len() / 2..];
+fn late_rate(series_of: &[i64]) -> f64 {
+    let late = &series_of[series_of.len() / 2..];
     late.last()
         .zip(late.first())
         .map_or(0.0, |(last, first)| (last - first).max(0) as f64 / (late.len() - 1).max(1) as f64)

@@ -1,4 +1,4 @@
-//! Tells the host object that owns a device block from the pool, whose books point to every block.
+//! Tells the host object that owns a device block from the pool, whose tables point to every block.
 
 use std::collections::BTreeSet;
 
@@ -6,21 +6,21 @@ use rustc_hash::FxHashMap;
 
 use super::allocations::Allocations;
 use super::graph::{Graph, Node};
-use crate::record::{Block, Space};
+use crate::record::{RecordedBlock, Space};
 
 /// What is known of the code that made each block.
-struct Makers<'a> {
+struct AllocatingModules<'a> {
     allocations: &'a mut Allocations,
     /// For each site, the number of its file or module, and whether it makes a map.
     by_site: FxHashMap<usize, (Option<usize>, bool)>,
     modules: FxHashMap<String, usize>,
 }
 
-impl Makers<'_> {
-    fn of(&mut self, block: &Block) -> (Option<usize>, bool) {
+impl AllocatingModules<'_> {
+    fn of(&mut self, block: &RecordedBlock) -> (Option<usize>, bool) {
         *self.by_site.entry(block.site.number).or_insert_with(|| {
             let (allocation, unused) = (self.allocations.describe(block.site), self.modules.len());
-            let module = allocation.maker().and_then(|maker| {
+            let module = allocation.allocating_frame().and_then(|maker| {
                 maker
                     .file
                     .as_deref()
@@ -35,8 +35,11 @@ impl Makers<'_> {
 }
 
 pub(super) fn keep_to_owners(graph: &mut Graph, allocations: &mut Allocations) {
-    let mut makers =
-        Makers { allocations, by_site: FxHashMap::default(), modules: FxHashMap::default() };
+    let mut makers = AllocatingModules {
+        allocations,
+        by_site: FxHashMap::default(),
+        modules: FxHashMap::default(),
+    };
     let (on_host, on_device): (Vec<_>, Vec<_>) = (0..graph.blocks.len() as Node)
         .partition(|&node| graph.block(node).site.space == Space::Heap);
     let pools: BTreeSet<_> =
@@ -56,7 +59,7 @@ pub(super) fn keep_to_owners(graph: &mut Graph, allocations: &mut Allocations) {
 
 /// Leaves a device block one referrer: not one made in the pool's own file, and else the one made
 /// soonest after it, as a tensor's storage is. Gives the pool's file.
-fn choose_owner(node: Node, graph: &mut Graph, makers: &mut Makers) -> Option<usize> {
+fn choose_owner(node: Node, graph: &mut Graph, makers: &mut AllocatingModules) -> Option<usize> {
     let block = *graph.block(node);
     let pool = makers.of(&block).0;
     let ranked = graph.referrers(node).iter().map(|&referrer| {

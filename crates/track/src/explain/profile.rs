@@ -6,7 +6,7 @@ use leakgate_core::finding::profile::{Change, Extent, HeapUse, Profile, Segment}
 use leakgate_probe as probe;
 
 use super::allocations::Allocations;
-use crate::record::{self, Site, Space};
+use crate::record::{self, AllocationSite, Space};
 
 /// More than a viewer can draw.
 const BLOCKS_MAX: usize = 50_000;
@@ -20,7 +20,7 @@ struct Tables {
 }
 
 impl Tables {
-    fn stack_of(&mut self, site: &Site, allocations: &mut Allocations) -> usize {
+    fn stack_of(&mut self, site: &AllocationSite, allocations: &mut Allocations) -> usize {
         *self.by_site.entry(site.number).or_insert_with(|| {
             let allocation = allocations.describe(site);
             let frames = allocation.frames.into_iter().map(|frame| {
@@ -41,7 +41,7 @@ impl Tables {
 }
 
 pub(super) fn take(allocations: &mut Allocations) -> Profile {
-    let has_pool = probe::with_books(|books| books.device.has_pool());
+    let has_pool = probe::with_pool_statistics(|statistics| statistics.device.has_pool());
     let (segments, trace): (Vec<_>, _) = record::with_pools(|pools| {
         (pools.segments(false, has_pool).collect(), pools.trace.clone())
     });

@@ -8,7 +8,7 @@ use leakgate_core::finding::{Allocation, Code, Frame, OwnCrate, Root, RootKind};
 use super::GivenRoot;
 use super::allocations::Allocations;
 use super::graph::{Index, Node};
-use crate::record::Site;
+use crate::record::AllocationSite;
 use crate::{LoadedFile, ThreadView};
 
 /// `malloc` points just before its free chunks, and so into the blocks that lie there. The other
@@ -120,10 +120,10 @@ fn likeliest_owner<'a>(inlined: &[&'a Frame], made: &Allocation) -> Option<&'a F
 
 impl Slot {
     /// The root, and whether the pointer surely belongs to it. `None` for one that only the harness
-    /// or the runtime has, which is a copy left lying. `target` made the block that it points to.
+    /// or the runtime has, which is a stale copy. `target` made the block that it points to.
     pub fn root(
         &self,
-        target: &Site,
+        target: &AllocationSite,
         given: &[GivenRoot],
         allocations: &mut Allocations,
     ) -> Option<(Root, bool)> {

@@ -1,4 +1,4 @@
-//! Linux: hears of other libraries' calls to `malloc`, in a process that is already running.
+//! Linux: hooks other libraries' calls to `malloc`, in a process that is already running.
 //!
 //! A library calls `malloc` through a slot that the loader fills. Each such slot is pointed at a
 //! function here, and later back. Our own slots are left alone, so those functions reach the real one.
@@ -14,7 +14,10 @@ static LISTENER: AtomicPtr<MallocListener> = AtomicPtr::new(ptr::null_mut());
 
 /// # Safety
 /// `block` is null, or live and from `malloc`.
-unsafe fn tell(block: *mut c_void, event: fn(&MallocListener) -> fn(usize, usize)) -> *mut c_void {
+unsafe fn notify(
+    block: *mut c_void,
+    event: fn(&MallocListener) -> fn(usize, usize),
+) -> *mut c_void {
     // SAFETY: a listener is static, and the caller vouches for the block.
     unsafe {
         if let Some(listener) = LISTENER.load(Relaxed).as_ref().filter(|_| !block.is_null()) {
@@ -28,17 +31,17 @@ unsafe fn tell(block: *mut c_void, event: fn(&MallocListener) -> fn(usize, usize
 
 unsafe extern "C" fn malloc(bytes: usize) -> *mut c_void {
     // SAFETY: each of these functions has the contract of the one that it calls.
-    unsafe { tell(libc::malloc(bytes), |it| it.starts) }
+    unsafe { notify(libc::malloc(bytes), |it| it.starts) }
 }
 
 unsafe extern "C" fn calloc(count: usize, bytes: usize) -> *mut c_void {
     // SAFETY: as for `malloc`.
-    unsafe { tell(libc::calloc(count, bytes), |it| it.starts) }
+    unsafe { notify(libc::calloc(count, bytes), |it| it.starts) }
 }
 
 unsafe extern "C" fn aligned_alloc(alignment: usize, bytes: usize) -> *mut c_void {
     // SAFETY: as for `malloc`.
-    unsafe { tell(libc::aligned_alloc(alignment, bytes), |it| it.starts) }
+    unsafe { notify(libc::aligned_alloc(alignment, bytes), |it| it.starts) }
 }
 
 unsafe extern "C" fn posix_memalign(
@@ -50,7 +53,7 @@ unsafe extern "C" fn posix_memalign(
     unsafe {
         let error = libc::posix_memalign(out, alignment, bytes);
         if error == 0 {
-            tell(*out, |it| it.starts);
+            notify(*out, |it| it.starts);
         }
         error
     }
@@ -59,15 +62,15 @@ unsafe extern "C" fn posix_memalign(
 unsafe extern "C" fn realloc(block: *mut c_void, bytes: usize) -> *mut c_void {
     // SAFETY: as for `malloc`. The old block stays live if there is no room for the new.
     unsafe {
-        let moved = libc::realloc(tell(block, |it| it.ends), bytes);
-        tell(if moved.is_null() && bytes > 0 { block } else { moved }, |it| it.starts);
+        let moved = libc::realloc(notify(block, |it| it.ends), bytes);
+        notify(if moved.is_null() && bytes > 0 { block } else { moved }, |it| it.starts);
         moved
     }
 }
 
 unsafe extern "C" fn free(block: *mut c_void) {
     // SAFETY: as for `malloc`.
-    unsafe { libc::free(tell(block, |it| it.ends)) }
+    unsafe { libc::free(notify(block, |it| it.ends)) }
 }
 
 /// Each name, with our function and the real one.
@@ -95,7 +98,7 @@ const DT_SYMTAB: usize = 6;
 const RELOCATION_TABLES: [(usize, usize); 2] = [(7, 8), (23, 2)];
 
 /// Starts telling `listener`, or stops. Says whether this system allows it. A library that is loaded
-/// later is heard only after another call.
+/// later is hooked only after another call.
 pub fn intercept_malloc(listener: Option<&'static MallocListener>) -> bool {
     unsafe extern "C" fn visit(file: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
         // SAFETY: the loader describes a file, which it keeps loaded meanwhile.

@@ -30,7 +30,7 @@ pub struct MallocBytes {
     pub mapped: i64,
 }
 
-/// Hears of each block of the C heap, by its address and its size.
+/// Is called for each `malloc` and `free`, with its address and its size.
 pub struct MallocListener {
     pub starts: fn(usize, usize),
     pub ends: fn(usize, usize),
@@ -65,7 +65,7 @@ impl LoadedFile {
     }
 }
 
-/// A thread that stands still.
+/// A paused thread.
 #[derive(Default)]
 pub struct ThreadView {
     pub name: String,

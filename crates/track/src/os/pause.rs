@@ -1,4 +1,4 @@
-//! Linux: holds every other thread still in a signal handler, where it says what is on its stack.
+//! Linux: pauses every other thread in a signal handler, where it records its stack.
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_void};
@@ -18,7 +18,7 @@ const ANSWERING: u8 = 1;
 const PAUSED: u8 = 2;
 const GIVEN_UP: u8 = 3;
 
-struct Seat {
+struct ThreadSlot {
     thread: i32,
     name: String,
     state: AtomicU8,
@@ -27,7 +27,7 @@ struct Seat {
 }
 
 /// In the order of their threads.
-static SEATS: AtomicPtr<Vec<Seat>> = AtomicPtr::new(ptr::null_mut());
+static SLOTS: AtomicPtr<Vec<ThreadSlot>> = AtomicPtr::new(ptr::null_mut());
 static IS_HOLDING: AtomicU32 = AtomicU32::new(0);
 static IN_HANDLER: AtomicUsize = AtomicUsize::new(0);
 
@@ -46,11 +46,11 @@ extern "C" fn answer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     // loader's lock, and may then wait until the pause is over.
     unsafe {
         let (error, me) = (*libc::__errno_location(), libc::syscall(libc::SYS_gettid) as i32);
-        if let Some(seats) = SEATS.load(SeqCst).as_ref()
-            && let Ok(place) = seats.binary_search_by_key(&me, |seat| seat.thread)
-            && seats[place].state.compare_exchange(ASKED, ANSWERING, SeqCst, SeqCst).is_ok()
+        if let Some(slots) = SLOTS.load(SeqCst).as_ref()
+            && let Ok(place) = slots.binary_search_by_key(&me, |slot| slot.thread)
+            && slots[place].state.compare_exchange(ASKED, ANSWERING, SeqCst, SeqCst).is_ok()
         {
-            let view = &mut *seats[place].view.get();
+            let view = &mut *slots[place].view.get();
             let registers = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
             let words = slice::from_raw_parts(
                 ptr::from_ref(registers).cast::<usize>(),
@@ -63,7 +63,7 @@ extern "C" fn answer(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
                 view.frames.extend((bottom > context as usize).then_some((address, bottom)));
                 view.frames.len() < FRAMES_MAX
             });
-            _ = seats[place].state.compare_exchange(ANSWERING, PAUSED, SeqCst, SeqCst);
+            _ = slots[place].state.compare_exchange(ANSWERING, PAUSED, SeqCst, SeqCst);
             while IS_HOLDING.load(SeqCst) == 1 {
                 libc::syscall(libc::SYS_futex, IS_HOLDING.as_ptr(), libc::FUTEX_WAIT, 1, 0_usize);
             }
@@ -79,14 +79,14 @@ fn signal(thread: i32, number: c_int) -> bool {
 }
 
 /// The other threads of the process. Only one of these may pause them at a time.
-pub struct Others(Vec<Seat>);
+pub struct Others(Vec<ThreadSlot>);
 
 impl Others {
     pub fn list() -> Self {
         // SAFETY: no precondition.
         let me = unsafe { libc::syscall(libc::SYS_gettid) } as i32;
         let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-        let seats = tasks.filter_map(|task| {
+        let slots = tasks.filter_map(|task| {
             let thread = task.file_name().to_str()?.parse().ok().filter(|&thread| thread != me)?;
             let name = fs::read_to_string(task.path().join("comm")).ok()?.trim_end().to_owned();
             let name = if thread as u32 == std::process::id() { "main".into() } else { name };
@@ -95,11 +95,11 @@ impl Others {
                 frames: Vec::with_capacity(FRAMES_MAX),
                 ..ThreadView::default()
             };
-            Some(Seat { thread, name, state: AtomicU8::new(ASKED), view: view.into() })
+            Some(ThreadSlot { thread, name, state: AtomicU8::new(ASKED), view: view.into() })
         });
-        let mut seats: Vec<_> = seats.collect();
-        seats.sort_by_key(|seat| seat.thread);
-        Self(seats)
+        let mut slots: Vec<_> = slots.collect();
+        slots.sort_by_key(|slot| slot.thread);
+        Self(slots)
     }
 
     /// Gives `work` this thread and those that have paused, and the names of those that would not.
@@ -115,14 +115,14 @@ impl Others {
             true
         });
         IS_HOLDING.store(1, SeqCst);
-        SEATS.store(ptr::from_ref(&self.0).cast_mut(), SeqCst);
+        SLOTS.store(ptr::from_ref(&self.0).cast_mut(), SeqCst);
         arena::locked(|| self.ask_all());
         let (mut views, mut missing) = (vec![&own], Vec::new());
-        for seat in &self.0 {
-            match seat.state.load(SeqCst) {
+        for slot in &self.0 {
+            match slot.state.load(SeqCst) {
                 // SAFETY: its handler is done with it.
-                PAUSED => views.push(unsafe { &*seat.view.get() }),
-                _ => missing.extend(signal(seat.thread, 0).then(|| seat.name.clone())),
+                PAUSED => views.push(unsafe { &*slot.view.get() }),
+                _ => missing.extend(signal(slot.thread, 0).then(|| slot.name.clone())),
             }
         }
         work(&views, missing)
@@ -138,13 +138,13 @@ impl Others {
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
             libc::sigaction(number, &action, ptr::null_mut());
         }
-        self.0.iter().for_each(|seat| _ = signal(seat.thread, number));
+        self.0.iter().for_each(|slot| _ = signal(slot.thread, number));
         let started = Instant::now();
-        for seat in &self.0 {
-            while seat.state.load(SeqCst) != PAUSED {
-                let is_hopeless = !signal(seat.thread, 0) || started.elapsed() > PATIENCE;
+        for slot in &self.0 {
+            while slot.state.load(SeqCst) != PAUSED {
+                let is_hopeless = !signal(slot.thread, 0) || started.elapsed() > PATIENCE;
                 if is_hopeless {
-                    _ = seat
+                    _ = slot
                         .state
                         .try_update(SeqCst, SeqCst, |it| (it != PAUSED).then_some(GIVEN_UP));
                     break;
@@ -157,7 +157,7 @@ impl Others {
 
 impl Drop for Others {
     fn drop(&mut self) {
-        SEATS.store(ptr::null_mut(), SeqCst);
+        SLOTS.store(ptr::null_mut(), SeqCst);
         IS_HOLDING.store(0, SeqCst);
         // SAFETY: it only wakes those who wait on this word.
         unsafe { libc::syscall(libc::SYS_futex, IS_HOLDING.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };

@@ -5,20 +5,20 @@
 
 mod blocks;
 mod pools;
+mod site_history;
 mod sites;
-mod trails;
 mod unwind;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use blocks::is_start_of_block;
-pub use blocks::{Block, with_blocks_frozen};
+pub use blocks::{RecordedBlock, with_blocks_frozen};
 pub(super) use blocks::{heap_block_ends, heap_block_starts};
 use leakgate_probe::lock;
 pub use pools::set_trap;
 pub use pools::{Usage, with_pools};
-pub use sites::{Site, Space, all_sites, now, time_of_peak};
-pub use trails::Trails;
+pub use site_history::SiteHistory;
+pub use sites::{AllocationSite, Space, all_sites, now, time_of_peak};
 
 use super::heap::Extra;
 use super::os;

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
 use leakgate_core::finding::profile::{Change, Extent};
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use leakgate_probe::{self as probe, Observed};
 
-use super::{Block, Space, lock, now};
+use super::{RecordedBlock, Space, lock, now};
 
 const TRACE_MAX: usize = 20_000;
 
 pub struct Pools {
     /// Each with its device.
-    live: BTreeMap<(Space, usize), (Block, u32)>,
+    live: BTreeMap<(Space, usize), (RecordedBlock, u32)>,
     /// Stacks go by the numbers of their sites.
     pub trace: VecDeque<(Change, Extent)>,
     device_bytes: u64,
@@ -38,7 +38,7 @@ static POOLS: Mutex<Pools> = Mutex::new(Pools {
 });
 
 pub fn with_pools<T>(work: impl FnOnce(&mut Pools) -> T) -> T {
-    unseen(|| work(&mut lock(&POOLS)))
+    untracked(|| work(&mut lock(&POOLS)))
 }
 
 /// Has the allocation that takes the device pools more than `bytes` above their present level call
@@ -64,12 +64,13 @@ pub(super) fn observe(Observed { change, is_pinned, device, address, bytes }: Ob
         let made = is_new.then(|| {
             let segment = pools.live.range(..=(Space::Segments { is_pinned }, start)).next_back();
             let device = device.or(segment.map(|(_, &(_, device))| device)).unwrap_or(0);
-            (Block::made_here(space, start, bytes as usize), device)
+            (RecordedBlock::made_here(space, start, bytes as usize), device)
         });
         pools.live.extend(made.map(|made| ((space, start), made)));
         if space == (Space::Blocks { is_pinned: false }) {
-            let bytes_of =
-                |entry: Option<(Block, u32)>| entry.map_or(0, |(block, _)| block.bytes as u64);
+            let bytes_of = |entry: Option<(RecordedBlock, u32)>| {
+                entry.map_or(0, |(block, _)| block.bytes as u64)
+            };
             pools.device_bytes = pools.device_bytes + bytes_of(made) - bytes_of(ended);
         }
         if let Some(entry) = made.or(ended).filter(|_| !is_pinned) {
@@ -79,11 +80,13 @@ pub(super) fn observe(Observed { change, is_pinned, device, address, bytes }: Ob
         pools.trap.take_if(|(level, _)| pools.device_bytes > *level)
     });
     if let Some((_, spring)) = sprung {
-        unseen(spring);
+        untracked(spring);
     }
 }
 
-fn extent_of(&(Block { start, bytes, site, made_at }, device): &(Block, u32)) -> Extent {
+fn extent_of(
+    &(RecordedBlock { start, bytes, site, made_at }, device): &(RecordedBlock, u32),
+) -> Extent {
     Extent { device, address: start as u64, bytes: bytes as u64, stack: site.number, time: made_at }
 }
 
@@ -93,11 +96,11 @@ impl Pools {
         space: Space,
         start: usize,
         end: usize,
-    ) -> impl Iterator<Item = &(Block, u32)> {
+    ) -> impl Iterator<Item = &(RecordedBlock, u32)> {
         self.live.range((space, start)..(space, end)).map(|(_, entry)| entry)
     }
 
-    pub fn blocks_in(&self, space: Space) -> Vec<Block> {
+    pub fn blocks_in(&self, space: Space) -> Vec<RecordedBlock> {
         self.between(space, 0, usize::MAX).map(|&(block, _)| block).collect()
     }
 

@@ -17,7 +17,7 @@ pub enum Space {
     Segments { is_pinned: bool },
 }
 
-pub struct Site {
+pub struct AllocationSite {
     /// Its place in [`all_sites`].
     pub number: usize,
     pub space: Space,
@@ -53,13 +53,13 @@ static TOTALS: Totals = Totals { time: AtomicU64::new(1), bytes: AtomicU64::new(
 static PEAK_BYTES: AtomicU64 = AtomicU64::new(0);
 static TIME_OF_PEAK: AtomicU64 = AtomicU64::new(0);
 
-static BY_HASH: Mutex<FxHashMap<(u64, Space), &Site>> =
+static BY_HASH: Mutex<FxHashMap<(u64, Space), &AllocationSite>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 /// The last site found for each range of hashes. It spares threads the lock of `BY_HASH`.
-static RECENT: [AtomicPtr<Site>; 1 << RECENT_BITS] =
+static RECENT: [AtomicPtr<AllocationSite>; 1 << RECENT_BITS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; 1 << RECENT_BITS];
 const RECENT_BITS: u32 = 14;
-static ALL: Mutex<Vec<&Site>> = Mutex::new(Vec::new());
+static ALL: Mutex<Vec<&AllocationSite>> = Mutex::new(Vec::new());
 
 /// Time is counted in allocations.
 pub fn now() -> u64 {
@@ -70,7 +70,7 @@ pub fn time_of_peak() -> u64 {
     TIME_OF_PEAK.load(Relaxed)
 }
 
-pub fn all_sites() -> Vec<&'static Site> {
+pub fn all_sites() -> Vec<&'static AllocationSite> {
     lock(&ALL).clone()
 }
 
@@ -83,7 +83,7 @@ fn write(pair: &[AtomicU64; 2], [bytes, blocks]: [u64; 2]) {
     pair[1].store(blocks, Relaxed);
 }
 
-impl Site {
+impl AllocationSite {
     /// The site of the present stack.
     pub(super) fn here(space: Space) -> &'static Self {
         let (mut addresses, statement) = ([0; unwind::DEPTH_MAX], statement());

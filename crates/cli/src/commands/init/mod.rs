@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use leakgate_core::finding::printable;
-use leakgate_report::dossier::Exit;
 use leakgate_report::files::{cannot_write, file_stem};
 use leakgate_report::json::FORMAT;
+use leakgate_report::run_summary::Exit;
 use leakgate_report::words::quoted_for_shell;
 use serde_json::json;
 
 use super::arguments::Format;
-use super::console::{complain, print};
+use super::console::{print, print_error};
 
 struct Package {
     name: String,
@@ -92,7 +92,9 @@ fn write_unless_there(path: &Path, text: &str) -> io::Result<bool> {
 }
 
 pub(super) fn init(folder: &Path, format: Format) -> Exit {
-    let Ok(package) = Package::in_folder(folder).map_err(complain) else { return Exit::BadInput };
+    let Ok(package) = Package::in_folder(folder).map_err(print_error) else {
+        return Exit::BadInput;
+    };
     let files = [
         ("tests/leakgate.rs", include_str!("first_test.rs")),
         ("regressions/training-step.leak", include_str!("training-step.leak")),
@@ -106,7 +108,7 @@ pub(super) fn init(folder: &Path, format: Format) -> Exit {
             Ok(true) => written.push(shown),
             Ok(false) => kept.push(shown),
             Err(error) => {
-                complain(cannot_write(&path, error));
+                print_error(cannot_write(&path, error));
                 exit = Exit::BadInput;
             }
         }

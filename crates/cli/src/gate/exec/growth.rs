@@ -6,8 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use leakgate_core::finding::{Finding, Kind};
-use leakgate_core::steady::{Course, course};
-use leakgate_cudasim::journal::{Counts, Site, Thing};
+use leakgate_core::steady::{WholeRun, whole_run};
+use leakgate_cudasim::journal::{Counts, ResourceKind, StackCounts};
 use leakgate_report::words::{quantity, subject};
 use leakgate_track::explain::Symbols;
 
@@ -34,24 +34,24 @@ impl Span {
         let [calls, waits] =
             if 16 * before_saving[0] >= 15 * whole[0] { before_saving } else { whole };
         // Synchronisations mark a program's steps only if it goes on making them to its end.
-        let pace = &counts.pace;
-        let has_late_pause =
-            pace.is_pause(calls, waits) || pace.last_pause.load(Relaxed) + waits / 16 + 1 >= waits;
+        let sync_rate = &counts.sync_rate;
+        let has_late_pause = sync_rate.is_pause(calls, waits)
+            || sync_rate.last_pause.load(Relaxed) + waits / 16 + 1 >= waits;
         match waits >= Basis::Synchronisation.readings_min() && !has_late_pause {
             true => Self { calls, basis: Basis::Synchronisation, readings: waits },
             false => Self { calls, basis: Basis::Call, readings: calls },
         }
     }
 
-    fn last_record(&self, site: &Site) -> u64 {
+    fn last_record(&self, site: &StackCounts) -> u64 {
         site.last_record[usize::from(self.basis == Basis::Synchronisation)].load(Relaxed)
     }
 
-    fn set_record_in_last(&self, eighths: u64, site: &Site) -> bool {
+    fn set_record_in_last(&self, eighths: u64, site: &StackCounts) -> bool {
         8 * self.last_record(site) >= (8 - eighths) * self.readings
     }
 
-    fn is_suspect(&self, site: &Site) -> bool {
+    fn is_suspect(&self, site: &StackCounts) -> bool {
         // One buffer that doubles may have done so last just after half time.
         let eighths = if read(&site.peak)[1] <= 2 { 4 } else { 2 };
         site.records.load(Relaxed) >= RECORDS_MIN
@@ -60,7 +60,7 @@ impl Span {
     }
 
     /// It rose with each step of real work, until just before the end.
-    fn rose_with_steps(&self, site: &Site) -> bool {
+    fn rose_with_steps(&self, site: &StackCounts) -> bool {
         let [first, last] = read(&site.launches_at_records);
         self.set_record_in_last(1, site)
             && (last - first) as u64 >= LAUNCHES_PER_STEP_MIN * site.records.load(Relaxed)
@@ -81,32 +81,33 @@ pub(super) fn judge(
     let series = if basis == Basis::Call { &counts.by_call } else { &counts.by_synchronisation };
     let (slots, readings_per_slot) = series.slots(readings as usize);
     let (mut doubts, mut memory_grows) = (Vec::new(), false);
-    for thing in Thing::ALL {
-        let mut sites: Vec<_> =
-            sites_of(thing, counts, trace).filter(|(_, site)| span.is_suspect(site)).collect();
+    for resource_kind in ResourceKind::ALL {
+        let mut sites: Vec<_> = sites_of(resource_kind, counts, trace)
+            .filter(|(_, site)| span.is_suspect(site))
+            .collect();
         let Some(latest) = sites.iter().map(|(_, site)| span.last_record(site)).max() else {
             continue;
         };
         sites.retain(|(_, site)| span.last_record(site) >= latest - latest / 8);
-        let any = |test: &dyn Fn(&Site) -> bool| sites.iter().any(|(_, site)| test(site));
+        let any = |test: &dyn Fn(&StackCounts) -> bool| sites.iter().any(|(_, site)| test(site));
         let is_never_freed = any(&|site| read(&site.held)[1] + read(&site.abandoned)[1] > 0);
         let courses = [0, 1].map(|unit| {
-            course(&Vec::from_iter(slots.iter().map(|slot| slot[thing as usize][unit])))
+            whole_run(&Vec::from_iter(slots.iter().map(|slot| slot[resource_kind as usize][unit])))
         });
-        let [bytes, count] = courses.map(|course| {
-            match course {
-                Course::Growing(rate) => Some(rate),
+        let [bytes, count] = courses.map(|whole_run| {
+            match whole_run {
+                WholeRun::Growing(rate) => Some(rate),
                 // Otherwise it is a last phase that collects its results.
-                Course::GrowingLate(rate) if is_never_freed => Some(rate),
-                Course::Settled(rate) if any(&|site| span.rose_with_steps(site)) => Some(rate),
+                WholeRun::GrowingLate(rate) if is_never_freed => Some(rate),
+                WholeRun::Settled(rate) if any(&|site| span.rose_with_steps(site)) => Some(rate),
                 _ => None,
             }
             .map(|rate| rate / readings_per_slot as f64)
         });
-        let resource = resource_of(thing);
+        let resource = resource_of(resource_kind);
         if bytes.or(count).is_none() {
             let how = match courses {
-                [Course::Settled(_), _] | [_, Course::Settled(_)] => {
+                [WholeRun::Settled(_), _] | [_, WholeRun::Settled(_)] => {
                     "rose for long and then stayed level; that was taken for loading"
                 }
                 _ if is_never_freed && any(&|site| span.set_record_in_last(1, site)) => {
@@ -116,15 +117,15 @@ pub(super) fn judge(
             };
             doubts.push(format!("{} {how}", subject(&resource)));
         // Libraries keep events with each buffer.
-        } else if thing != Thing::Event || !memory_grows {
-            memory_grows |= thing < Thing::Stream;
+        } else if resource_kind != ResourceKind::Event || !memory_grows {
+            memory_grows |= resource_kind < ResourceKind::Stream;
             let amount = quantity(&resource, bytes, count);
             let message =
                 format!("{} grows by {amount} for each {}", subject(&resource), basis.noun());
             let peaks = sites.iter().map(|&(number, site)| (number, read(&site.peak))).collect();
             let (stacks, mut notes) = largest(
                 peaks,
-                |peak| format!("up to {}, made", in_words(thing, peak)),
+                |peak| format!("up to {}, made", in_words(resource_kind, peak)),
                 trace,
                 symbols,
             );

@@ -16,7 +16,7 @@ use folder::Folder;
 pub(crate) use folder::real_driver;
 use leakgate_core::known::Known;
 pub(crate) use leakgate_cudasim::journal::Backend;
-use leakgate_probe::notice::Role;
+use leakgate_probe::driver_event::Role;
 use leakgate_track::explain::{Symbols, demangled};
 use trace::Trace;
 

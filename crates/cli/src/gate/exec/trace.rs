@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use leakgate_core::finding::Stack;
 use leakgate_cudasim::journal::{COUNTS_ENDING, Counts, Frame, Incident, Line};
-use leakgate_probe::notice::Role;
+use leakgate_probe::driver_event::Role;
 use leakgate_track::explain::Symbols;
 use memmap2::MmapRaw;
 

@@ -7,10 +7,10 @@ use leakgate_core::finding::{
 };
 use leakgate_fuzzer::program::{Dialect, Program};
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Bench, Progress, Rigour};
-use leakgate_probe::private::{seen, unseen};
+use leakgate_fuzzer::run::{CheckLevel, Progress, Runner};
+use leakgate_probe::private::{tracked, untracked};
 use leakgate_report::Report;
-use leakgate_track::Ledger;
+use leakgate_track::Counters;
 
 use super::setting;
 use crate::gate::search::new_subject;
@@ -19,16 +19,21 @@ use crate::gate::{DriverName, Sequence, bug_named};
 
 /// `None` if it is skipped.
 fn report(program: &Program, options: &Tested) -> Option<Report> {
-    let run_on = |bench: &Bench, rigour| {
+    let run_on = |runner: &Runner, check_level| {
         let mut subject = new_subject(options).unwrap();
-        let outcome = bench.run(program, &mut **subject, rigour, &Progress::default(), &|_| {});
-        seen(|| drop(ManuallyDrop::into_inner(subject)));
+        let outcome =
+            runner.run(program, &mut **subject, check_level, &Progress::default(), &|_| {});
+        tracked(|| drop(ManuallyDrop::into_inner(subject)));
         if let Outcome::Judged(report) = outcome { Some(report) } else { None }
     };
     // On a new thread, as what earlier programs leave on a stack would end up looking like holders.
-    let run =
-        |rigour| Bench::with_ledger(Ledger::beside_driver, |bench| run_on(bench, rigour)).unwrap();
-    run(Rigour::Screen).filter(|report| report.undecided.is_none()).or_else(|| run(Rigour::BRIEF))
+    let run = |check_level| {
+        Runner::with_counters(Counters::beside_driver, |runner| run_on(runner, check_level))
+            .unwrap()
+    };
+    run(CheckLevel::Screen)
+        .filter(|report| report.undecided.is_none())
+        .or_else(|| run(CheckLevel::BRIEF))
 }
 
 /// Its own fingerprint. Where the holder is a guess, also the one that each listed holder would give.
@@ -100,5 +105,5 @@ fn both_drivers_give_the_same_findings() {
         );
         assert!(differing == 0 && skipped < cases && (planted.is_some() || red == 0));
     };
-    unseen(compare);
+    untracked(compare);
 }

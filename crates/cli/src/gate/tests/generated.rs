@@ -8,7 +8,7 @@ use leakgate_embedded::Embedded;
 use leakgate_fuzzer::generate::Theme;
 use leakgate_fuzzer::program::parse;
 use leakgate_fuzzer::run::Outcome;
-use leakgate_fuzzer::run::{Bench, Progress, Rigour};
+use leakgate_fuzzer::run::{CheckLevel, Progress, Runner};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
@@ -33,14 +33,14 @@ fn search(
         failure_persistence: None,
         ..ProptestConfig::default()
     };
-    let searched = Bench::with(|bench| {
+    let searched = Runner::with(|runner| {
         let target = RefCell::new(Target::new(None, planted, Known::default()));
         let found = RefCell::new(None);
         target.borrow_mut().explains = false;
-        bench.explains.set(false);
+        runner.explains.set(false);
         let result =
             TestRunner::new(config).run(&prop::collection::vec(any::<u8>(), 150..500), |choices| {
-                let examined = target.borrow_mut().examine(bench, theme, &choices);
+                let examined = target.borrow_mut().examine(runner, theme, &choices);
                 found.replace(examined.map(|it| (it.finding().clone(), it.text)).filter(&wanted));
                 prop_assert!(found.borrow().is_none());
                 Ok(())
@@ -65,11 +65,11 @@ fn assert_found(theme: Theme, bug: &str, kind: Kind, resource: Resource, culprit
     let is_wanted = |(finding, _): &Failure| finding.kind == kind && finding.resource == resource;
     let (finding, text) = search(theme, Some(bug), 50_000, is_wanted).expect("the bug went unseen");
     assert!(text.lines().skip(3).any(|line| line.contains(culprit)), "{finding}\n{text}");
-    let twin = Bench::with(|bench| {
-        bench.run(
+    let twin = Runner::with(|runner| {
+        runner.run(
             &parse(&text).unwrap(),
             &mut Embedded::simulated(),
-            Rigour::BRIEF,
+            CheckLevel::BRIEF,
             &Progress::default(),
             &|_| {},
         )

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use leakgate_fuzzer::generate::Theme;
 use leakgate_fuzzer::model::Model;
 use leakgate_fuzzer::program::{
-    Class, Context, Halt, Handle, Machine, Op, Site, Step, Value, Variables, walk,
+    Class, Context, Halt, Handle, Machine, Op, Step, StepLocation, Value, Variables, walk,
 };
-use leakgate_fuzzer::subject::python::{Installation, Interpreted, Interpreter, Package};
+use leakgate_fuzzer::subject::python::{Installation, Interpreter, Package, PythonAdapter};
 use leakgate_fuzzer::subject::{Adapter, Failure};
 
 use super::setting;
@@ -16,7 +16,7 @@ use crate::gate::{DriverName, Sequence, bug_named};
 
 /// Numbers of elements.
 #[derive(Debug, Default)]
-struct Tally {
+struct SearchCounts {
     equal: u64,
     within_rounding: u64,
     /// They differ, in a tensor that is too large or a sum that is too wild for a bound.
@@ -28,10 +28,10 @@ struct Tally {
 struct Twins<'a> {
     model: Model,
     engine: Box<dyn Adapter>,
-    torch: Interpreted,
+    torch: PythonAdapter,
     /// The engine's handle and PyTorch's, for each of the model's.
     pairs: Vec<Option<[Handle; 2]>>,
-    tally: &'a mut Tally,
+    counts: &'a mut SearchCounts,
     difference: Option<String>,
 }
 
@@ -87,13 +87,13 @@ impl Twins<'_> {
         }
         let bounds = self.model.values_of(handle);
         for (index, (&ours, &theirs)) in engine.iter().zip(&torch).enumerate() {
-            self.tally.of_gradients += u64::from(op == Op::Grad);
+            self.counts.of_gradients += u64::from(op == Op::Grad);
             match bounds.as_ref().map(|all| all[index].error).filter(|error| error.is_finite()) {
-                _ if ours == theirs || ours.is_nan() && theirs.is_nan() => self.tally.equal += 1,
-                None => self.tally.unbounded += 1,
+                _ if ours == theirs || ours.is_nan() && theirs.is_nan() => self.counts.equal += 1,
+                None => self.counts.unbounded += 1,
                 // Each may be off by that much.
                 Some(error) if (ours - theirs).abs() <= 2.0 * error => {
-                    self.tally.within_rounding += 1
+                    self.counts.within_rounding += 1
                 }
                 Some(_) => {
                     return Err(self.differ(format!("`{}` gives {ours} and {theirs}", op.name())));
@@ -105,7 +105,7 @@ impl Twins<'_> {
 }
 
 impl Machine for Twins<'_> {
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
         let ours = match self.model.apply(step) {
             Ok(ours) => ours,
             Err(invalid) => return Err(invalid.into_halt(step.op, site)),
@@ -127,16 +127,16 @@ impl Machine for Twins<'_> {
     }
 
     /// A change in place may have reached it through a view.
-    fn release(&mut self, handle: Handle, _: Site) -> Result<(), Halt> {
+    fn release(&mut self, handle: Handle, _: StepLocation) -> Result<(), Halt> {
         self.compare(handle, Op::Clone).map(|()| self.let_go(handle))
     }
 
-    fn end_statement(&mut self, site: Site, _: Variables) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: StepLocation, _: Variables) -> Result<(), Halt> {
         self.model.sweep_if_due(site);
         Ok(())
     }
 
-    fn wants_pass(&mut self, done: usize, _: Site, _: Variables) -> Result<bool, Halt> {
+    fn wants_pass(&mut self, done: usize, _: StepLocation, _: Variables) -> Result<bool, Halt> {
         Ok(done < 2)
     }
 }
@@ -148,15 +148,16 @@ fn compare(interpreter: &'static Interpreter, bug: Option<&str>, cases: u32) -> 
     let planted = bug.map(|name| bug_named(name).unwrap().bug);
     let (tested, dialect) =
         (Tested::Engine(DriverName::Sim.open().unwrap().plant(planted)), interpreter.dialect());
-    let (mut tally, mut differences, mut compared, mut skipped) = (Tally::default(), vec![], 0, 0);
+    let (mut counts, mut differences, mut compared, mut skipped) =
+        (SearchCounts::default(), vec![], 0, 0);
     let programs = (0..).map(|index| sequence.program(index, dialect));
     for program in programs.filter(|program| program.ops & Op::Backward.bit() != 0) {
         let mut twins = Twins {
             model: Model::with_values(dialect),
             engine: tested.adapter().unwrap(),
-            torch: Interpreted::new(interpreter),
+            torch: PythonAdapter::new(interpreter),
             pairs: Vec::new(),
-            tally: &mut tally,
+            counts: &mut counts,
             difference: None,
         };
         match (walk(&program, &mut twins), twins.difference.take()) {
@@ -172,9 +173,9 @@ fn compare(interpreter: &'static Interpreter, bug: Option<&str>, cases: u32) -> 
     }
     let differing = differences.len();
     println!(
-        "planted {bug:?}: {differing} of {cases} programs differ, {skipped} skipped; {tally:?}"
+        "planted {bug:?}: {differing} of {cases} programs differ, {skipped} skipped; {counts:?}"
     );
-    assert!(tally.of_gradients > 0 && tally.unbounded < tally.equal / 10);
+    assert!(counts.of_gradients > 0 && counts.unbounded < counts.equal / 10);
     differences
 }
 

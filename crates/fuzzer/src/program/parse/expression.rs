@@ -2,7 +2,7 @@
 
 use super::{Parser, Result, Token};
 use crate::program::syntax::{Expression, Form};
-use crate::program::{DType, Device, Mistake, Op, Position, Type, Value, limits, suggest};
+use crate::program::{DType, Device, Op, Position, ProgramError, Type, Value, limits, suggest};
 
 impl Value {
     pub(super) fn keyword(name: &str) -> Option<Self> {
@@ -60,14 +60,15 @@ impl<'a> Parser<'a> {
                 }
                 ('[', (Token::Number(text), at), _) => match number(text, at)? {
                     Value::Int(index) => Form::Item(whole, index),
-                    _ => return Err(at.mistake("an index is a whole number")),
+                    _ => return Err(at.error("an index is a whole number")),
                 },
                 ('[', ..) => return Err(self.expected("an index or a quoted key")),
                 _ => return Err(self.expected("a key")),
             };
             self.advance();
             if mark == '[' {
-                self.require(']').map_err(|mistake| mistake.help(NO_SLICES.to_owned()))?;
+                self.require(']')
+                    .map_err(|program_error| program_error.help(NO_SLICES.to_owned()))?;
             }
             expression = Expression { form, at: self.since(start) };
         }
@@ -88,7 +89,7 @@ impl<'a> Parser<'a> {
             Token::Number(text) => number(text, at)?,
             Token::Text(text) => Value::device_or_dtype(text).ok_or_else(|| {
                 let kind = wanted.filter(|&wanted| wanted == Type::DType).or(Some(Type::Device));
-                at.mistake(format!("\"{text}\" is no device and no dtype"))
+                at.error(format!("\"{text}\" is no device and no dtype"))
                     .help(suggest(text, constants(kind)))
             })?,
             _ => return Err(self.expected("a value")),
@@ -107,7 +108,7 @@ impl<'a> Parser<'a> {
     fn name(&mut self, name: &'a str, wanted: Option<Type>) -> Result<Form> {
         let (_, at) = self.advance();
         if name == "cuda" && self.peek() == Token::Mark(':') {
-            return Err(at.mistake("a GPU is `cuda:N`, with a number from 0 and no space"));
+            return Err(at.error("a GPU is `cuda:N`, with a number from 0 and no space"));
         }
         let variable = self.names.find(name);
         if wanted == Some(Type::Stages) {
@@ -118,7 +119,7 @@ impl<'a> Parser<'a> {
                 }
                 (None, Some(slot)) => Ok(Form::Variable(slot)),
                 (None, None) => Err(at
-                    .mistake(format!("`{name}` cannot be a stage of a checkpoint"))
+                    .error(format!("`{name}` cannot be a stage of a checkpoint"))
                     .help(suggest(name, constants(wanted)))),
             };
         }
@@ -168,7 +169,7 @@ impl<'a> Parser<'a> {
                 );
             }
             if entries.iter().any(|(earlier, _)| earlier == key) {
-                return Err(at.mistake(format!("the key `{key}` is given twice")));
+                return Err(at.error(format!("the key `{key}` is given twice")));
             }
             parser.advance();
             parser.require(':')?;
@@ -195,7 +196,7 @@ impl<'a> Parser<'a> {
                     next_by_place = None;
                     let names = || parameters.iter().map(|parameter| parameter.name);
                     names().position(|name| name == keyword).ok_or_else(|| {
-                        at.mistake(format!("`{name}` has no parameter `{keyword}`"))
+                        at.error(format!("`{name}` has no parameter `{keyword}`"))
                             .help(suggest(keyword, names()))
                     })?
                 }
@@ -204,7 +205,7 @@ impl<'a> Parser<'a> {
                         && is_number(&arguments[0]) =>
                 {
                     let help = format!("write `{name}([8, 16])`");
-                    return Err(at.mistake("a shape is one list").help(help));
+                    return Err(at.error("a shape is one list").help(help));
                 }
                 (.., Some(index)) if index < parameters.len() => {
                     next_by_place = Some(index + 1);
@@ -214,22 +215,20 @@ impl<'a> Parser<'a> {
                     && token == Token::Mark('}') =>
                 {
                     return Err(start
-                        .mistake("this call is not closed")
+                        .error("this call is not closed")
                         .help("add a `)`".to_owned()));
                 }
                 (.., Some(_)) => {
-                    return Err(at
-                        .mistake(format!("`{name}` has too many arguments"))
-                        .help(usage()));
+                    return Err(at.error(format!("`{name}` has too many arguments")).help(usage()));
                 }
                 (.., None) => {
                     return Err(at
-                        .mistake("an argument after a named one needs a name too")
+                        .error("an argument after a named one needs a name too")
                         .help(usage()));
                 }
             };
             if arguments[index].is_some() {
-                return Err(at.mistake(format!("`{}` is given twice", parameters[index].name)));
+                return Err(at.error(format!("`{}` is given twice", parameters[index].name)));
             }
             arguments[index] = Some(parser.expression(Some(parameters[index].takes))?);
             Ok(())
@@ -241,7 +240,7 @@ impl<'a> Parser<'a> {
                 Some(_) => {}
                 None => {
                     let message = format!("`{name}` needs its `{}`", parameter.name);
-                    return Err(self.since(start).mistake(message).help(usage()));
+                    return Err(self.since(start).error(message).help(usage()));
                 }
             }
         }
@@ -260,14 +259,14 @@ fn number(text: &str, at: Position) -> Result<Value> {
         false => digits.parse().ok().map(Value::Int),
     };
     value.ok_or_else(|| match digits.parse::<f64>() {
-        Ok(_) => at.mistake("this number is too large"),
-        Err(_) => at.mistake(format!("`{text}` is not a number")),
+        Ok(_) => at.error("this number is too large"),
+        Err(_) => at.error(format!("`{text}` is not a number")),
     })
 }
 
-fn unknown_operation(name: &str, at: Position) -> Mistake {
+fn unknown_operation(name: &str, at: Position) -> ProgramError {
     if name == "drop" {
-        return at.mistake("`drop` is a statement, and has no value");
+        return at.error("`drop` is a statement, and has no value");
     }
     let help = match name {
         "sub_" => "in place, write `add_(a, mul(b, -1))`".to_owned(),
@@ -275,13 +274,13 @@ fn unknown_operation(name: &str, at: Position) -> Mistake {
         "div_" => "in place, write `mul_(a, div(1, b))`".to_owned(),
         _ => suggest(name, Op::ALL.iter().map(|op| op.name()).chain(["drop"])),
     };
-    at.mistake(format!("unknown operation `{name}`")).help(help)
+    at.error(format!("unknown operation `{name}`")).help(help)
 }
 
-fn no_methods(name: &str, at: Position) -> Mistake {
+fn no_methods(name: &str, at: Position) -> ProgramError {
     match Op::named(name) {
         Some(op) => {
-            at.mistake("an operation has no `.` before it").help(format!("write `{}`", op.usage()))
+            at.error("an operation has no `.` before it").help(format!("write `{}`", op.usage()))
         }
         None => unknown_operation(name, at),
     }

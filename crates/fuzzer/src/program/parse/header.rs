@@ -18,7 +18,7 @@ impl Parser<'_> {
             ("format", [("1", _)]) => {}
             ("format", [(version, at)]) => {
                 return Err(at
-                    .mistake(format!("this leakgate reads format 1, and the file has {version}"))
+                    .error(format!("this leakgate reads format 1, and the file has {version}"))
                     .help("a newer leakgate may read it".to_owned()));
             }
             ("source", [(link, _)]) => self.program.sources.push((*link).to_owned()),
@@ -32,19 +32,19 @@ impl Parser<'_> {
     }
 }
 
-pub(super) fn malformed(name: &str, at: Position) -> crate::program::Mistake {
+pub(super) fn malformed(name: &str, at: Position) -> crate::program::ProgramError {
     let (words, example) = match name {
         "format" => ("a version", "1"),
         "source" => ("a link", "https://github.com/pytorch/pytorch/pull/9297"),
         "catches" => ("a bug and a kind of finding", "unconsumed-capsule growth"),
         _ => ("a kind of finding", "growth"),
     };
-    at.mistake(format!("`{name}` takes {words}")).help(format!("as in `{name} {example}`"))
+    at.error(format!("`{name}` takes {words}")).help(format!("as in `{name} {example}`"))
 }
 
 fn kind_of((word, at): (&str, Position)) -> Result<Kind> {
     Kind::ALL.into_iter().find(|kind| kind.name() == word).ok_or_else(|| {
-        at.mistake(format!("unknown kind of finding `{word}`"))
+        at.error(format!("unknown kind of finding `{word}`"))
             .help(suggest(word, Kind::ALL.map(Kind::name)))
     })
 }

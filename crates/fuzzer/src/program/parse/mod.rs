@@ -11,9 +11,9 @@ mod tests;
 use lexer::Token;
 use names::Names;
 
-use super::{Device, Mistake, Position, Program, limits};
+use super::{Device, Position, Program, ProgramError, limits};
 
-type Result<T> = std::result::Result<T, Mistake>;
+type Result<T> = std::result::Result<T, ProgramError>;
 
 pub fn parse(text: &str) -> Result<Program> {
     let mut parser = Parser {
@@ -81,7 +81,7 @@ impl<'a> Parser<'a> {
         if self.accept(mark) { Ok(()) } else { Err(self.expected(&format!("`{mark}`"))) }
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    fn expected(&self, what: &str) -> ProgramError {
         let (token, at) = self.look_ahead(0);
         let found = match token {
             Token::Name(text) | Token::Number(text) | Token::Header(text) => format!("`{text}`"),
@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
             (Token::Mark('\'' | '"'), _) => Some("this quote is not closed".into()),
             _ => None,
         };
-        at.mistake(format!("expected {what}, and found {found}")).help(help)
+        at.error(format!("expected {what}, and found {found}")).help(help)
     }
 
     /// Goes one level deeper, at `at`. The caller takes `nesting` back.
@@ -127,7 +127,7 @@ impl<'a> Parser<'a> {
         self.descend(at)?;
         self.brackets += 1;
         let unclosed =
-            || at.mistake(format!("this `{open}` is not closed")).help(format!("add a `{close}`"));
+            || at.error(format!("this `{open}` is not closed")).help(format!("add a `{close}`"));
         while !self.accept(close) {
             if self.peek() == Token::End {
                 return Err(unclosed());
@@ -135,13 +135,13 @@ impl<'a> Parser<'a> {
             item(self)?;
             if !self.accept(',') && self.peek() != Token::Mark(close) {
                 let starts_line = self.tokens[self.next].0 == Token::LineEnd;
-                let mistake = self.expected(&format!("`,` or `{close}`"));
+                let program_error = self.expected(&format!("`,` or `{close}`"));
                 return Err(match starts_line {
                     true => unclosed().help(format!(
                         "line {} needs a `{close}` or a `,` at its end",
                         self.tokens[self.next].1.line
                     )),
-                    false => mistake,
+                    false => program_error,
                 });
             }
         }

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::program::mistake::nearest;
+use crate::program::error::nearest;
 use crate::program::syntax::Slot;
-use crate::program::{Mistake, Op, Position};
+use crate::program::{Op, Position, ProgramError};
 
 #[derive(Default)]
 pub(super) struct Names<'a> {
@@ -42,7 +42,7 @@ impl<'a> Names<'a> {
     }
 
     /// `constants` are the other words that would make sense here.
-    pub fn unknown(&self, name: &str, at: Position, constants: &[&'a str]) -> Mistake {
+    pub fn unknown(&self, name: &str, at: Position, constants: &[&'a str]) -> ProgramError {
         let ended = self.variables.iter().rfind(|(variable, _)| *variable == name);
         let variables = self.blocks.iter().flatten().rev().map(|&slot| self.variables[slot].0);
         let help = if let Some((_, line)) = ended {
@@ -63,7 +63,7 @@ impl<'a> Names<'a> {
         } else {
             format!("use one of: {}", constants.join(", "))
         };
-        at.mistake(format!("unknown name `{name}`")).help(help)
+        at.error(format!("unknown name `{name}`")).help(help)
     }
 
     pub fn into_variables(self) -> Vec<String> {

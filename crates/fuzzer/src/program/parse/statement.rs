@@ -2,9 +2,9 @@
 
 use super::lexer::HEADERS;
 use super::{Parser, Result, Token, header};
-use crate::program::mistake::nearest;
-use crate::program::syntax::{Action, Block, Form, Opener, Statement};
-use crate::program::{Mistake, Op, Position, Value, limits};
+use crate::program::error::nearest;
+use crate::program::syntax::{Action, Form, Opener, Statement, StatementBlock};
+use crate::program::{Op, Position, ProgramError, Value, limits};
 
 const OPENERS: [&str; 9] = [
     "loop",
@@ -27,19 +27,19 @@ struct Around {
 }
 
 impl<'a> Parser<'a> {
-    pub(super) fn whole_file(&mut self) -> Result<Block> {
+    pub(super) fn whole_file(&mut self) -> Result<StatementBlock> {
         let body = self.statements(Around { repeats: 1, bars_loop: None })?;
         if self.peek() != Token::End {
-            return Err(self.here().mistake("this `}` closes no block"));
+            return Err(self.here().error("this `}` closes no block"));
         }
         if body.statements.is_empty() {
-            return Err(self.here().mistake("the program has no statements"));
+            return Err(self.here().error("the program has no statements"));
         }
         Ok(body)
     }
 
     /// Reads up to a `}` or the end of the file.
-    fn statements(&mut self, around: Around) -> Result<Block> {
+    fn statements(&mut self, around: Around) -> Result<StatementBlock> {
         self.names.open_block();
         let mut statements = Vec::new();
         loop {
@@ -48,7 +48,7 @@ impl<'a> Parser<'a> {
                 Token::LineEnd | Token::Mark(';') => drop(self.advance()),
                 Token::Header(name) if self.nesting == 0 => self.header(name)?,
                 Token::Header(name) => {
-                    return Err(self.here().mistake(format!("`{name}` cannot be inside a block")));
+                    return Err(self.here().error(format!("`{name}` cannot be inside a block")));
                 }
                 _ => {
                     statements.push(self.statement(around)?);
@@ -59,7 +59,7 @@ impl<'a> Parser<'a> {
                 }
             }
         }
-        Ok(Block { statements, locals: self.names.close_block(), end: self.here() })
+        Ok(StatementBlock { statements, locals: self.names.close_block(), end: self.here() })
     }
 
     fn statement(&mut self, around: Around) -> Result<Statement> {
@@ -82,15 +82,15 @@ impl<'a> Parser<'a> {
         Ok(Statement { action, at: self.since(start) })
     }
 
-    fn idle(&self, at: Position) -> Mistake {
+    fn idle(&self, at: Position) -> ProgramError {
         match self.peek() {
-            Token::Mark('=') => at.mistake("only a name can be bound"),
-            _ => at.mistake("this statement does nothing"),
+            Token::Mark('=') => at.error("only a name can be bound"),
+            _ => at.error("this statement does nothing"),
         }
     }
 
     /// A statement that starts with `name`, and is no call, binding or block.
-    fn stray(&mut self, name: &str, at: Position) -> Mistake {
+    fn stray(&mut self, name: &str, at: Position) -> ProgramError {
         self.advance();
         if HEADERS.contains(&name) {
             return header::malformed(name, at);
@@ -108,13 +108,13 @@ impl<'a> Parser<'a> {
                 .map(|near| format!("did you mean `{near}`?")),
         };
         let fallback = || "a statement is `name = value`, a call or a block".to_owned();
-        at.mistake(format!("unknown statement `{name}`")).help(help.unwrap_or_else(fallback))
+        at.error(format!("unknown statement `{name}`")).help(help.unwrap_or_else(fallback))
     }
 
     fn variable_name(&mut self) -> Result<(&'a str, Position)> {
         match self.look_ahead(0) {
             (Token::Name(name), at) if name.contains(':') || Value::keyword(name).is_some() => {
-                Err(at.mistake(format!("`{name}` cannot be a variable")))
+                Err(at.error(format!("`{name}` cannot be a variable")))
             }
             (Token::Name(name), _) => Ok((name, self.advance().1)),
             _ => Err(self.expected("a variable")),
@@ -139,7 +139,7 @@ impl<'a> Parser<'a> {
         self.bracketed(['(', ')'], |parser| {
             let (name, at) = parser.variable_name()?;
             if matches!(parser.peek(), Token::Mark('(' | '[' | '.')) {
-                return Err(at.mistake("`drop` takes whole variables, by name"));
+                return Err(at.error("`drop` takes whole variables, by name"));
             }
             let slot =
                 parser.names.find(name).ok_or_else(|| parser.names.unknown(name, at, &[]))?;
@@ -147,7 +147,7 @@ impl<'a> Parser<'a> {
             Ok(())
         })?;
         if slots.is_empty() {
-            return Err(self.since(start).mistake("`drop` needs a variable"));
+            return Err(self.since(start).error("`drop` needs a variable"));
         }
         Ok(Action::Drop(slots))
     }
@@ -159,7 +159,7 @@ impl<'a> Parser<'a> {
             "loop" => match around.bars_loop {
                 Some(outer) => {
                     return Err(start
-                        .mistake(format!("a `loop` cannot be inside `{outer}`"))
+                        .error(format!("a `loop` cannot be inside `{outer}`"))
                         .help("for a fixed number of times, write `repeat N { ... }`".to_owned()));
                 }
                 None => {
@@ -186,17 +186,16 @@ impl<'a> Parser<'a> {
             self.advance();
         }
         let open = self.here();
-        self.require('{').map_err(|mistake| match (&opener, self.peek()) {
-            (Opener::Loop, Token::Number(count)) => {
-                mistake.help(format!("leakgate picks the passes; or write `repeat {count} {{`"))
-            }
-            _ => mistake.help("a block stands between `{` and `}`".to_owned()),
+        self.require('{').map_err(|program_error| match (&opener, self.peek()) {
+            (Opener::Loop, Token::Number(count)) => program_error
+                .help(format!("leakgate picks the passes; or write `repeat {count} {{`")),
+            _ => program_error.help("a block stands between `{` and `}`".to_owned()),
         })?;
         self.descend(open)?;
         let block = self.statements(inside)?;
         self.nesting -= 1;
         if !self.accept('}') {
-            return Err(open.mistake("this `{` is not closed").help("add a `}`".to_owned()));
+            return Err(open.error("this `{` is not closed").help("add a `}`".to_owned()));
         }
         Ok(Statement { action: Action::Block(opener, block), at })
     }
@@ -223,7 +222,7 @@ impl<'a> Parser<'a> {
             Ok(number) if number >= least as f64 && number.trunc() == number => {
                 Ok(number.min(MOST) as u64)
             }
-            _ => Err(at.mistake(format!("`{opener}` takes a whole number from {least}"))),
+            _ => Err(at.error(format!("`{opener}` takes a whole number from {least}"))),
         }
     }
 }

@@ -56,7 +56,7 @@ fn files_as_people_type_them_mean_the_same() {
 }
 
 #[test]
-fn each_mistake_has_its_place_and_its_advice() {
+fn each_program_error_has_its_place_and_its_advice() {
     for (text, place, message, help) in [
         ("x = rand([1])", (1, 5), "unknown operation `rand`", "`randn`"),
         ("total = 1\n\tx = exp(totl)", (2, 10), "unknown name `totl`", "`total`"),
@@ -85,10 +85,10 @@ fn each_mistake_has_its_place_and_its_advice() {
         ("x = 99999999999999999999", (1, 5), "too large", ""),
         ("# nothing\n", (1, 1), "no statements", ""),
     ] {
-        let mistake = parse(text).unwrap_err();
-        assert_eq!((mistake.at.line, mistake.at.column), place, "{mistake:?}");
-        assert!(mistake.message.contains(message), "{mistake:?}");
-        assert!(mistake.help.as_deref().unwrap_or("").contains(help), "{mistake:?}");
+        let program_error = parse(text).unwrap_err();
+        assert_eq!((program_error.at.line, program_error.at.column), place, "{program_error:?}");
+        assert!(program_error.message.contains(message), "{program_error:?}");
+        assert!(program_error.help.as_deref().unwrap_or("").contains(help), "{program_error:?}");
     }
 }
 
@@ -116,7 +116,7 @@ fn a_variable_may_be_named_like_a_header_or_a_device() {
 }
 
 #[test]
-fn a_mistake_is_shown_under_its_line() {
+fn a_program_error_is_shown_under_its_line() {
     let text = "\n\tx = rand([1]) # \x1b[31m";
     let expected = "unknown operation `rand`
  --> a.leak:2:6
@@ -144,9 +144,9 @@ proptest! {
             bytes[place] = if byte % 4 == 0 { byte } else { CLEAN.as_bytes()[other] };
         }
         let text = decode(&bytes);
-        if let Err(mistake) = parse(&text) {
-            prop_assert!((1..=text.lines().count()).contains(&(mistake.at.line as usize)));
-            prop_assert!(mistake.render("a.leak", &text).contains('^'));
+        if let Err(program_error) = parse(&text) {
+            prop_assert!((1..=text.lines().count()).contains(&(program_error.at.line as usize)));
+            prop_assert!(program_error.render("a.leak", &text).contains('^'));
         }
     }
 }

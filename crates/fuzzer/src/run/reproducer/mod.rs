@@ -9,10 +9,10 @@ mod transcript;
 use leakgate_core::finding::{Finding, Kind, Resource, printable};
 use transcript::Transcript;
 
-use super::rehearsal::shortened;
 use super::script::script;
+use super::short_run::shortened;
 use crate::program::{Halt, Op, Program, walk};
-use crate::subject::{Code, Library, Scribe, Subject};
+use crate::subject::{CallRecorder, Code, Library, Subject};
 
 /// For a Python library it is a script, and `passes` is how many the finding took. The error says why there can be none.
 pub fn reproducer(
@@ -24,25 +24,25 @@ pub fn reproducer(
     if let Some(installation) = library.installation() {
         return script(library, installation.package, program, finding, passes);
     }
-    let scribe = Scribe::new(library);
-    let imports = scribe.spelled(Code::Imports).map_err(|error| error.to_string())?;
+    let call_recorder = CallRecorder::new(library);
+    let imports = call_recorder.spelled(Code::Imports).map_err(|error| error.to_string())?;
     if !matches!(finding.resource, Resource::RustHeap | Resource::Stack | Resource::Subject) {
         return Err(format!("a program of its own could not count the {}", finding.resource));
     }
     if program.ops & Op::PassShape.bit() != 0 {
         return Err("its shapes change with the pass".into());
     }
-    let mut transcript = Transcript::new(&scribe, library.dialect, finding);
+    let mut transcript = Transcript::new(&call_recorder, library.dialect, finding);
     let program = if transcript.unrolls() { &shortened(program) } else { program };
     match walk(program, &mut transcript) {
         Ok(()) => {}
-        Err(Halt::Mistake(mistake)) => return Err(mistake.message),
+        Err(Halt::ProgramError(program_error)) => return Err(program_error.message),
         Err(_) => return Err("the rounds of a loop never become alike".into()),
     }
     if finding.kind == Kind::Residue {
-        scribe.empty_cache().map_err(|error| error.to_string())?;
+        call_recorder.empty_cache().map_err(|error| error.to_string())?;
     }
-    let mut body = std::mem::take(&mut scribe.script().lines);
+    let mut body = std::mem::take(&mut call_recorder.script().lines);
     if finding.kind == Kind::Residue {
         body = helpers::measured(body);
     }

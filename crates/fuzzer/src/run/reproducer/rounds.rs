@@ -44,9 +44,9 @@ impl Transcript<'_> {
             let blank = value.map_handles(&|handle| Handle { id: 0, ..handle });
             outline += &format!("{name}={blank:?}");
         }
-        let (tensors, form) = self.adapter.survey(&handles);
+        let (tensors, form) = self.adapter.reachable_state(&handles);
         let now = Start {
-            line: self.scribe.script().lines.len(),
+            line: self.call_recorder.script().lines.len(),
             form: outline + &form,
             names: tensors.iter().map(ToString::to_string).collect(),
         };
@@ -56,7 +56,7 @@ impl Transcript<'_> {
             return if done < UNROLLED_MAX { Ok(true) } else { Err(Halt::Stopped) };
         };
 
-        let lines = &mut self.scribe.script().lines;
+        let lines = &mut self.call_recorder.script().lines;
         let mut body = lines.split_off(before.line);
         let pairs = before.names.iter().zip(&now.names).filter(|(old, new)| old != new);
         let (old, new): (Vec<_>, Vec<_>) = pairs.map(|(old, new)| (&**old, &**new)).unzip();

@@ -1,4 +1,4 @@
-//! Walks a program on the model and the scribe, and adds the checks that its finding needs.
+//! Walks a program on the model and the call recorder, and adds the checks that its finding needs.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +8,9 @@ use super::helpers::{self, WATCHES_MAX};
 use super::rounds::{Rounds, Start};
 use crate::model::{Invalid, Model, StorageId};
 use crate::program::{
-    Context, Dialect, Halt, Handle, Machine, Op, Position, Site, Step, Value, Variables,
+    Context, Dialect, Halt, Handle, Machine, Op, Position, Step, StepLocation, Value, Variables,
 };
-use crate::subject::{Adapter, Code, Failure, Outside, Scribe};
+use crate::subject::{Adapter, CallRecorder, Code, Failure, RustAdapter};
 
 /// Recursion takes at least 16 bytes a level, so this many overflow 2 MiB.
 const DEEP_CHAIN: u64 = 200_000;
@@ -18,8 +18,8 @@ const DEEP_CHAIN: u64 = 200_000;
 const CHAIN_MIN: u64 = 32;
 
 pub(super) struct Transcript<'a> {
-    pub scribe: &'a Scribe,
-    pub adapter: Outside<'a, Scribe>,
+    pub call_recorder: &'a CallRecorder,
+    pub adapter: RustAdapter<'a, CallRecorder>,
     /// The adapter's handle for each of the model's.
     pub pairs: BTreeMap<usize, Handle>,
     pub starts: BTreeMap<Position, Start>,
@@ -29,15 +29,15 @@ pub(super) struct Transcript<'a> {
     watched: Vec<Option<StorageId>>,
 }
 
-fn cannot(reason: impl ToString, site: Site) -> Halt {
-    site.at.mistake(reason.to_string()).into()
+fn cannot(reason: impl ToString, site: StepLocation) -> Halt {
+    site.at.error(reason.to_string()).into()
 }
 
 impl<'a> Transcript<'a> {
-    pub fn new(scribe: &'a Scribe, dialect: Dialect, finding: &'a Finding) -> Self {
+    pub fn new(call_recorder: &'a CallRecorder, dialect: Dialect, finding: &'a Finding) -> Self {
         Self {
-            scribe,
-            adapter: Outside::new(scribe, dialect),
+            call_recorder,
+            adapter: RustAdapter::new(call_recorder, dialect),
             pairs: BTreeMap::new(),
             starts: BTreeMap::new(),
             finding,
@@ -52,11 +52,11 @@ impl<'a> Transcript<'a> {
     }
 
     fn write(&self, line: String) {
-        self.scribe.script().lines.push(line);
+        self.call_recorder.script().lines.push(line);
     }
 
-    fn transcribe(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
-        self.scribe.script().is_on_thread = site.in_thread;
+    fn transcribe(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
+        self.call_recorder.script().is_on_thread = site.in_thread;
         let theirs = |value: &Value| value.map_handles(&|ours| self.pairs[&ours.id]);
         let step = Step { arguments: step.arguments.iter().map(theirs).collect(), ..step.clone() };
         self.adapter.apply(&step).map_err(|failure| match failure {
@@ -65,10 +65,10 @@ impl<'a> Transcript<'a> {
         })
     }
 
-    fn transcribe_refusal(&mut self, step: &Step, site: Site) -> Result<(), Halt> {
-        let start = self.scribe.script().lines.len();
+    fn transcribe_refusal(&mut self, step: &Step, site: StepLocation) -> Result<(), Halt> {
+        let start = self.call_recorder.script().lines.len();
         self.transcribe(step, site)?.for_each_handle(&mut |handle| self.adapter.release(handle));
-        let lines = &mut self.scribe.script().lines;
+        let lines = &mut self.call_recorder.script().lines;
         // If the way in which it refuses is at fault, that must end the program.
         let (opener, closer) = match self.finding.kind {
             Kind::Crash => ("let _ = (|| -> Outcome<()> {", "})();"),
@@ -81,14 +81,15 @@ impl<'a> Transcript<'a> {
         Ok(())
     }
 
-    fn check_values(&self, handle: Handle, site: Site) -> Result<(), Halt> {
+    fn check_values(&self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
         let is_at_issue =
             self.finding.kind == Kind::WrongValue && self.finding.line == Some(site.at.line);
         let Some(values) = is_at_issue.then(|| self.model.values_of(handle)).flatten() else {
             return Ok(());
         };
         let name = self.adapter.tensor(self.pairs[&handle.id]);
-        let given = self.scribe.spelled(Code::Values(name)).map_err(|error| cannot(error, site))?;
+        let given =
+            self.call_recorder.spelled(Code::Values(name)).map_err(|error| cannot(error, site))?;
         let right = values.iter().map(|approx| match approx.error.is_finite() {
             true => format!("({:?}, {:.2e})", approx.value, approx.error * 1.01),
             false => "(0.0, f64::INFINITY)".into(),
@@ -97,7 +98,7 @@ impl<'a> Transcript<'a> {
         Ok(())
     }
 
-    fn watch(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+    fn watch(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
         let storage = self.model.storage_of(handle).filter(|storage| storage.bytes > 0);
         let storage = storage.map(|storage| storage.id);
         if self.finding.kind == Kind::LateRelease
@@ -107,15 +108,17 @@ impl<'a> Transcript<'a> {
             && self.watched.len() < WATCHES_MAX
         {
             let name = self.adapter.tensor(self.pairs[&handle.id]);
-            let address =
-                self.scribe.spelled(Code::Address(name)).map_err(|error| cannot(error, site))?;
+            let address = self
+                .call_recorder
+                .spelled(Code::Address(name))
+                .map_err(|error| cannot(error, site))?;
             self.write(format!("watch({}, {address});", self.watched.len()));
             self.watched.push(storage);
         }
         Ok(())
     }
 
-    fn check_gradients(&mut self, site: Site) -> Result<(), Halt> {
+    fn check_gradients(&mut self, site: StepLocation) -> Result<(), Halt> {
         for leaf in self.model.leaves() {
             let arguments = vec![Value::Handle(leaf)];
             let step = Step { op: Op::Grad, arguments, context: Context::default() };
@@ -133,7 +136,7 @@ impl<'a> Transcript<'a> {
 }
 
 impl Machine for Transcript<'_> {
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
         let result = match self.model.apply(step) {
             Ok(result) => result,
             Err(invalid) => {
@@ -149,7 +152,7 @@ impl Machine for Transcript<'_> {
         for (handle, pair) in ours.into_iter().zip(theirs) {
             self.pairs.insert(handle.id, pair);
             if step.op == Op::Randn {
-                self.model.adopt(handle, &self.scribe.script().numbers);
+                self.model.adopt(handle, &self.call_recorder.script().numbers);
             }
             self.check_values(handle, site)?;
             self.watch(handle, site)?;
@@ -160,16 +163,16 @@ impl Machine for Transcript<'_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
         if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, site)?;
         }
-        self.scribe.script().is_on_thread = site.in_thread;
+        self.call_recorder.script().is_on_thread = site.in_thread;
         self.let_go(handle);
         Ok(())
     }
 
-    fn end_statement(&mut self, site: Site, _: Variables) -> Result<(), Halt> {
+    fn end_statement(&mut self, site: StepLocation, _: Variables) -> Result<(), Halt> {
         self.model.sweep();
         for number in 0..self.watched.len() {
             let dead = self.watched[number].take_if(|storage| !self.model.is_alive(*storage));
@@ -180,7 +183,12 @@ impl Machine for Transcript<'_> {
         Ok(())
     }
 
-    fn wants_pass(&mut self, done: usize, site: Site, variables: Variables) -> Result<bool, Halt> {
+    fn wants_pass(
+        &mut self,
+        done: usize,
+        site: StepLocation,
+        variables: Variables,
+    ) -> Result<bool, Halt> {
         let rounds = match self.finding.kind {
             Kind::Growth => Rounds::Measured,
             Kind::Error | Kind::Crash => Rounds::Exactly(256),
@@ -193,7 +201,7 @@ impl Machine for Transcript<'_> {
         &mut self,
         done: u64,
         count: u64,
-        site: Site,
+        site: StepLocation,
         variables: Variables,
     ) -> Result<bool, Halt> {
         let is_chain = self.finding.kind == Kind::StackDepth && count >= CHAIN_MIN;

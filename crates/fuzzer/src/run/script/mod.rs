@@ -8,7 +8,7 @@ mod unrolled;
 
 use leakgate_core::finding::{Finding, Kind, Resource, printable};
 
-use super::rehearsal::shortened;
+use super::short_run::shortened;
 use crate::program::{Op, Program, Value};
 use crate::subject::Library;
 use crate::subject::python::{Package, python_dtype, python_name};

@@ -4,7 +4,7 @@ use leakgate_core::finding::{Finding, Kind};
 
 use super::definitions::Definitions;
 use super::{call, dict, indented, list, quoted, spelled};
-use crate::program::{Action, Block, Expression, Form, Op, Opener, Program};
+use crate::program::{Action, Expression, Form, Op, Opener, Program, StatementBlock};
 
 /// A C++ destructor takes more than 42 bytes a level, so this many overflow 8 MiB.
 const DEEP_CHAIN: u64 = 200_000;
@@ -51,7 +51,7 @@ pub(super) fn lines(
 }
 
 impl Writer<'_> {
-    fn block(&self, block: &Block) -> Vec<String> {
+    fn block(&self, block: &StatementBlock) -> Vec<String> {
         let mut lines = Vec::new();
         for statement in &block.statements {
             match &statement.action {
@@ -80,7 +80,7 @@ impl Writer<'_> {
         (!names.is_empty()).then(|| names + "None")
     }
 
-    fn inner_block(&self, opener: &Opener, inner: &Block, line: u32) -> Vec<String> {
+    fn inner_block(&self, opener: &Opener, inner: &StatementBlock, line: u32) -> Vec<String> {
         let (mut body, mut after) = (self.block(inner), None);
         let head = match (opener, self.finding.kind) {
             (Opener::Loop, Kind::Growth) if self.finding.line == Some(line) => {

@@ -7,8 +7,8 @@ use leakgate_core::finding::{Finding, Kind};
 use super::{call, list, number, spelled};
 use crate::model::{Invalid, Model, StorageId};
 use crate::program::{
-    Context, Dialect, Halt, Handle, Machine, MistakeKind, Op, Program, Site, Step, Value,
-    Variables, walk,
+    Context, Dialect, Halt, Handle, Machine, Op, Program, ProgramErrorKind, Step, StepLocation,
+    Value, Variables, walk,
 };
 
 /// Past this, a tensor's values are of no use to the model.
@@ -42,8 +42,10 @@ pub(super) fn lines(
     };
     match walk(program, &mut transcript) {
         // The run ended there too, after its finding.
-        Err(Halt::Mistake(mistake)) if mistake.kind != MistakeKind::Unsupported => {
-            Err(mistake.message)
+        Err(Halt::ProgramError(program_error))
+            if program_error.kind != ProgramErrorKind::Unsupported =>
+        {
+            Err(program_error.message)
         }
         _ => Ok(transcript.lines),
     }
@@ -54,7 +56,7 @@ impl Transcript<'_> {
         spelled(value, &|id| self.names[&id].clone())
     }
 
-    fn call_of(&self, Step { op, arguments, .. }: &Step, site: Site, more: &str) -> String {
+    fn call_of(&self, Step { op, arguments, .. }: &Step, site: StepLocation, more: &str) -> String {
         let given = op.parameters().iter().zip(arguments).map(|(parameter, argument)| {
             parameter
                 .default
@@ -122,7 +124,7 @@ impl Transcript<'_> {
         }
     }
 
-    fn check_values(&mut self, handle: Handle, tensor: &str, site: Site) {
+    fn check_values(&mut self, handle: Handle, tensor: &str, site: StepLocation) {
         let is_at_issue =
             self.finding.kind == Kind::WrongValue && self.finding.line == Some(site.at.line);
         if let Some(values) = is_at_issue.then(|| self.model.values_of(handle)).flatten() {
@@ -134,7 +136,7 @@ impl Transcript<'_> {
         }
     }
 
-    fn check_gradients(&mut self, site: Site) -> Result<(), Halt> {
+    fn check_gradients(&mut self, site: StepLocation) -> Result<(), Halt> {
         for leaf in self.model.leaves() {
             let step = Step {
                 op: Op::Grad,
@@ -148,7 +150,7 @@ impl Transcript<'_> {
         Ok(())
     }
 
-    fn watch(&mut self, handle: Handle, op: Op, site: Site) {
+    fn watch(&mut self, handle: Handle, op: Op, site: StepLocation) {
         let Some(storage) = self.model.storage_of(handle) else { return };
         let name = &self.names[&handle.id];
         if self.finding.kind == Kind::Deleter && op == Op::Foreign {
@@ -171,7 +173,7 @@ fn assert_deletions(name: &str, calls: u32, duty: &str) -> String {
 }
 
 impl Machine for Transcript<'_> {
-    fn call(&mut self, step: &Step, site: Site) -> Result<Value, Halt> {
+    fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
         let result = match self.model.apply(step) {
             Ok(result) => result,
             Err(invalid) => {
@@ -220,7 +222,7 @@ impl Machine for Transcript<'_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: Site) -> Result<(), Halt> {
+    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
         let name = self.names.remove(&handle.id).expect("it has been named");
         if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, &name, site);
@@ -237,7 +239,7 @@ impl Machine for Transcript<'_> {
         Ok(())
     }
 
-    fn end_statement(&mut self, _: Site, _: Variables) -> Result<(), Halt> {
+    fn end_statement(&mut self, _: StepLocation, _: Variables) -> Result<(), Halt> {
         self.model.sweep();
         let dead = self.watched.extract_if(.., |(storage, _)| !self.model.is_alive(*storage));
         self.lines.extend(dead.map(|(_, name)| match self.finding.kind {
@@ -249,7 +251,7 @@ impl Machine for Transcript<'_> {
         Ok(())
     }
 
-    fn wants_pass(&mut self, done: usize, _: Site, _: Variables) -> Result<bool, Halt> {
+    fn wants_pass(&mut self, done: usize, _: StepLocation, _: Variables) -> Result<bool, Halt> {
         Ok(done < 2)
     }
 }

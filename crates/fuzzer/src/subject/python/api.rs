@@ -109,7 +109,7 @@ unsafe impl Send for Object {}
 // SAFETY: the same.
 unsafe impl Sync for Object {}
 
-pub(super) enum Sort {
+pub(super) enum ObjectKind {
     None,
     Number,
     List,
@@ -247,18 +247,18 @@ impl Object {
         }
     }
 
-    pub fn sort(&self, _: &Gil) -> Sort {
+    pub fn kind(&self, _: &Gil) -> ObjectKind {
         // SAFETY: the lock is held, and the object is alive.
         let (api, kind) =
             (api(), made(unsafe { (api().PyObject_Type)(self.raw()) }).raw() as usize);
         match kind {
-            _ if self.raw() as usize == api._Py_NoneStruct => Sort::None,
+            _ if self.raw() as usize == api._Py_NoneStruct => ObjectKind::None,
             _ if [api.PyFloat_Type, api.PyLong_Type, api.PyBool_Type].contains(&kind) => {
-                Sort::Number
+                ObjectKind::Number
             }
-            _ if kind == api.PyList_Type => Sort::List,
-            _ if kind == api.PyDict_Type => Sort::Dict,
-            _ => Sort::Other,
+            _ if kind == api.PyList_Type => ObjectKind::List,
+            _ if kind == api.PyDict_Type => ObjectKind::Dict,
+            _ => ObjectKind::Other,
         }
     }
 
@@ -273,8 +273,8 @@ impl Object {
     pub fn items(&self, gil: &Gil) -> Vec<Self> {
         // SAFETY: each call takes a live object, and gives a new reference or null.
         unsafe {
-            let whole = match self.sort(gil) {
-                Sort::Dict => made((api().PyDict_Items)(self.raw())),
+            let whole = match self.kind(gil) {
+                ObjectKind::Dict => made((api().PyDict_Items)(self.raw())),
                 _ => self.share(gil),
             };
             let Ok(iterator) = gil.owning(|api| (api.PyObject_GetIter)(whole.raw())) else {

@@ -12,7 +12,7 @@ use crate::program::{Capability, Conventions, DType, Dialect, Family, Op, Promis
 const OLDEST: (u32, u32) = (3, 10);
 
 /// It prints the version, the executable, and the shared library if there is one.
-const SURVEY: &str = "\
+const QUERY: &str = "\
 import json, os, sys, sysconfig
 setting = lambda name: sysconfig.get_config_var(name) or ''
 folders = [setting('LIBDIR'), os.path.join(sys.base_prefix, 'lib')]
@@ -92,7 +92,7 @@ impl Installation {
         }
         let python: OsString = given.unwrap_or("python3".as_ref()).into();
         let name = python.display();
-        let output = Command::new(&python).args(["-c", SURVEY]).stdin(Stdio::null()).output();
+        let output = Command::new(&python).args(["-c", QUERY]).stdin(Stdio::null()).output();
         let output = output.map_err(|error| {
             // The system's word for running a folder is "Permission denied".
             let is_folder = given.is_some_and(Path::is_dir);

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use leakgate_probe::notice::HEARS_LIBRARY;
+use leakgate_probe::driver_event::IS_ATTACHED;
 
 use super::api::{self, Gil, Object, api};
 use super::{Installation, Package, objects, python_name};
@@ -122,7 +122,7 @@ impl Interpreter {
             self.call(&gil, &self.library, "gpus", []).map_or(0, |gpus| gpus.number(&gil) as usize)
         });
         Dialect {
-            has_values: gpus == 0 || !HEARS_LIBRARY.load(Relaxed),
+            has_values: gpus == 0 || !IS_ATTACHED.load(Relaxed),
             ..self.package.dialect(gpus)
         }
     }

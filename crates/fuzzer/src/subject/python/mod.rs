@@ -1,6 +1,6 @@
 //! PyTorch and NumPy as subjects.
 //!
-//! The interpreter runs inside the worker, so that the ledger, the gauge of the stack and the
+//! The interpreter runs inside the worker, so that the counters, the painted stack and the
 //! foreign producer work on it as they do on Rust code. The operations are in `python/`.
 
 mod api;
@@ -10,15 +10,15 @@ mod installation;
 mod interpreter;
 mod objects;
 
-use api::{Gil, Object, Sort};
+use api::{Gil, Object, ObjectKind};
 pub use installation::{Installation, Package};
 pub use interpreter::Interpreter;
-use leakgate_probe::private::unseen;
+use leakgate_probe::private::untracked;
 use leakgate_track::InterpreterCounts;
 use leakgate_track::explain::python::PythonHolder;
 use slab::Slab;
 
-use super::{Adapter, Block, Failure};
+use super::{Adapter, Failure, StorageBlock};
 use crate::program::{Class, Context, DType, Dialect, Family, Handle, Op, Step, Value};
 
 /// The function for `op`, whose own name may be one of Python's.
@@ -36,7 +36,7 @@ pub fn python_dtype(dtype: DType) -> &'static str {
     names.get(1).unwrap_or(&names[0])
 }
 
-pub struct Interpreted {
+pub struct PythonAdapter {
     interpreter: &'static Interpreter,
     objects: Slab<Object>,
     /// Whether a loader may have threads or processes.
@@ -56,13 +56,13 @@ fn class_given_by(op: Op) -> Class {
 }
 
 fn flatten(gil: &Gil, nested: &Object, numbers: &mut Vec<f64>) {
-    match nested.sort(gil) {
-        Sort::List => nested.items(gil).iter().for_each(|item| flatten(gil, item, numbers)),
+    match nested.kind(gil) {
+        ObjectKind::List => nested.items(gil).iter().for_each(|item| flatten(gil, item, numbers)),
         _ => numbers.push(nested.number(gil)),
     }
 }
 
-impl Interpreted {
+impl PythonAdapter {
     pub fn new(interpreter: &'static Interpreter) -> Self {
         Self {
             interpreter,
@@ -94,21 +94,21 @@ impl Interpreted {
     }
 
     fn keep(&mut self, gil: &Gil, object: Object, class: Class) -> Value {
-        match object.sort(gil) {
-            Sort::None => Value::None,
-            Sort::Number => Value::Float(object.number(gil)),
-            Sort::List => Value::List(
+        match object.kind(gil) {
+            ObjectKind::None => Value::None,
+            ObjectKind::Number => Value::Float(object.number(gil)),
+            ObjectKind::List => Value::List(
                 object.items(gil).into_iter().map(|it| self.keep(gil, it, class)).collect(),
             ),
-            Sort::Dict => {
+            ObjectKind::Dict => {
                 let entries = object.items(gil).into_iter().filter_map(|pair| {
                     let [key, value] = pair.items(gil).try_into().ok()?;
                     Some((key.to_text(gil), self.keep(gil, value, class)))
                 });
                 Value::Map(entries.collect())
             }
-            Sort::Other => {
-                Value::Handle(Handle { class, id: unseen(|| self.objects.insert(object)) })
+            ObjectKind::Other => {
+                Value::Handle(Handle { class, id: untracked(|| self.objects.insert(object)) })
             }
         }
     }
@@ -145,7 +145,7 @@ impl Interpreted {
     }
 
     /// `function` of the driver ends a pass or a program, and gives the interpreter's counts.
-    fn come_to_rest(&mut self, function: &str) -> Result<(), Failure> {
+    fn settle_with(&mut self, function: &str) -> Result<(), Failure> {
         self.wait_for_threads();
         let (gil, mut numbers) = (Gil::take(), Vec::new());
         let counts = self.interpreter.call(&gil, &self.interpreter.driver, function, [])?;
@@ -169,7 +169,7 @@ impl Interpreted {
     }
 }
 
-impl Adapter for Interpreted {
+impl Adapter for PythonAdapter {
     fn dialect(&self) -> Dialect {
         self.interpreter.dialect()
     }
@@ -188,7 +188,7 @@ impl Adapter for Interpreted {
         self.objects.remove(handle.id);
     }
 
-    fn block(&self, handle: Handle) -> Option<Block> {
+    fn block(&self, handle: Handle) -> Option<StorageBlock> {
         let gil = Gil::take();
         let watch =
             (handle.class == Class::Tensor).then(|| self.ask_library(&gil, "watch", handle));
@@ -197,7 +197,10 @@ impl Adapter for Interpreted {
             let gil = Gil::take();
             is_gone.call(&gil, []).is_ok_and(|answer| answer.number(&gil) == 0.0)
         };
-        Some(Block::Watched(identity.number(&gil) as u64, unseen(|| Box::new(is_held))))
+        Some(StorageBlock::WeakReference(
+            identity.number(&gil) as u64,
+            untracked(|| Box::new(is_held)),
+        ))
     }
 
     fn interpreter_counts(&self) -> Option<InterpreterCounts> {
@@ -219,15 +222,15 @@ impl Adapter for Interpreted {
 
     fn wait_for_threads(&mut self) {
         if self.has_loaded {
-            unseen(idle::wait_for_others);
+            untracked(idle::wait_for_others);
         }
     }
 
     fn settle(&mut self) -> Result<(), Failure> {
-        self.come_to_rest("settle")
+        self.settle_with("settle")
     }
 
     fn drain(&mut self) -> Result<(), Failure> {
-        self.come_to_rest("drain").inspect(|()| self.has_loaded = false)
+        self.settle_with("drain").inspect(|()| self.has_loaded = false)
     }
 }

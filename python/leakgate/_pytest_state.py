@@ -1,0 +1,71 @@
+"""The running pytest test, and how pytest's own records are kept out of a check.
+
+pytest keeps each warning, log record and line that a test gives, which would look like a leak.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ._report import Report
+
+
+@dataclass
+class Test:
+    name: str
+    folder: str
+    reports: list[Report] = field(default_factory=list)
+
+
+running: Test | None = None
+"""The plugin sets it."""
+
+
+@contextlib.contextmanager
+def _warning_once() -> Iterator[None]:
+    """Filters still turn warnings into errors."""
+    with warnings.catch_warnings(record=False):
+        earlier, seen = warnings._showwarnmsg, set()  # type: ignore[attr-defined]
+
+        def show(message: Any) -> None:
+            if (place := (message.category, message.filename, message.lineno)) not in seen:
+                seen.add(place)
+                earlier(message)
+
+        warnings._showwarnmsg = show  # type: ignore[attr-defined]
+        try:
+            yield
+        finally:
+            warnings._showwarnmsg = earlier  # type: ignore[attr-defined]
+
+
+def _is_pytests(obj: object) -> bool:
+    return type(obj).__module__.startswith("_pytest.")
+
+
+@contextlib.contextmanager
+def capture_suspended() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(_warning_once())
+        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+        handlers = {it for logger in loggers for it in getattr(logger, "handlers", [])}
+        for handler in filter(_is_pytests, handlers):
+            if hasattr(handler, "records"):
+                undo.callback(handler.setLevel, handler.level)
+                handler.setLevel(sys.maxsize)
+        for name, redirect in [
+            ("stdout", contextlib.redirect_stdout),
+            ("stderr", contextlib.redirect_stderr),
+        ]:
+            stream = getattr(sys, name)
+            if _is_pytests(stream) and isinstance(getattr(stream, "buffer", None), io.BytesIO):
+                undo.enter_context(redirect(undo.enter_context(open(os.devnull, "w"))))
+        yield
