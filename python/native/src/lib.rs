@@ -20,7 +20,8 @@ use pyo3::prelude::*;
 static HEAP: leakgate_track::Heap = leakgate_track::Heap::new();
 
 fn decode<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    untracked(|| serde_json::from_str(json)).map_err(|error| PyTypeError::new_err(error.to_string()))
+    untracked(|| serde_json::from_str(json))
+        .map_err(|error| PyTypeError::new_err(error.to_string()))
 }
 
 fn encode(message: impl serde::Serialize) -> String {

@@ -89,7 +89,7 @@ impl LateRelease {
                 Some(Link::Watch(BlockWatch::to_heap_block(address)))
             }
             StorageBlock::Pool(memory, address) => {
-                BlockWatch::to_pool_block(memory, address).map(Link::Tied)
+                BlockWatch::to_pool_block(memory, address).map(Link::Watch)
             }
             StorageBlock::WeakReference(identity, is_held) => {
                 Some(Link::WeakReference(identity, is_held))
