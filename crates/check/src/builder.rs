@@ -31,7 +31,7 @@ use super::settings::Settings;
 pub struct Check<'a>(Settings<'a>);
 
 impl<'a> Check<'a> {
-    /// The options of [`check`](crate()).
+    /// The options of [`check`](crate::check()).
     pub fn new() -> Self {
         Self::default()
     }

@@ -20,7 +20,7 @@ pub use passes::Options;
 
 /// What a check saw. `Display` gives it as text, and so does `Debug`.
 ///
-/// Its serde form is for the command's own processes. To store one, use [`Check::report`](crate::Check::report).
+/// Its serde form is for the command's own processes. To store one, use `Check::report`.
 #[derive(Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[must_use = "a report does not fail the test: use `assert_steady`, or assert `is_clean()`"]

@@ -18,7 +18,7 @@ use crate::{InterpreterCounts, heap, native, os, thread_counters};
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Error {
-    /// [`Heap`] is not the global allocator.
+    /// [`Heap`](crate::Heap) is not the global allocator.
     NoHeap,
     /// The system would not say what the process holds.
     Process(io::Error),

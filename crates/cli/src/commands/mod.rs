@@ -29,7 +29,7 @@ use crate::gate::{self, Settings, Suite, fork_server, worker};
 
 /// Runs the command on `subject`: `self-test`, `run`, `gate`, `fuzz` and `shrink`.
 ///
-/// Call it from `main`, in a program that has [`Heap`](crate::Heap) as its allocator. It starts that
+/// Call it from `main`, in a program that has `Heap` as its allocator. It starts that
 /// program again for each worker, so `main` should do nothing else.
 pub fn main(subject: impl Subject) -> ExitCode {
     match Library::new(Box::leak(Box::new(subject))) {

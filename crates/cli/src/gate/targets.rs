@@ -140,8 +140,8 @@ fn ask_runner(
 
 /// Runs the program that `choices` make on `subject`. It is the body of a proptest or a fuzz target.
 ///
-/// About 500 random bytes make a good program. The process must have [`Heap`](crate::Heap) as its
-/// allocator and run nothing else, as under [`#[leakgate::test]`](crate::test). Findings that
+/// About 500 random bytes make a good program. The process must have `Heap` as its
+/// allocator and run nothing else, as under `#[leakgate::test]`. Findings that
 /// `leakgate.toml` lists are passed over; for those about memory, a fuzz target needs
 /// `LEAKGATE_RECORD=1` in its environment.
 ///

@@ -43,7 +43,7 @@ pub enum Resource {
     Stack,
     /// The code under test as a whole.
     Subject,
-    /// A counter given to [`Check::counter`](crate::Check::counter), by its name.
+    /// A counter given to `Check::counter`, by its name.
     #[cfg_attr(feature = "serde", serde(untagged))]
     Counter(String),
 }
