@@ -13,8 +13,11 @@ pub const BLOCK_THREADS: u32 = 256;
 
 const ADVICE: &str = "without a GPU, run this under `leakgate exec`";
 
-// SAFETY: it is `repr(C)`, with the layout that `kernels/launch.cuh` declares.
-unsafe impl DeviceRepr for Launch {}
+#[repr(transparent)]
+struct Argument(Launch);
+
+// SAFETY: `Launch` is `repr(C)`, with the layout that `kernels/launch.cuh` declares.
+unsafe impl DeviceRepr for Argument {}
 
 pub struct Gpu {
     /// All work goes to this one stream, which orders it.
@@ -53,7 +56,7 @@ impl Gpu {
         let (out, _writing) = out.device_ptr_mut(&self.stream);
         let reading = inputs.map(|input| input.map(|input| input.device_ptr(&self.stream)));
         let [a, b] = reading.each_ref().map(|input| input.as_ref().map_or(0, |input| input.0));
-        let launch = Launch { operands: [out, a, b], ..launch };
+        let launch = Argument(Launch { operands: [out, a, b], ..launch });
         let config = LaunchConfig {
             grid_dim: (blocks, 1, 1),
             block_dim: (BLOCK_THREADS, 1, 1),

@@ -171,7 +171,8 @@ pub(crate) fn serve(installation: &str) -> io::Result<()> {
 fn wait_without_reaping(child: libc::pid_t) -> io::Result<i32> {
     let child = WaitId::Pid(Pid::from_raw(child).expect("a child has an id"));
     let ended = process::waitid(child, WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)?;
-    let status = ended.and_then(|it| it.terminating_signal().or(Some(it.exit_status()? << 8)));
+    let status =
+        ended.and_then(|it| it.terminating_signal().or(it.exit_status().map(|code| code << 8)));
     Ok(status.expect("it has been waited for"))
 }
 

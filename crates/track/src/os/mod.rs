@@ -31,6 +31,7 @@ pub struct MallocBytes {
 }
 
 /// Is called for each `malloc` and `free`, with its address and its size.
+#[cfg_attr(any(leakgate_portable, not(target_os = "linux")), allow(dead_code))]
 pub struct MallocListener {
     pub starts: fn(usize, usize),
     pub ends: fn(usize, usize),
