@@ -36,27 +36,36 @@ fn target_is_supported() -> bool {
 
 /// The folder of another crate of the workspace. It is beside this one in a checkout (`probe`), in a
 /// registry's cache (`leakgate-probe-0.1.0`) and in a vendor folder (`leakgate-probe`).
-fn sibling(name: &str) -> PathBuf {
+///
+/// A manifest that was vendored from git still names `../probe`, so such folders get links with
+/// their plain names.
+fn sibling(name: &str, out: &Path) -> PathBuf {
     let own = PathBuf::from(variable("CARGO_MANIFEST_DIR"));
     let folder = own.file_name().unwrap_or_default().to_string_lossy().replace("libcuda", name);
-    own.with_file_name(folder)
+    let (real, link) = (own.with_file_name(folder), out.join(name));
+    println!("cargo::rerun-if-changed={}", real.display());
+    if real.ends_with(name) {
+        return real;
+    }
+    let _ = fs::remove_file(&link);
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(real, &link).expect("OUT_DIR is writable");
+    link
 }
 
 /// Stable cargo cannot depend on a `cdylib`, so a second cargo builds it. This crate depends on all
 /// that the `cdylib` does, so everything has been downloaded.
 fn build_driver(out: &Path) {
-    let [own, probe, cudasim] = ["libcuda", "probe", "cudasim"].map(sibling);
-    for folder in [&own.join("cdylib"), &probe, &cudasim] {
-        println!("cargo::rerun-if-changed={}", folder.display());
-    }
-    let source = own.join("cdylib/lib.rs");
+    println!("cargo::rerun-if-changed=cdylib");
+    let [probe, cudasim] = ["probe", "cudasim"].map(|name| sibling(name, out));
+    let source = Path::new(&variable("CARGO_MANIFEST_DIR")).join("cdylib/lib.rs");
     let manifest = format!(
         r#"
         package = {{ name = "cuda", edition = "2024" }}
         lib = {{ path = {source:?}, crate-type = ["cdylib"] }}
         profile.release = {{ opt-level = 2, panic = "abort", strip = true }}
         patch.crates-io.leakgate-probe.path = {probe:?}
-        [workspace]
+        workspace.exclude = ["probe", "cudasim"]
         [dependencies]
         leakgate-cudasim.path = {cudasim:?}
         leakgate-probe.path = {probe:?}

@@ -38,7 +38,10 @@ class Counters:
         reading = self._own[name]()
         if not hasattr(reading, "__index__"):
             raise TypeError(f"the counter `{name}` must give a whole number, and gave {reading!r}")
-        return operator.index(reading)
+        number = operator.index(reading)
+        if not -(2**63) <= number < 2**63:
+            raise ValueError(f"the counter `{name}` must fit 64 bits, and gave {number}")
+        return number
 
     def read(self) -> list[int]:
         self._latest = [sys.getrefcount(obj) - _SPARE for obj in self._watched.values()]

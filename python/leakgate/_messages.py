@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
 from ._references import Frame, Holder
 
 
+RawPath = list[int]
+"""The bytes of a path, which need not be text."""
+
+
+def raw_path(path: str | os.PathLike[str]) -> RawPath:
+    return list(os.fsencode(os.path.abspath(path)))
+
+
 class TestPlace(TypedDict):
     name: str
-    folder: str
+    folder: RawPath
 
 
 @dataclass(kw_only=True)
@@ -22,7 +31,7 @@ class Settings:
     max_retained: int | None = None
     max_peak: int | None = None
     strict: bool = False
-    report: str | None = None
+    report: RawPath | None = None
     counters: list[str] = field(default_factory=list)
     must_grow: bool = False
     test: TestPlace | None = None

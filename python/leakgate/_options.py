@@ -9,7 +9,7 @@ from datetime import timedelta
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
-from ._messages import Settings
+from ._messages import Settings, raw_path
 
 _PASSES_MIN = 8
 _WHOLE_MAX = 2**63 - 1
@@ -78,5 +78,5 @@ def settings_from(options: Options) -> Settings:
         max_retained=whole("max_retained"),
         max_peak=whole("max_peak"),
         strict=bool(given.get("strict")),
-        report=os.path.abspath(given["report"]) if "report" in given else None,
+        report=raw_path(given["report"]) if "report" in given else None,
     )

@@ -20,7 +20,8 @@ def steady() -> Callable[..., Report]:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
-    test = _pytest_state.Test(item.nodeid, str(item.path.parent))
+    name = item.nodeid.encode(errors="replace").decode()
+    test = _pytest_state.Test(name, str(item.path.parent))
     outer, _pytest_state.running = _pytest_state.running, test
     yield
     _pytest_state.running = outer

@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, replace
 
 from . import _native, _pytest_state
-from ._messages import Evidence, Growth, Settings, Verdict
+from ._messages import Evidence, Growth, Settings, Verdict, raw_path
 from ._report import Finding, Readings, Report
 
 
@@ -18,7 +18,7 @@ def _encode(message: Settings | Evidence) -> str:
 class Session:
     def __init__(self, settings: Settings) -> None:
         if test := _pytest_state.running:
-            settings = replace(settings, test={"name": test.name, "folder": test.folder})
+            settings = replace(settings, test={"name": test.name, "folder": raw_path(test.folder)})
         self._native = _native.Session(_encode(settings))
         self.next_pass = self._native.next_pass
 

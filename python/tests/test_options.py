@@ -109,6 +109,7 @@ def test_the_files_of_a_report(tmp_path):
         (int, {"max_time": "1s"}, "seconds or a timedelta"),
         (int, {"watch": np.ones(2)}, "list of objects"),
         (int, {"counters": {"half": lambda: 0.5}}, "whole number"),
+        (int, {"counters": {"huge": lambda: 2**70}}, "`huge` must fit 64 bits"),
         (lambda: leakgate.check(int), {}, "already running"),
     ],
 )
@@ -120,3 +121,8 @@ def test_bad_input_is_named(body, options, words):
 def test_a_report_cannot_be_asserted_by_mistake():
     with pytest.raises(TypeError, match="is_clean"):
         assert leakgate.check(int, passes=8)
+
+
+def test_a_report_goes_to_a_folder_whose_name_is_no_text(tmp_path):
+    leakgate.check(int, passes=8, report=tmp_path / "r\udcff")
+    assert [it.parent.name for it in tmp_path.glob("*/report.json")] == ["r\udcff"]

@@ -57,3 +57,8 @@ def test_the_example_of_the_readme(pytester):
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*growth: *", "FAILED test_leak.py*"])
+
+
+def test_a_file_whose_name_is_no_text(pytester):
+    (pytester.path / "test_\udcff.py").write_text("def test(steady): steady(int, passes=64)")
+    assert pytester.runpytest_subprocess("-p", "no:cacheprovider").ret == 0

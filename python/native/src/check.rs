@@ -49,7 +49,7 @@ impl PythonCheck {
             warmup: given.warmup,
             max_retained: given.max_retained,
             max_peak: given.max_peak,
-            report: given.report,
+            report: given.report.map(Into::into),
             ..Settings::default()
         };
         let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
@@ -158,7 +158,7 @@ impl PythonCheck {
         report.unwatched.extend(evidence.unwatched.into_iter().map(Into::into));
         report.undecided = evidence.undecided.map(Undecided::because).or(report.undecided);
         report.replay = test.map(|test| format!("pytest {}", quoted_for_shell(test)));
-        let near = self.test.as_ref().map(|test| test.folder.clone());
+        let near = self.test.as_ref().map(|test| test.folder.clone().into());
         conclusion::mark_known(&mut report, Known::find_near(near.as_slice()));
         let (name, settings) = (test.unwrap_or("check").into(), &self.session.settings);
         conclusion::write_files(&mut report, settings, name, self.started.elapsed());

@@ -2,6 +2,8 @@
 //!
 //! They cross as JSON. A field that is missing, unknown or of another type is an error.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use leakgate_core::finding::{self, Code, Kind, Resource};
@@ -18,7 +20,7 @@ pub struct Settings {
     pub max_retained: Option<usize>,
     pub max_peak: Option<usize>,
     pub strict: bool,
-    pub report: Option<PathBuf>,
+    pub report: Option<RawPath>,
     pub counters: Vec<String>,
     pub must_grow: bool,
     pub test: Option<Test>,
@@ -28,7 +30,17 @@ pub struct Settings {
 #[serde(deny_unknown_fields)]
 pub struct Test {
     pub name: String,
-    pub folder: PathBuf,
+    pub folder: RawPath,
+}
+
+/// The bytes of a path, which need not be text.
+#[derive(Clone, Deserialize)]
+pub struct RawPath(Vec<u8>);
+
+impl From<RawPath> for PathBuf {
+    fn from(path: RawPath) -> Self {
+        OsString::from_vec(path.0).into()
+    }
 }
 
 /// What the passes have shown, for Python to explain.

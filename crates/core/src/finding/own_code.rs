@@ -31,11 +31,11 @@ impl OwnCrate {
         crate_of_file(Path::new(env!("CARGO_MANIFEST_DIR")), Path::new(file))
     }
 
-    /// The crate that has this function or static.
+    /// The crate that has this function or static. The root package only re-exports, so a symbol
+    /// of `leakgate` is from a user's `tests/leakgate.rs`.
     pub fn of_symbol(symbol: &str) -> Option<Self> {
         match symbol.trim_start_matches(['<', '&']).split_once("::")? {
             ("leakgate", rest) if rest.starts_with("engine::") => Some(Self::Engine),
-            ("leakgate", _) => Some(Self::Harness),
             (name, _) => {
                 let name = name.strip_prefix("leakgate_")?;
                 Self::CRATES.iter().find(|own| own.0 == name).map(|own| own.1)
@@ -90,5 +90,6 @@ mod tests {
         assert_eq!(OwnCrate::of_symbol("<leakgate_track::heap::Heap as A>::alloc"), Some(Tracker));
         assert_eq!(OwnCrate::of_symbol(&public_path("leakgate_engine::flat::Q")), Some(Engine));
         assert_eq!(OwnCrate::of_symbol("leakgate_burn::main"), None);
+        assert_eq!(OwnCrate::of_symbol("leakgate::a_step_is_steady"), None);
     }
 }
