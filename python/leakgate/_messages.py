@@ -8,7 +8,6 @@ from typing import Literal, TypedDict
 
 from ._references import Frame, Holder
 
-
 RawPath = list[int]
 """The bytes of a path, which need not be text."""
 
