@@ -61,4 +61,4 @@ def test_the_example_of_the_readme(pytester):
 
 def test_a_file_whose_name_is_no_text(pytester):
     (pytester.path / "test_\udcff.py").write_text("def test(steady): steady(int, passes=64)")
-    assert pytester.runpytest_subprocess("-p", "no:cacheprovider").ret == 0
+    assert pytester.runpytest_subprocess("--quiet", "-p", "no:cacheprovider").ret == 0
