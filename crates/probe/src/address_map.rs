@@ -43,6 +43,12 @@ impl<V> AddressMap<V> {
         }
     }
 
+    /// Takes the entry that was inserted last, if it is still there and `is_wanted`.
+    #[inline]
+    pub fn take_latest_if(&mut self, is_wanted: impl FnOnce(&V) -> bool) -> Option<V> {
+        self.latest.take_if(|(_, value)| is_wanted(value)).map(|(_, value)| value)
+    }
+
     pub fn get(&self, address: u64) -> Option<&V> {
         match self.latest() {
             Some((at, value)) if at == address => Some(value),

@@ -77,8 +77,15 @@ impl Cache {
     #[inline]
     pub fn take_best_fit(&mut self, pool: Pool, size: usize) -> Option<PoolBlock> {
         let ranked = self.by_rank.range((pool, size, 0, 0)..).next().filter(|rank| rank.0 == pool);
-        let latest = self.latest().filter(|latest| latest.pool == pool && latest.size >= size);
-        self.take(ranked.copied().into_iter().chain(latest.map(PoolBlock::rank)).min()?.3)
+        let is_best = |latest: &PoolBlock| {
+            latest.pool == pool
+                && latest.size >= size
+                && ranked.is_none_or(|it| latest.rank() < *it)
+        };
+        match self.by_address.take_latest_if(is_best) {
+            None => self.take_ranked(ranked?.3),
+            latest => latest,
+        }
     }
 
     /// Takes the free block of the same segment that ends where `block` starts.
@@ -87,8 +94,10 @@ impl Cache {
         if block.offset == 0 {
             return None;
         }
-        let (address, before) = self.by_address.last_before(block.address)?;
-        if before.end() == block.address { self.take(address) } else { None }
+        self.by_address.take_latest_if(|latest| latest.end() == block.address).or_else(|| {
+            let (address, before) = self.by_address.last_before(block.address)?;
+            if before.end() == block.address { self.take_ranked(address) } else { None }
+        })
     }
 
     /// Takes the free block of the same segment that starts where `block` ends.
@@ -99,11 +108,13 @@ impl Cache {
 
     #[inline]
     pub fn take(&mut self, address: u64) -> Option<PoolBlock> {
-        let is_ranked = self.latest().is_none_or(|latest| latest.address != address);
+        let latest = self.by_address.take_latest_if(|latest| latest.address == address);
+        latest.or_else(|| self.take_ranked(address))
+    }
+
+    fn take_ranked(&mut self, address: u64) -> Option<PoolBlock> {
         let block = self.by_address.remove(address)?;
-        if is_ranked {
-            self.by_rank.remove(&block.rank());
-        }
+        self.by_rank.remove(&block.rank());
         Some(block)
     }
 
