@@ -27,7 +27,7 @@
 //!
 //! - Blocks inside a pool, unless the pool announces them through [`probe`].
 //! - What is taken from a CUDA driver, unless the test runs under `leakgate exec`.
-//! - Memory in child processes.
+//! - Where memory in a child process was made.
 //! - A leak that the optimiser removes: pass such a value through [`std::hint::black_box`].
 //! - Off Linux, anything but the Rust heap, announced blocks and your own counters.
 
@@ -38,7 +38,7 @@ pub use leakgate_check::{Check, Readings, assert_grows, assert_steady, check, ch
 pub use leakgate_cli::{examine, main};
 #[cfg(feature = "full")]
 pub use leakgate_core::dlpack_abi;
-pub use leakgate_core::finding::{Finding, Kind, Resource};
+pub use leakgate_core::finding::{Finding, GrowthCause, Kind, Resource};
 #[cfg(feature = "full")]
 #[doc(inline)]
 pub use leakgate_engine as engine;

@@ -10,11 +10,12 @@
 from ._check import assert_grows, assert_steady, check, measure
 from ._dlpack import check_dlpack
 from ._options import Options
-from ._report import Finding, LeakError, Readings, Report
+from ._report import Finding, LeakError, LeakWarning, Readings, Report
 
 __all__ = [
     "Finding",
     "LeakError",
+    "LeakWarning",
     "Options",
     "Readings",
     "Report",

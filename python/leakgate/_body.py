@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from types import CodeType
 
 # Small numbers take no object, so a count from zero would add one at pass 257.
@@ -24,12 +24,17 @@ def _takes_number(function: Callable[..., object]) -> bool:
     raise TypeError(f"the body takes nothing or the number of the pass, and this takes {signature}")
 
 
-def _new_loop(first: Coroutine[object, object, object]) -> asyncio.AbstractEventLoop:
+async def _awaited(awaitable: Awaitable[object]) -> None:
+    await awaitable
+
+
+def _new_loop(first: Awaitable[object]) -> asyncio.AbstractEventLoop:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         return asyncio.new_event_loop()
-    first.close()
+    if inspect.iscoroutine(first):
+        first.close()
     raise RuntimeError(
         "an async body gets an event loop of its own, and one is running on this thread; "
         "use `await asyncio.to_thread(leakgate.check, body)`"
@@ -47,7 +52,6 @@ class Body:
         self._takes_number = _takes_number(function)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._count = _COUNT_START
-        self.has_raised = False
 
     @property
     def passes(self) -> int:
@@ -61,20 +65,19 @@ class Body:
     def run(self) -> None:
         try:
             self._run()
-        except Exception as error:
-            self.has_raised = True
-            if isinstance(error, StopIteration):
-                raise RuntimeError(
-                    f"an iterator ran out in pass {self.passes}, and a check takes thousands; "
-                    "have the body start it again, as `while True: yield from loader` does"
-                ) from error
-            raise
+        except StopIteration as error:
+            raise RuntimeError(
+                f"an iterator ran out in pass {self.passes}, and a check takes thousands; "
+                "have the body start it again, as `while True: yield from loader` does"
+            ) from error
+        except SystemExit as error:
+            raise RuntimeError(f"the body exits in pass {self.passes}, so there is no verdict") from error
 
     def _run(self) -> None:
         result = self.function(self.passes) if self._takes_number else self.function()
-        if inspect.iscoroutine(result):
+        if inspect.isawaitable(result):
             self._loop = self._loop or _new_loop(result)
-            self._loop.run_until_complete(result)
+            self._loop.run_until_complete(_awaited(result))
         del result
         self._count += 1
         if self._settle is not None:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from . import _counts, _pytest_state
+from . import _counts, _native, _pytest_state
 from ._body import Body
 from ._collector import Collector
 from ._counters import Counters
-from ._explain import explain
+from ._explain import Explainer
 from ._messages import Evidence
 from ._options import Options, settings_from
-from ._report import LeakError, Readings, Report
+from ._providers import Providers
+from ._report import LeakError, LeakWarning, Readings, Report
 from ._session import Session
+from ._storages import Storages
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,44 +43,58 @@ class _Run:
         settings = settings_from(options)
         self.body = Body(function, options.get("settle"))
         self.counters = Counters(options.get("counters") or {}, options.get("watch") or [])
-        self.session = Session(replace(settings, counters=self.counters.names, must_grow=must_grow))
-        self.collector = Collector()
-        self._warmup = settings.warmup
-        self._follows_peak = settings.max_peak is not None
-        self.seconds_per_pass = 0.0
+        self.explainer = Explainer(self.body, bool(options.get("samples")), settings.strict)
+        self.collector = Collector(self.explainer.inspect_garbage)
+        self.providers = Providers()
+        self._settings = replace(
+            settings,
+            counters=self.counters.names,
+            libraries=self.providers.names,
+            files=self.explainer.places.files,
+            must_grow=must_grow,
+        )
+        bases = id(Body._run.__code__), id(_Run._wants_pass.__code__)
+        self.has_lines = _native.attach(id(sys._getframe().f_code), bases, id(Storages.add.__code__))
 
     @contextlib.contextmanager
-    def passes(self) -> Iterator[bool]:
-        """Runs them, and says whether they ran to a verdict. More can be run inside it."""
+    def passes(self) -> Iterator[Session]:
+        """Runs them. The hooks stay in until the block ends."""
         with contextlib.ExitStack() as stack:
             stack.enter_context(_alone())
             stack.callback(self.body.close)
             stack.callback(self.counters.close)
             stack.enter_context(_pytest_state.capture_suspended())
             stack.enter_context(self.collector)
-            started = time.perf_counter()
-            while not self.counters.has_run_out and self._wants_pass():
+            session = stack.enter_context(contextlib.closing(Session(self._settings)))
+            while not self.counters.has_run_out and self._wants_pass(session):
                 self.body.run()
-            self.seconds_per_pass = (time.perf_counter() - started) / max(self.body.passes, 1)
-            yield not self.counters.has_run_out
+            yield session
 
-    def _wants_pass(self) -> bool:
-        if self._follows_peak and self.body.passes == self._warmup:
+    def _wants_pass(self, session: Session) -> bool:
+        if self._settings.max_peak is not None and self.body.passes == self._settings.warmup:
             _counts.reset_peaks()
         collected = self.collector.end_pass()
         own, storages = self.counters.read(), self.collector.storages.read()
+        libraries = self.providers.read(self.body.passes)
         pools, objects = _counts.pool_statistics(), sys.getallocatedblocks()
-        return self.session.next_pass(pools, objects, storages, own, collected) is not None
+        return session.next_pass(pools, objects, storages, libraries, own, collected) is not None
 
 
 def _check(function: Callable[..., object], options: Options, *, must_grow: bool) -> Report:
     run = _Run(function, options, must_grow)
-    with run.passes() as has_verdict:
-        evidence = Evidence(faults=run.counters.faults(), unwatched=run.counters.unwatched)
-        verdict = run.session.judge() if has_verdict else None
-        if verdict and not evidence.faults:
-            explain(evidence, run.body, run.collector, verdict, run.seconds_per_pass)
-    return run.session.conclude(evidence)
+    with run.passes() as session:
+        evidence = Evidence(
+            faults=run.counters.faults(),
+            unwatched=run.counters.unwatched,
+            unmeasured=_counts.unmeasured(),
+            cycle=run.explainer.cycle,
+        )
+        if not run.has_lines:
+            evidence.unwatched.append("Python lines, as this interpreter's frames cannot be read")
+        if not run.counters.has_run_out and session.judge():
+            run.explainer.explain_growth(evidence, session.search)
+        evidence.sources = run.explainer.places.sources
+        return session.conclude(evidence)
 
 
 def _fail(message: str, report: Report) -> LeakError:
@@ -92,7 +108,7 @@ def check(body: Callable[..., object], /, **options: Unpack[Options]) -> Report:
 
     `body` takes nothing or the number of the pass, and may be `async`. `docs/python.md` has the
     options: `warmup`, `passes`, `min_time`, `max_time`, `max_retained`, `max_peak`, `settle`,
-    `counters`, `watch`, `strict` and `report`.
+    `counters`, `watch`, `strict`, `samples` and `report`.
     """
     return _check(body, options, must_grow=False)
 
@@ -103,6 +119,11 @@ def assert_steady(body: Callable[..., object], /, **options: Unpack[Options]) ->
     report = check(body, **options)
     if not report.is_clean:
         raise _fail(str(report), report)
+    # A filter that turns warnings into errors must not fail a check that has passed.
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", LeakWarning)
+        for warning in report.warnings:
+            warnings.warn(f"steady, but {warning}", LeakWarning, stacklevel=2)
     return report
 
 
@@ -118,7 +139,7 @@ def assert_grows(body: Callable[..., object], /, **options: Unpack[Options]) -> 
 def measure(body: Callable[..., object], /, **options: Unpack[Options]) -> Readings:
     """Calls `body` for as long as `check` would, and gives the readings with no verdict."""
     run = _Run(body, options, must_grow=False)
-    with run.passes() as has_verdict:
-        if not has_verdict:
+    with run.passes() as session:
+        if run.counters.has_run_out:
             raise RuntimeError(run.counters.faults()[0].message)
-        return run.session.readings()
+        return session.readings()

@@ -6,6 +6,7 @@ import gc
 
 from ._references import (
     Holder,
+    MayShow,
     children,
     hop,
     is_array,
@@ -14,6 +15,7 @@ from ._references import (
     is_tensor,
     path_to,
     reach,
+    show_nothing,
     steps,
 )
 
@@ -38,13 +40,13 @@ def _ring_through(start: object) -> list[object]:
     return [] if at is None else [start, *path_to(at, order, parents)]
 
 
-def cycle_through(start: object) -> Holder | None:
+def cycle_through(start: object, may_show: MayShow) -> Holder | None:
     ring = _ring_through(start)
     if not ring:
         return None
-    route = steps(ring)[1:]
+    route = steps(ring, may_show)[1:]
     route.insert(0, route.pop())
-    hops = [hop(label, obj, is_in_cycle=True) for label, obj in route]
+    hops = [hop(label, obj, may_show, is_in_cycle=True) for label, obj in route]
     # Which operations lie on the route is up to the program.
     parts = {
         label if is_node(obj) or is_tensor(obj) else f"{label}:{type(obj).__name__}"
@@ -56,13 +58,14 @@ def cycle_through(start: object) -> Holder | None:
     if not any(is_array(obj) for _, obj in route):
         order, parents = reach([start], limit=20_000)
         at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
-        hops += [hop(label, obj) for label, obj in steps(path_to(at, order, parents))[1:]]
-    return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts))}
+        hops += [hop(*step, may_show) for step in steps(path_to(at, order, parents), may_show)[1:]]
+    return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts)), "share": None}
 
 
-def cycle_among(candidates: list[object]) -> Holder | None:
+def cycle_among(candidates: list[object], may_show: MayShow = show_nothing) -> Holder | None:
     """The first that holds an array, or else the first."""
-    cycles = [(it, cycle) for it in candidates[:_CANDIDATES_MAX] if (cycle := cycle_through(it))]
+    found = ((it, cycle_through(it, may_show)) for it in candidates[:_CANDIDATES_MAX])
+    cycles = [(it, cycle) for it, cycle in found if cycle]
     holding = (cycle for it, cycle in cycles if any(map(is_array, reach([it], limit=20_000)[0])))
     return next(holding, cycles[0][1] if cycles else None)
 

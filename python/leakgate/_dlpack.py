@@ -17,7 +17,7 @@ from ._native import Tap
 from ._options import Options, settings_from
 from ._references import is_tensor
 from ._report import Report
-from ._session import Session
+from ._session import report_without_passes
 from ._storages import Watch, is_numpy_array, watch
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ def check_dlpack(
         raise TypeError(
             "it takes two libraries, or a function that makes an array and one that imports it"
         )
-    session, runs, refusal = Session(settings_from(options)), [], None
+    settings, runs, refusal = settings_from(options), [], None
     for (name, make), versioned in itertools.product(_samples(producer).items(), (False, True)):
         try:
             runs.append(_Case(name, make, versioned, consume))
@@ -230,11 +230,11 @@ def check_dlpack(
     for case in runs:
         case.conclude()
     if faults := _faults(runs):
-        return session.conclude(Evidence(faults=faults))
+        return report_without_passes(settings, Evidence(faults=faults))
     if not any(case.is_accepted for case in runs):
         side = "the consumer refused every capsule" if runs else "no export worked"
         cause = runs[0].refusal if runs else refusal
-        return session.conclude(Evidence(undecided=f"{side} ({cause})" if cause else side))
+        return report_without_passes(settings, Evidence(undecided=f"{side} ({cause})" if cause else side))
     orders = itertools.cycle(itertools.permutations(range(3)))
 
     def every_life() -> None:

@@ -1,155 +1,168 @@
-"""Says where a finding's memory is made and who holds it, from a few more passes."""
+"""Says what a finding's memory is and who holds it, from what the passes have left."""
 
 from __future__ import annotations
 
-import gc
-import math
-import os
-import tracemalloc
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from types import CodeType
 
-from . import _counts, _holders, _origins
+from . import _native
 from ._body import Body
-from ._collector import Collector, arrays_in
-from ._cycles import cycle_among, unreachable
-from ._messages import Evidence, Explanation, Growth, Origin, Verdict
+from ._cycles import cycle_among
+from ._holders import bound_of, holder_of, holder_of_unreached
+from ._messages import Evidence, Explanation, Group, Roots, Search, Site, SiteLabel
 from ._origins import Places
-from ._references import Holder, describe
+from ._pytest_state import is_capture
+from ._references import CONTAINERS, Holder, describe
+from ._roots import roots_of
 from ._storages import watch
 
-_ROUNDS_MAX = 7
-_SECONDS_FOR_PASSES = 0.5
-# What all the rounds may cost, where each must last until a rare leak has come round.
-_SECONDS_FOR_RARE_LEAK = 20
-_BYTES_FOR_RARE_LEAK = 1 << 29
-_SCARCE = ("threads", "descriptors", "processes")
+_HOLDERS_MAX = 3
+_SHARE_MIN = 0.03
+_GROUPS_DESCRIBED = 128
+_ENTRIES_OF_A_CACHE_MIN = 64
 
 
-def _functions(origins: list[Origin]) -> list[str]:
-    """The user's functions that make the memory, for the fingerprint."""
-    places = (next((it for it in origin["frames"] if it["is_users"]), None) for origin in origins)
-    return sorted({f"{os.path.basename(it['file'])}:{it['function']}" for it in places if it})
+def _literals(code: object) -> Iterator[object]:
+    if isinstance(code, (CodeType, tuple)):
+        for constant in code.co_consts if isinstance(code, CodeType) else code:
+            yield from _literals(constant)
+    else:
+        yield code
 
 
-def _help(holders: list[Holder], resources: set[str], passes: int) -> str | None:
-    if not holders:
-        is_memory = resources & {"c-heap", "python-objects", "storages", "device", "pinned"}
-        native = (
-            f"no Python object held more after each of two rounds of {passes} passes, "
-            "so native code has kept it, unless it leaks more rarely than that"
-        )
-        return native if is_memory else None
-    labels = [hop["label"] for hop in holders[0]["hops"]]
-    if holders[0]["key"] == ".grad":
-        return (
-            "`backward(create_graph=True)` ties a leaf to its gradient; use `torch.autograd.grad`"
-        )
+def _advice(holder: Holder) -> str | None:
+    labels = [hop["label"] for hop in holder["hops"]]
+    if holder["key"] == ".grad":
+        return "`backward(create_graph=True)` ties a leaf to its gradient; use `torch.autograd.grad`"
     if ".grad_fn" in labels:
-        return "a tensor keeps its whole graph; keep `tensor.detach()` or `tensor.item()` instead"
+        return (
+            "a tensor keeps its whole graph; `detach()` a value that is carried to the next step, "
+            "and add `item()` to a running total in place of a list"
+        )
     is_hook = any("_hooks" in label for label in labels)
     return "`remove()` the handle that registering a hook gives" if is_hook else None
 
 
-def _is_no_cache(holders: list[Holder]) -> bool:
-    """Nothing is ever evicted from a table of hooks, or from the graph of one tensor."""
-    labels = [hop["label"] for holder in holders[:1] for hop in holder["hops"]]
-    is_one_graph = ".grad_fn" in labels and not any(label.startswith("[") for label in labels)
-    return is_one_graph or any(label.endswith("_hooks") for label in labels)
+class Explainer:
+    def __init__(self, body: Body, shows_samples: bool, is_strict: bool) -> None:
+        self._body, self._shows_samples, self._is_strict = body, shows_samples, is_strict
+        self._names = {it for it in _literals(body.code) if type(it) is str and it.isidentifier()}
+        self.places = Places(body)
+        self.cycle = Explanation()
+        self._next_inspection = 0
 
+    def _may_show(self, value: object) -> bool:
+        """A name that the body's own source spells out, such as a key, is no content."""
+        return self._shows_samples or (type(value) is str and value in self._names)
 
-def _slowest(rates: Iterable[float | None], default: float) -> float:
-    return min(filter(None, rates), default=default)
-
-
-def _growth(body: Body, collector: Collector, passes: int, growing: list[Growth]) -> Explanation:
-    def run() -> None:
-        body.run()
-        gc.collect()
-        _counts.pool_statistics()
-
-    def run_round() -> None:
-        for _ in range(passes):
-            run()
-
-    places, resources = Places(body), {it.resource for it in growing}
-    rate = min(_slowest((it.count_per_pass for it in growing), 1), 1)
-    size = _slowest((it.bytes_per_pass for it in growing), math.inf)
-    holders = _holders.of_growth(body, run_round, collector.freeze, passes * rate, passes * size)
-    collector.freeze()
-    objects = _origins.of_objects(run, passes, places)
-    heap = _origins.of_c_heap(run, passes, places)
-    descriptors = _origins.of_descriptors(run, passes, places) if "descriptors" in resources else []
-    # One block that is replaced by a larger one shows in its bytes alone.
-    makers = [it for it in objects + heap if it["blocks"] >= rate / 2 or it["bytes"] >= size / 2]
-    return Explanation(
-        objects=objects,
-        heap=heap,
-        descriptors=descriptors,
-        holders=holders,
-        functions=_functions(makers + descriptors),
-        help=_help(holders, resources, passes),
-        is_no_cache=_is_no_cache(holders),
-    )
-
-
-def _cycle(body: Body, passes: int, *, needs_array: bool) -> Explanation:
-    places = Places(body)
-    with _origins.tracing_objects():
-        for _ in range(passes):
-            body.run()
-            garbage = unreachable()
-            members = arrays_in(garbage) if needs_array else garbage
-            if members:
-                break
-        else:
-            return Explanation()
+    def inspect_garbage(self, garbage: list[object], arrays: list[object]) -> None:
+        """Keeps the explanation of a pass's cycle, since the collector is about to free it."""
+        passes, members = self._body.passes, arrays or (garbage if self._is_strict else [])
+        if not members or passes < self._next_inspection:
+            return
+        # Start-up may leave other cycles, so it looks again, ever more seldom.
+        self._next_inspection = 2 * passes
         sizes = [found.bytes if (found := watch(it)) else 0 for it in members]
         largest = members[sizes.index(max(sizes))]
-        stack = _origins.stack_in_body(tracemalloc.get_object_traceback(largest))
-    frames = places.frames(stack)
-    origin: Origin = {"what": describe(largest), "frames": frames, "bytes": max(sizes), "blocks": 1}
-    cycle = cycle_among(garbage)
-    return Explanation(
-        objects=[origin],
-        holders=[cycle] if cycle else [],
-        functions=_functions([origin]),
-    )
-
-
-def _passes_a_round(body: Body, growing: list[Growth], period: int, seconds_per_pass: float) -> int:
-    rate = _slowest((it.count_per_pass for it in growing), 1)
-    affordable = int(_SECONDS_FOR_PASSES / max(seconds_per_pass, 1e-9))
-    # A run may have been stopped to protect the machine, so the rounds add a third to it at most.
-    safe = body.passes // (3 * _ROUNDS_MAX)
-    passes = max(2, min(max(32, int(8 / rate)), max(affordable, 4), safe))
-    if passes >= period:
-        return passes - passes % period
-    size = max((it.bytes_per_pass or 0 for it in growing), default=0)
-    is_cheap = (
-        _ROUNDS_MAX * period * seconds_per_pass <= _SECONDS_FOR_RARE_LEAK
-        and _ROUNDS_MAX * period * size <= _BYTES_FOR_RARE_LEAK
-    )
-    has_only_bytes_to_lose = not any(it.resource in _SCARCE for it in growing)
-    return period if is_cheap and has_only_bytes_to_lose else passes
-
-
-def explain(
-    evidence: Evidence, body: Body, collector: Collector, verdict: Verdict, seconds_per_pass: float
-) -> None:
-    """Adds to `evidence` what lies behind the findings of `verdict`."""
-    try:
-        if verdict.growth:
-            passes = _passes_a_round(body, verdict.growth, verdict.period, seconds_per_pass)
-            evidence.growth = _growth(body, collector, passes, verdict.growth)
-        if verdict.cycle:
-            evidence.cycle = _cycle(body, body.passes // 4, needs_array=verdict.cycle == "storages")
-    except Exception as error:
-        if not body.has_raised:
-            raise
-        reason = (
-            f"its line and holder take further passes, and in pass {body.passes} the body raised "
-            f"{type(error).__name__}: {error}"
+        number, stack = _native.site_of(largest) or (None, [])
+        cycle, function = cycle_among(garbage, self._may_show), self.places.function(stack)
+        what = describe(largest, self._may_show)
+        self.cycle = Explanation(
+            sites={} if number is None else {number: {"what": what, "shown_at": number}},
+            holders=[cycle] if cycle else [],
+            functions=[function] if function else [],
         )
-        for explanation in (evidence.growth, evidence.cycle):
-            if explanation == Explanation():
-                explanation.help = reason
+
+    def explain_growth(self, evidence: Evidence, search: Callable[[Roots], Search]) -> None:
+        roots, names = roots_of(self._body.function)
+        found = search(roots)
+        if not found["is_complete"]:
+            evidence.growth.help = "the search for holders ran out of time"
+            found["groups"], found["unreached"], found["has_lost"] = [], [], False
+
+        def holder(group: Group) -> Holder:
+            return holder_of(group, names[group["root"]], self._may_show)
+
+        groups = self._without_caches(found, holder, evidence)
+        sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]
+        if sites:
+            self._describe_sites(evidence.growth, sites, groups)
+            self._describe_holders(evidence.growth, found, sites, groups, holder)
+
+    def _without_caches(
+        self, found: Search, holder: Callable[[Group], Holder], evidence: Evidence
+    ) -> list[Group]:
+        gains_blocks = {site["number"] for site in found["sites"] if site["blocks"] > 0}
+        rest, bounded = [], Counter[int]()
+        for group in found["groups"]:
+            bound, at = bound_of(group), group["container"]
+            # A full dictionary is enlarged once more as its entries turn over.
+            is_full = group["settled_blocks"] >= _ENTRIES_OF_A_CACHE_MIN and not (
+                gains_blocks & group["sites"].keys()
+            )
+            is_dict = issubclass(type(group["path"][at]), (dict, set))
+            if bound or (is_full and is_dict) or any(map(is_capture, group["path"][max(at - 2, 0) : at + 1])):
+                bounded.update(group["sites"])
+            else:
+                rest.append(group)
+            if bound and (note := f"`{holder(group)['name']}` reaches {bound}, still filling") not in evidence.caches:
+                evidence.caches.append(note)
+        evidence.bounded_sites = [site for site, part in bounded.items() if part >= 0.5]
+        return rest
+
+    def _describe_sites(self, growth: Explanation, sites: list[Site], groups: list[Group]) -> None:
+        buffers = [(group, buffer) for group in groups if (buffer := group["buffer"])]
+        total_bytes, total_blocks = (sum(it[key] for it in sites) for key in ("bytes", "blocks"))
+        functions = set()
+        by_number = {site["number"]: site for site in sites}
+        for site in sites:
+            shown = site
+            group, buffer = next((it for it in buffers if site["number"] in it[0]["sites"]), (None, site))
+            if (sample := site["sample"]) is not None:
+                # The bytecode interpreter has free lists for floats and for the tables of small
+                # dicts, whose blocks may so have been allocated by another line.
+                if type(sample) is float:
+                    shown = buffer
+                elif type(sample) is dict:
+                    shown = by_number.get(site["buffer_of"] or -1, site)
+                label: SiteLabel = {"what": describe(sample, self._may_show), "shown_at": shown["number"]}
+                growth.sites[site["number"]] = label
+            elif group and buffer["number"] == site["number"]:
+                container = group["path"][group["container"]]
+                if issubclass(type(container), CONTAINERS):
+                    what = f"the table of a {describe(container, self._may_show)}"
+                    growth.sites[site["number"]] = {"what": what, "shown_at": site["number"]}
+            is_frequent = total_blocks > 0 and site["blocks"] >= min(total_blocks, 1) / 2
+            if is_frequent or site["bytes"] >= total_bytes / 2:
+                functions.add(self.places.function(shown["stack"]))
+        growth.functions = sorted(filter(None, functions or [self.places.function(sites[0]["stack"])]))
+
+    def _describe_holders(
+        self,
+        growth: Explanation,
+        found: Search,
+        sites: list[Site],
+        groups: list[Group],
+        holder: Callable[[Group], Holder],
+    ) -> None:
+        total = sum(site["bytes"] for site in sites)
+        by_key: dict[str, Holder] = {}
+        for group in groups[:_GROUPS_DESCRIBED]:
+            if group["bytes"] >= total / 1000:
+                new = holder(group)
+                kept = by_key.setdefault(new["key"], new)
+                kept["share"] = min((kept["share"] or 0) + group["bytes"] / total, 1)
+        ranked = sorted(by_key.values(), key=lambda it: -(it["share"] or 0))
+        growth.holders = [it for it in ranked if (it["share"] or 0) >= _SHARE_MIN][:_HOLDERS_MAX]
+        held = sum(group["bytes"] for group in groups) / total
+        if not growth.holders and (lost := holder_of_unreached(found["unreached"], 4, self._may_show)):
+            growth.holders = [lost]
+        is_cycle = bool(growth.holders) and growth.holders[0]["root"] == "cycle"
+        growth.cause = "held" if held >= 0.5 else "lost" if found["has_lost"] or is_cycle else None
+        if held < 0.5 and not is_cycle and found["is_complete"]:
+            fate = "has lost it" if found["has_lost"] else "holds it"
+            part = f"{1 - held:.0%} of it" if growth.holders and held >= _SHARE_MIN else "it"
+            growth.help = f"no Python variable reaches {part}, so native code {fate}"
+        elif growth.holders:
+            growth.help = _advice(growth.holders[0])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
-from ._references import Frame, Holder
+from ._references import Holder
 
 RawPath = list[int]
 """The bytes of a path, which need not be text."""
@@ -21,6 +22,13 @@ class TestPlace(TypedDict):
     folder: RawPath
 
 
+class Files(TypedDict):
+    libraries: list[str]
+    """How the names of libraries' files start."""
+    body: tuple[str, str, int] | None
+    """Its file, its name and its first line."""
+
+
 @dataclass(kw_only=True)
 class Settings:
     warmup: int = 0
@@ -32,24 +40,54 @@ class Settings:
     strict: bool = False
     report: RawPath | None = None
     counters: list[str] = field(default_factory=list)
+    libraries: list[str] = field(default_factory=list)
+    files: Files = field(default_factory=lambda: Files(libraries=[], body=None))
+    terminal: int | None = None
     must_grow: bool = False
     test: TestPlace | None = None
 
 
-@dataclass(frozen=True)
-class Growth:
-    resource: str
-    bytes_per_pass: float | None
-    count_per_pass: float | None
+@dataclass(kw_only=True)
+class Roots:
+    """`native/src/search` says what this and the next three hold."""
+
+    tiers: list[list[object]]
+    namespaces: list[int]
+    skipped: list[int]
+    types: list[type]
+    types_with_edges: list[int]
+    edges: Callable[[object], list[object]]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    growth: list[Growth]
-    cycle: Literal["storages", "python-objects"] | None
-    """What reference cycles keep until a collection."""
-    period: int
-    """The passes between two steps of the rarest leak."""
+Stack = list[tuple[str, int]]
+"""Files and lines, the innermost first."""
+
+
+class Site(TypedDict):
+    number: int
+    bytes: float
+    blocks: float
+    stack: Stack
+    sample: object | None
+    buffer_of: int | None
+
+
+class Group(TypedDict):
+    root: int
+    path: list[object]
+    container: int
+    bytes: float
+    sites: dict[int, float]
+    settled_blocks: int
+    buffer: Site | None
+
+
+class Search(TypedDict):
+    sites: list[Site]
+    groups: list[Group]
+    unreached: list[object]
+    has_lost: bool
+    is_complete: bool
 
 
 FaultKind = Literal["deleter", "early-release", "late-release", "error"]
@@ -66,28 +104,28 @@ class Fault:
     notes: list[str]
 
 
-class Origin(TypedDict):
+class SiteLabel(TypedDict):
     what: str
-    frames: list[Frame]
-    bytes: float
-    blocks: float
+    shown_at: int
 
 
 @dataclass(kw_only=True)
 class Explanation:
-    objects: list[Origin] = field(default_factory=list)
-    heap: list[Origin] = field(default_factory=list)
-    descriptors: list[Origin] = field(default_factory=list)
+    sites: dict[int, SiteLabel] = field(default_factory=dict)
     holders: list[Holder] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
+    cause: Literal["held", "lost"] | None = None
     help: str | None = None
-    is_no_cache: bool = False
 
 
 @dataclass(kw_only=True)
 class Evidence:
     faults: list[Fault] = field(default_factory=list)
     unwatched: list[str] = field(default_factory=list)
+    unmeasured: list[str] = field(default_factory=list)
     undecided: str | None = None
+    bounded_sites: list[int] = field(default_factory=list)
+    caches: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)
     growth: Explanation = field(default_factory=Explanation)
     cycle: Explanation = field(default_factory=Explanation)

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     counters: Mapping[str, Callable[[], int]]
     watch: Sequence[object]
     strict: bool
+    samples: bool
     report: str | os.PathLike[str] | None
 
 

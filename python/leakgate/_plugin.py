@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Callable, Generator
 
@@ -18,10 +19,21 @@ def steady() -> Callable[..., Report]:
     return assert_steady
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    outer, terminal = _pytest_state.terminal, os.dup(2)
+    _pytest_state.terminal = terminal
+
+    def restore() -> None:
+        _pytest_state.terminal = outer
+        os.close(terminal)
+
+    config.add_cleanup(restore)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, None]:
     name = item.nodeid.encode(errors="replace").decode()
-    test = _pytest_state.Test(name, str(item.path.parent))
+    test = _pytest_state.Test(name, str(item.path.parent), getattr(item, "fixturenames", ()))
     outer, _pytest_state.running = _pytest_state.running, test
     yield
     _pytest_state.running = outer

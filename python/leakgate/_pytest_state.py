@@ -11,7 +11,7 @@ import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,11 +22,14 @@ from ._report import Report
 class Test:
     name: str
     folder: str
+    fixtures: Collection[str]
     reports: list[Report] = field(default_factory=list)
 
 
 running: Test | None = None
 """The plugin sets it."""
+terminal: int | None = None
+"""A descriptor for standard error that pytest does not capture."""
 
 
 @contextlib.contextmanager
@@ -34,9 +37,13 @@ def _warning_once() -> Iterator[None]:
     """Filters still turn warnings into errors."""
     with warnings.catch_warnings(record=False):
         earlier, seen = warnings._showwarnmsg, set()  # type: ignore[attr-defined]
+        recorder = warnings._showwarnmsg_impl  # type: ignore[attr-defined]
 
         def show(message: Any) -> None:
-            if (place := (message.category, message.filename, message.lineno)) not in seen:
+            # `pytest.warns` in the body has put its own recorder there.
+            if warnings._showwarnmsg_impl is not recorder:  # type: ignore[attr-defined]
+                earlier(message)
+            elif (place := (message.category, message.filename, message.lineno)) not in seen:
                 seen.add(place)
                 earlier(message)
 
@@ -51,14 +58,21 @@ def _is_pytests(obj: object) -> bool:
     return type(obj).__module__.startswith("_pytest.")
 
 
+def is_capture(obj: object) -> bool:
+    """Whether pytest keeps a test's output or log records in it."""
+    return _is_pytests(obj) and issubclass(type(obj), (io.IOBase, logging.Handler))
+
+
 @contextlib.contextmanager
 def capture_suspended() -> Iterator[None]:
+    """A test that asks for `caplog` or `capsys` keeps its capture."""
+    fixtures = running.fixtures if running else ()
     with contextlib.ExitStack() as undo:
         undo.enter_context(_warning_once())
         loggers = [logging.root, *logging.root.manager.loggerDict.values()]
         handlers = {it for logger in loggers for it in getattr(logger, "handlers", [])}
         for handler in filter(_is_pytests, handlers):
-            if hasattr(handler, "records"):
+            if hasattr(handler, "records") and "caplog" not in fixtures:
                 undo.callback(handler.setLevel, handler.level)
                 handler.setLevel(sys.maxsize)
         for name, redirect in [
@@ -66,6 +80,8 @@ def capture_suspended() -> Iterator[None]:
             ("stderr", contextlib.redirect_stderr),
         ]:
             stream = getattr(sys, name)
-            if _is_pytests(stream) and isinstance(getattr(stream, "buffer", None), io.BytesIO):
+            is_in_memory = isinstance(getattr(stream, "buffer", None), io.BytesIO)
+            is_read = any(name.startswith(("capsys", "capteesys")) for name in fixtures)
+            if _is_pytests(stream) and is_in_memory and not is_read:
                 undo.enter_context(redirect(undo.enter_context(open(os.devnull, "w"))))
         yield

@@ -8,17 +8,9 @@ import gc
 import reprlib
 import sys
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal, TypedDict, cast
-
-
-class Frame(TypedDict):
-    function: str
-    file: str
-    line: int
-    text: str
-    is_users: bool
 
 
 class Hop(TypedDict):
@@ -34,13 +26,22 @@ class Holder(TypedDict):
     hops: list[Hop]
     key: str
     """It goes into the fingerprint, so it has no line, index or amount."""
+    share: float | None
+
+
+MayShow = Callable[[object], bool]
+"""Whether a key or a value of the program may go into a report."""
+
+
+def show_nothing(value: object) -> bool:
+    return False
 
 
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 
 # PyTorch drops the nodes that Python has seen by recursion, and 50,000 in a row overflow the stack.
-# Each of three snapshots may see this many more.
 NODES_MAX = 8000
+_SAMPLE_LENGTH = 60
 
 
 def is_tensor(obj: object) -> bool:
@@ -48,9 +49,14 @@ def is_tensor(obj: object) -> bool:
     return issubclass(type(obj), getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def is_storage(obj: object) -> bool:
+    torch = sys.modules.get("torch")
+    return type(obj) in (getattr(torch, "UntypedStorage", None), getattr(torch, "TypedStorage", None))
+
+
 def is_array(obj: object) -> bool:
     """Of any library."""
-    return hasattr(type(obj), "__dlpack__")
+    return hasattr(type(obj), "__dlpack__") or is_storage(obj)
 
 
 def is_node(obj: object) -> bool:
@@ -68,7 +74,7 @@ def _attributes(kind: Any) -> tuple[str, ...]:
     return ("base",) if is_numpy else ()
 
 
-def _native_edges(obj: Any) -> Iterator[tuple[str, object]]:
+def _native_edges(obj: Any, skipped: str | None = None) -> Iterator[tuple[str, object]]:
     for name in _attributes(cast(Hashable, type(obj))):
         # A freed graph, a changed view and a subclass may each refuse.
         with contextlib.suppress(Exception):
@@ -76,11 +82,24 @@ def _native_edges(obj: Any) -> Iterator[tuple[str, object]]:
                 saved = getattr(obj, name)
                 for entry in saved if isinstance(saved, tuple) else [saved]:
                     yield "saved", entry.data
-            elif name != "grad" or obj.is_leaf:
+            elif name != skipped and (name != "grad" or obj.is_leaf):
                 yield f".{name}", getattr(obj, name)
     if is_node(obj):
         with contextlib.suppress(Exception):
             yield from (("next", node) for node, _ in obj.next_functions)
+
+
+def has_hidden_references(kind: type) -> bool:
+    return not hasattr(kind, "next_functions") and bool(_attributes(cast(Hashable, kind)))
+
+
+def hidden_references(obj: object) -> list[object]:
+    """To other arrays. A graph is followed by its pointers, which makes no object for each node."""
+    return [it for _, it in _native_edges(obj, skipped="grad_fn") if it is not None]
+
+
+def graph_of(obj: object) -> object | None:
+    return dict(_native_edges(obj)).get(".grad_fn") if is_tensor(obj) else None
 
 
 def children(obj: object) -> list[object]:
@@ -120,14 +139,15 @@ def _attributes_of(obj: object) -> dict[str, object]:
     return found
 
 
-def _label(parent: Any, child: object) -> str:
+def _label(parent: Any, child: object, may_show: MayShow) -> str:
     for name, target in _native_edges(parent):
         if target is child:
             return name
     if issubclass(type(parent), dict):
         for key, value in dict.items(parent):
             if value is child:
-                return f"[{reprlib.repr(key) if type(key) in (str, int) else '…'}]"
+                is_shown = type(key) in (str, int) and may_show(key)
+                return f"[{reprlib.repr(key) if is_shown else '…'}]"
     if issubclass(type(parent), (list, tuple, deque)):
         return next((f"[{at}]" for at, item in enumerate(parent) if item is child), "")
     if type(parent) is FunctionType:
@@ -139,13 +159,13 @@ def _label(parent: Any, child: object) -> str:
     )
 
 
-def steps(path: list[object]) -> list[tuple[str, object]]:
+def steps(path: list[object], may_show: MayShow) -> list[tuple[str, object]]:
     """Each object with the way to it from the one before. A `__dict__`, a cell and the tuple of a
     function's cells are left out, as people do not think of them."""
     found, at = [("", path[0])], 1
     while at < len(path):
         ahead = enumerate(path[at : at + 3])
-        labels = [(skip, _label(found[-1][1], obj)) for skip, obj in ahead]
+        labels = [(skip, _label(found[-1][1], obj, may_show)) for skip, obj in ahead]
         is_plumbing = type(path[at]) in (dict, tuple, CellType) and not labels[0][1]
         skip, label = next((it for it in labels if it[1] and is_plumbing), labels[0])
         found.append((label, path[at + skip]))
@@ -153,9 +173,13 @@ def steps(path: list[object]) -> list[tuple[str, object]]:
     return found
 
 
-def describe(obj: Any) -> str:
+def describe(obj: Any, may_show: MayShow) -> str:
     kind = type(obj).__name__
     with contextlib.suppress(Exception):
+        if type(obj) in (str, bytes, bytearray, int, float):
+            length = f" of {len(obj):,}" if hasattr(obj, "__len__") else ""
+            start = obj[:_SAMPLE_LENGTH] if length else obj
+            return f"{kind}{length}, such as {start!r}" if may_show(obj) else f"{kind}{length}"
         if is_array(obj):
             return f"{kind} {list(obj.shape)} of {str(obj.dtype).removeprefix('torch.')}"
         if issubclass(type(obj), CONTAINERS):
@@ -167,8 +191,8 @@ def describe(obj: Any) -> str:
     return kind
 
 
-def hop(label: str, obj: object, *, is_in_cycle: bool = False) -> Hop:
-    return {"label": label, "description": describe(obj), "is_in_cycle": is_in_cycle}
+def hop(label: str, obj: object, may_show: MayShow, *, is_in_cycle: bool = False) -> Hop:
+    return {"label": label, "description": describe(obj, may_show), "is_in_cycle": is_in_cycle}
 
 
 def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], list[int]]:

@@ -23,6 +23,8 @@ class Finding:
     """For growth, the bytes that each pass adds."""
     count_per_pass: float | None
     """For growth, the objects, blocks or other units that each pass adds."""
+    cause: str | None
+    """For growth: `held`, `lost`, `fragmentation`, `copy-on-write` or `untracked`, where known."""
     holder: str | None
     """The variable or the global from which the memory is reached."""
     chain: tuple[str, ...]
@@ -50,6 +52,8 @@ class Report:
     """Why there is no verdict, if there is none."""
     passes: int
     """How many were judged, after the warm-up."""
+    warnings: tuple[str, ...]
+    """What a steady verdict must not hide, such as 64 MiB that were kept. They fail nothing."""
     _text: str
     _is_as_expected: bool
 
@@ -58,6 +62,10 @@ class Report:
 
     def __bool__(self) -> bool:
         raise TypeError("a report is neither true nor false; use `report.is_clean`")
+
+
+class LeakWarning(UserWarning):
+    """A check has passed, and its report has warnings."""
 
 
 class LeakError(AssertionError):

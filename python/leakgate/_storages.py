@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from ._references import is_tensor
+from ._references import is_storage, is_tensor
 
 
 class Watch(NamedTuple):
@@ -39,6 +39,10 @@ def watch(array: Any) -> Watch | None:
             size = 0 if array.is_meta else storage.size() * storage.element_size()
             reference = _storage_reference()(storage)
             return Watch(reference.cdata, size, reference.expired)
+        if is_storage(array):
+            storage = getattr(array, "_untyped_storage", array)
+            reference = _storage_reference()(storage)
+            return Watch(reference.cdata, storage.nbytes(), reference.expired)
         while is_numpy_array(array) and is_numpy_array(array.base):
             array = array.base
         owner = weakref.ref(array)

@@ -119,8 +119,7 @@ mod on_linux {
                 libc::free(block);
             }
         });
-        // glibc's smallest chunk.
-        assert_eq!(finding.bytes_per_pass.map(f64::round), Some(32.0));
+        assert_eq!((finding.bytes_per_pass, finding.count_per_pass), (Some(1.0), Some(1.0)));
     }
 
     #[leakgate::test]

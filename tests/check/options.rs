@@ -39,15 +39,20 @@ fn too_few_passes_are_never_a_pass() {
 }
 
 #[leakgate::test]
-fn a_slow_leak_is_undecided_and_names_the_option() {
-    let time = Duration::from_millis(500);
-    let mut log = Vec::with_capacity(100);
-    let report = Check::new().max_time(time).run(|pass| {
-        log.push(Box::new(pass));
-        if pass == 40 {
-            sleep(time);
-        }
-    });
+fn at_the_time_limit_a_leak_is_growth_from_16_passes_and_undecided_before() {
+    let run = |last_pass, leaks| {
+        let (time, mut log) = (Duration::from_millis(500), Vec::with_capacity(100));
+        Check::new().max_time(time).run(|pass| {
+            log.truncate(if leaks { usize::MAX } else { 0 });
+            log.push(Box::new(pass));
+            if pass == last_pass {
+                sleep(time);
+            }
+        })
+    };
+    assert!(run(15, false).is_clean() && !run(14, false).is_clean());
+    assert_eq!(kinds(&run(15, true)), [(Kind::Growth, Resource::RustHeap)]);
+    let report = run(14, true);
     let text = report.to_string();
     assert!(!report.is_clean() && report.findings().is_empty(), "{text}");
     assert!(text.contains("the Rust heap was rising by 8 bytes in 1 block a pass"), "{text}");

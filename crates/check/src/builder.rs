@@ -11,9 +11,9 @@ use leakgate_report::Report;
 use leakgate_report::run_summary::{Expectation, Status};
 use leakgate_track::Error;
 
-use super::Readings;
 use super::session::Session;
 use super::settings::Settings;
+use super::{Readings, isolation};
 
 /// A check with options. Its body is given the pass number, from 0.
 ///
@@ -45,8 +45,7 @@ impl<'a> Check<'a> {
     }
 
     /// Judges this many passes, at least 8, in place of 4,096 to 16,384. The two times still
-    /// apply. A cache must fill within the first half of them, and a leak must come round in most
-    /// sixteenths.
+    /// apply. A cache must fill within the first half of them. Under 64, a leak must show in each.
     pub fn passes(mut self, passes: usize) -> Self {
         self.0.plan = self.0.plan.exactly(passes);
         self
@@ -58,8 +57,8 @@ impl<'a> Check<'a> {
         self
     }
 
-    /// Starts no new pass after this long, 60 s by default. A counter that is still rising then
-    /// makes the check undecided. [`Self::min_time`] comes first.
+    /// Starts no new pass after this long, 60 s by default. What has grown evenly until then is
+    /// growth, and fewer than 16 passes are undecided. [`Self::min_time`] comes first.
     pub fn max_time(mut self, time: Duration) -> Self {
         self.0.plan.max_time = time;
         self
@@ -141,6 +140,10 @@ impl<'a> Check<'a> {
     pub fn assert_steady(self, body: impl FnMut(usize)) {
         let report = self.run(body);
         assert!(report.is_clean(), "{report}");
+        report
+            .warnings()
+            .iter()
+            .for_each(|warning| isolation::warn(&format!("steady, but {warning}")));
     }
 
     /// Panics with the report unless it has a finding of the kind `growth`.

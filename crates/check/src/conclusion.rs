@@ -7,16 +7,17 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, thread};
 
-use leakgate_core::finding::{Culprit, Finding, Kind, printable};
+use leakgate_core::finding::{Cause, Culprit, Finding, GrowthCause, Kind, Resource, printable};
 use leakgate_core::known::Known;
 use leakgate_probe::lock;
 use leakgate_probe::private::untracked;
 use leakgate_report::files::file_stem;
 use leakgate_report::run_summary::{Exit, Run, RunSummary};
-use leakgate_report::words::quoted_for_shell;
+use leakgate_report::words::{mebibytes, quoted_for_shell};
 use leakgate_report::{Report, Undecided};
 use leakgate_track::explain::{self, Target};
-use leakgate_track::{Sampler, record};
+use leakgate_track::record::{self, SiteHistory, Space};
+use leakgate_track::{Resident, Sampler};
 
 use super::isolation;
 use super::settings::Settings;
@@ -41,6 +42,9 @@ pub(super) fn explain_all(report: &mut Report, sampler: &Sampler, started_at: u6
             target.and_then(|target| explain::explain(&finding.resource, target, &[]));
         name_culprit(finding);
         finding.notes.extend(cache_hint(finding));
+        if let Some(site_history) = &sampler.site_history {
+            add_origins_by_resource(finding, site_history);
+        }
     }
     let suspect = report.undecided.as_mut().and_then(|undecided| undecided.suspect.as_mut());
     if let Some((suspect, site_history)) = suspect.zip(sampler.site_history.as_ref()) {
@@ -50,11 +54,37 @@ pub(super) fn explain_all(report: &mut Report, sampler: &Sampler, started_at: u6
     if !report.findings.is_empty() && !record::is_on() && cfg!(target_os = "linux") {
         let or_mark =
             if isolation::is_child() { "" } else { "mark the test `#[leakgate::test]`, or " };
-        report.unwatched.push(format!(
-            "the line and the holder, and so the usual fingerprint: {or_mark}set `LEAKGATE_RECORD=1`"
-        ).into());
+        let missing = match sampler.site_history {
+            Some(_) => "the holder",
+            None => "the line and the holder, and so the usual fingerprint",
+        };
+        report.unwatched.push(format!("{missing}: {or_mark}set `LEAKGATE_RECORD=1`").into());
     }
     report.replay = Some(replay_command());
+}
+
+/// Gives a finding the stacks that only its resource has: those that opened descriptors, started
+/// threads or made a library's mappings, or that made the small blocks which fragment the heap.
+pub fn add_origins_by_resource(finding: &mut Finding, site_history: &SiteHistory) {
+    let (sites, is_rate) = match (&finding.resource, &finding.cause) {
+        (Resource::Descriptors, _) => (site_history.handles(Space::Descriptors), true),
+        (Resource::Threads, _) => (site_history.handles(Space::Threads), true),
+        (_, Cause::Resident(GrowthCause::Untracked)) => {
+            (site_history.kept(|space| space == Space::Mapped), false)
+        }
+        (_, Cause::Resident(GrowthCause::Fragmentation)) => {
+            let trimmed = Resident::trim().map(|bytes| mebibytes(bytes as f64));
+            finding
+                .notes
+                .extend(trimmed.map(|bytes| format!("`malloc_trim(0)` gave back {bytes}")));
+            (site_history.suspects(|space| space.heap().is_some()), true)
+        }
+        _ => return,
+    };
+    if let Some(found) = explain::without_holders(sites, is_rate) {
+        let explanation = finding.explanation.get_or_insert_default();
+        (explanation.origins, explanation.is_rate) = (found.origins, is_rate);
+    }
 }
 
 /// No reading tells a map that leaks from one that has yet to reach its bound.
@@ -68,7 +98,10 @@ fn cache_hint(finding: &Finding) -> Option<String> {
 fn name_culprit(finding: &mut Finding) {
     let explanation = finding.explanation.take();
     match &explanation {
-        Some(found) if finding.resource.is_memory() => {
+        Some(found)
+            if finding.resource.is_memory()
+                && !matches!(finding.resource, Resource::CHeap | Resource::Mapped) =>
+        {
             finding.attribute_to(Culprit::Origins(found))
         }
         _ => finding.attribute_to(Culprit::Test(test_name().as_deref())),

@@ -5,6 +5,7 @@ use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use leakgate_core::finding::printable;
 use leakgate_core::known::Known;
 use leakgate_track::record;
 
@@ -15,6 +16,8 @@ const STARTED: &str = "leakgate: the test has its own process";
 
 /// The child prints this before the fingerprint of each known finding.
 const MATCHED: &str = "leakgate: known finding ";
+/// How a line starts that must be seen although the harness captures output.
+pub(super) const WARNING: &str = "warning: leakgate: ";
 /// How a command to GitHub Actions starts.
 const ANNOTATION: &str = "::error ";
 
@@ -27,6 +30,10 @@ pub(super) fn report_match(fingerprint: &str) {
     if is_child() {
         let _ = writeln!(io::stderr(), "{MATCHED}{fingerprint}");
     }
+}
+
+pub(super) fn warn(text: &str) {
+    let _ = writeln!(io::stderr(), "{WARNING}{}", printable(text));
 }
 
 /// These go round the test harness, which shows nothing of a test that passes.
@@ -120,7 +127,7 @@ fn run_child(name: &str) -> io::Result<(ExitStatus, String)> {
     drop(command);
 
     let (mut started, mut output, mut held_back) = (false, String::new(), Vec::new());
-    let mut matched = Vec::new();
+    let (mut matched, mut has_summary) = (Vec::new(), false);
     for line in BufReader::new(reader).split(b'\n') {
         let line = String::from_utf8_lossy(&line?).into_owned();
         if !started {
@@ -128,8 +135,13 @@ fn run_child(name: &str) -> io::Result<(ExitStatus, String)> {
             output = if started { String::new() } else { output + &line + "\n" };
             continue;
         }
+        has_summary |= line.starts_with("test result: ");
         if let Some((_, fingerprint)) = line.split_once(MATCHED) {
             matched.push(fingerprint.to_owned());
+            continue;
+        }
+        if line.starts_with(WARNING) {
+            let _ = writeln!(io::stderr(), "{line}");
             continue;
         }
         if line.starts_with(ANNOTATION) {
@@ -151,6 +163,9 @@ fn run_child(name: &str) -> io::Result<(ExitStatus, String)> {
     let status = child.wait()?;
     if !started {
         return Err(io::Error::other(format!("it ended with {status} before the test\n{output}")));
+    }
+    if status.success() && !has_summary {
+        return Err(io::Error::other("it exited with status 0 before the end of the test"));
     }
     if status.success() {
         warn_of_unmatched(name, &matched);

@@ -7,6 +7,8 @@ pub mod isolation;
 mod readings;
 pub mod session;
 pub mod settings;
+mod settled;
+mod watchdog;
 
 pub use builder::Check;
 use leakgate_report::Report;

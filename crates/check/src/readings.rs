@@ -13,10 +13,11 @@ pub struct Readings {
 
 impl Readings {
     pub(super) fn of(sampler: &Sampler) -> Self {
-        let series = sampler.counters.iter().enumerate().map(|(index, (counter, _))| {
-            (counter.resource.clone(), counter.unit, sampler.rule.readings(index).to_vec())
-        });
-        Self { passes: sampler.rule.passes(), series: series.collect() }
+        let series = sampler
+            .series
+            .iter()
+            .map(|it| (it.counter.resource.clone(), it.counter.unit, it.readings.clone()));
+        Self { passes: sampler.passes(), series: series.collect() }
     }
 
     /// How many passes were read. Warm-up passes are not among them.

@@ -1,21 +1,25 @@
 //! One run of a check, a pass at a time, so that plain and async bodies share it.
 
+use std::env;
 use std::time::Instant;
 
-use leakgate_core::finding::{Cause, Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, GrowthCause, Kind, Resource};
 use leakgate_core::known::Known;
 use leakgate_core::steady::Stop;
 use leakgate_probe::driver_event::Role;
 use leakgate_probe::private::untracked;
 use leakgate_report::words::{counted, subject};
 use leakgate_report::{Options, Report, Undecided};
+use leakgate_track::explain::{self, Target};
+use leakgate_track::record::{self, Tracking};
 use leakgate_track::{
-    Counters, Error, InterpreterCounts, Sampler, Unit, attach_to_driver_library, record,
+    Counters, Error, InterpreterCounts, Sampler, Series, Unit, attach_to_driver_library,
 };
 
 use super::interference::Interference;
 use super::settings::Settings;
-use super::{Readings, conclusion};
+use super::watchdog::Watchdog;
+use super::{Readings, conclusion, settled};
 
 const OPTIONS: Options = Options {
     more_time: "`Check::max_time`",
@@ -34,14 +38,29 @@ pub struct Session<'a> {
     stop: Option<Stop>,
     /// When the warm-up ended, by the clock and by the recorder.
     started: (Instant, u64),
+    /// There until the passes are over.
+    watchdog: Option<Watchdog>,
+    tracking: Option<Tracking>,
 }
 
 impl<'a> Session<'a> {
-    pub fn open(settings: Settings<'a>) -> Result<Self, Error> {
+    pub fn open(mut settings: Settings<'a>) -> Result<Self, Error> {
         attach_to_driver_library(Role::Check);
+        let (mut counters, interference) = (Counters::open()?, untracked(Interference::detect));
+        let watchdog = untracked(|| Watchdog::start(settings.plan, settings.terminal.take())).ok();
+        counters.own_threads = watchdog.is_some().into();
+        let is_wanted =
+            untracked(|| env::var_os(record::VARIABLE).is_none_or(|value| value != "0"));
+        let tracking = is_wanted.then(Tracking::start).flatten();
         Ok(Self {
-            counters: Counters::open()?,
-            interference: untracked(Interference::detect),
+            counters,
+            interference,
+            watchdog,
+            tracking: if settings.is_interpreted {
+                tracking
+            } else {
+                tracking.map(Tracking::with_rust_heap)
+            },
             passes_begun: 0,
             own_readings: untracked(|| vec![0; settings.counters.len()]),
             sampler: None,
@@ -64,6 +83,13 @@ impl<'a> Session<'a> {
             }
             untracked(|| self.take_reading())?;
         }
+        match self.stop {
+            None => self.watchdog.iter().for_each(|it| it.begin_pass(self.passes_begun)),
+            Some(_) => {
+                self.tracking.iter().for_each(Tracking::pause);
+                self.watchdog = None;
+            }
+        }
         self.passes_begun += 1;
         Ok(self.stop.is_none().then_some(self.passes_begun - 1))
     }
@@ -76,13 +102,20 @@ impl<'a> Session<'a> {
 
     fn take_reading(&mut self) -> Result<(), Error> {
         if let Some(sampler) = &mut self.sampler {
+            let was_in_overtime = sampler.is_in_overtime();
             self.stop = sampler.end_pass(&self.counters, &self.own_readings)?;
+            if sampler.is_in_overtime() && !was_in_overtime && is_all_lost(sampler) {
+                self.stop = Some(Stop::Finished);
+            }
             return Ok(());
         }
         let names = self.settings.counters.iter().map(|(name, _)| Resource::Counter(name.clone()));
         let own = names.zip(self.own_readings.iter().copied()).collect();
         let plan = self.settings.plan.after_warmup(self.settings.warmup);
-        self.sampler = Some(Sampler::start(&self.counters, plan, own)?);
+        let sampler = self.sampler.insert(Sampler::start(&self.counters, plan, own)?);
+        if self.tracking.is_some() {
+            sampler.judge_by_site();
+        }
         self.started = (Instant::now(), record::now());
         if self.settings.max_peak.is_some() {
             self.counters.reset_peaks();
@@ -94,16 +127,9 @@ impl<'a> Session<'a> {
         self.sampler.as_ref().zip(self.stop).expect("the session has run to its end")
     }
 
-    /// Whether the warm-up is over.
-    pub fn is_measuring(&self) -> bool {
-        self.sampler.is_some()
-    }
-
-    /// The most passes between two steps of a counter that rises by stairs, or else 1.
-    pub fn period(&self) -> usize {
-        let (sampler, _) = self.outcome();
-        let stairs = (0..sampler.counters.len()).filter_map(|counter| sampler.rule.stairs(counter));
-        untracked(|| stairs.filter_map(|stairs| stairs.period).max().unwrap_or(1))
+    /// There from the end of the warm-up.
+    pub fn sampler(&mut self) -> Option<&mut Sampler> {
+        self.sampler.as_mut()
     }
 
     pub fn readings(&self) -> Readings {
@@ -117,22 +143,25 @@ impl<'a> Session<'a> {
         })
     }
 
-    /// With no explanation.
-    pub fn verdict(&self, options: &Options) -> Report {
-        self.verdict_at(self.outcome().1, options)
+    /// Call it once the passes are over. Gives a sentence for each known native cache.
+    pub fn set_native_caches_aside(&mut self) -> Vec<String> {
+        let site_history = self.sampler.as_mut().and_then(|sampler| sampler.site_history.as_mut());
+        site_history.map(settled::native_caches).unwrap_or_default()
     }
 
-    /// As if `stop` had ended the run.
-    pub fn verdict_at(&self, stop: Stop, options: &Options) -> Report {
-        let (sampler, _) = self.outcome();
-        let mut report = Report::of_passes(sampler, stop, options);
+    /// With no explanation. `caches` has a sentence for each whose bound is known.
+    pub fn verdict(&self, options: &Options, caches: Vec<String>) -> Report {
+        let (sampler, stop) = self.outcome();
+        let mut report = Report { caches, ..Report::of_passes(sampler, stop, options) };
         report.findings.extend(self.broken_limits(sampler));
         report.unwatched.extend(self.counters.unwatched());
+        settled::add_to(&mut report, sampler);
         report
     }
 
-    fn report(&self) -> Report {
-        let (mut report, (sampler, _)) = (self.verdict(&OPTIONS), self.outcome());
+    fn report(mut self) -> Report {
+        let caches = self.set_native_caches_aside();
+        let (mut report, (sampler, _)) = (self.verdict(&OPTIONS, caches), self.outcome());
         if let Some(mut doubt) = self.interference.doubt(&report) {
             doubt.rising = report.findings.drain(..).map(|finding| finding.message).collect();
             report.undecided = Some(doubt);
@@ -148,14 +177,14 @@ impl<'a> Session<'a> {
     fn broken_limits(&self, sampler: &Sampler) -> Vec<Finding> {
         use Resource::{CHeap, Device, Pinned, RustHeap, Storages};
         let mut findings = Vec::new();
-        for (index, (counter, start)) in sampler.counters.iter().enumerate() {
+        for Series { counter, start, floor, .. } in &sampler.series {
             let resource = &counter.resource;
             if counter.unit != Unit::Bytes
                 || !matches!(resource, RustHeap | CHeap | Device | Pinned | Storages)
             {
                 continue;
             }
-            let retained = Some(sampler.rule.level(index) - start);
+            let retained = Some(floor.settled(sampler.passes()) - start);
             let peak = self.counters.peak_rise(resource, *start);
             for (kind, cause, option, verb, limit, rise) in [
                 (
@@ -190,4 +219,17 @@ impl<'a> Session<'a> {
         }
         findings
     }
+}
+
+/// No cache loses its entries, so such growth needs no more passes.
+fn is_all_lost(sampler: &Sampler) -> bool {
+    let Some(site_history) = sampler.site_history.as_ref().filter(|_| record::is_on()) else {
+        return false;
+    };
+    let growing = sampler.verdict().growing;
+    !growing.is_empty()
+        && growing.iter().all(|rise| {
+            let explanation = explain::explain(&rise.resource, Target::Growth(site_history), &[]);
+            explanation.is_some_and(|found| found.cause == Some(GrowthCause::Lost))
+        })
 }

@@ -1,5 +1,6 @@
 //! What a check has been asked to do.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use leakgate_core::steady::Plan;
@@ -15,12 +16,16 @@ pub struct Settings<'a> {
     pub counters: Vec<(String, Box<dyn FnMut() -> i64 + 'a>)>,
     pub report: Option<PathBuf>,
     pub expectation: Expectation<'static>,
+    /// The body runs in an interpreter, so the Rust heap is not its own.
+    pub is_interpreted: bool,
+    /// Where a hang is reported, in place of standard error.
+    pub terminal: Option<File>,
 }
 
 impl Default for Settings<'_> {
     fn default() -> Self {
         Self {
-            plan: Plan::FULL,
+            plan: Plan::CHECK,
             warmup: 0,
             max_retained: None,
             max_peak: None,
@@ -28,6 +33,8 @@ impl Default for Settings<'_> {
             counters: Vec::new(),
             report: None,
             expectation: Expectation::NOTHING,
+            is_interpreted: false,
+            terminal: None,
         }
     }
 }

@@ -9,6 +9,8 @@ pub enum Unwatched {
     Growth,
     /// A real driver has host memory of its own in the process.
     HostMemoryBesideDriver,
+    /// An allocator or a GPU library that the process uses. A steady verdict warns of it.
+    InUse(String),
     /// Anything that is only ever shown.
     Described(String),
 }
@@ -26,7 +28,7 @@ impl fmt::Display for Unwatched {
             Self::HostMemoryBesideDriver => {
                 "the C heap and mapped memory, which the driver uses too"
             }
-            Self::Described(words) => words,
+            Self::InUse(words) | Self::Described(words) => words,
         })
     }
 }

@@ -45,6 +45,16 @@ pub fn locked<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// For a forked child, in which the lock's holder is gone. Each change under the lock is one store.
+pub fn unlock_after_fork() {
+    LOCKED.store(false, Release);
+}
+
+/// The part that has ever been given out.
+pub fn used_range() -> std::ops::Range<usize> {
+    START.load(Relaxed)..UNTOUCHED_FROM.load(Relaxed)
+}
+
 #[inline(never)]
 pub fn allocate(layout: Layout) -> *mut u8 {
     let bytes = block_bytes(layout);

@@ -12,7 +12,7 @@ mod platform {
 
     use libc::*;
 
-    use crate::private::MAPPED_BYTES;
+    use crate::private::{MAPPED_BYTES, untracked};
 
     const UNRESERVED: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
@@ -22,8 +22,9 @@ mod platform {
     /// A new range of zeros.
     pub fn map(bytes: usize) -> Option<u64> {
         // SAFETY: a new anonymous mapping disturbs nothing.
-        let address =
-            unsafe { mmap(std::ptr::null_mut(), bytes, PROT_READ | PROT_WRITE, UNRESERVED, -1, 0) };
+        let address = untracked(|| unsafe {
+            mmap(std::ptr::null_mut(), bytes, PROT_READ | PROT_WRITE, UNRESERVED, -1, 0)
+        });
         (address != MAP_FAILED).then(|| {
             MAPPED_BYTES.fetch_add(bytes as i64, Relaxed);
             address as u64
@@ -44,7 +45,9 @@ mod platform {
     /// As for [`unmap`].
     pub unsafe fn poison(address: u64, bytes: usize) {
         // SAFETY: this replaces only our own mapping.
-        unsafe { mmap(address as _, bytes, PROT_NONE, UNRESERVED | MAP_FIXED, -1, 0) };
+        untracked(|| unsafe {
+            mmap(address as _, bytes, PROT_NONE, UNRESERVED | MAP_FIXED, -1, 0)
+        });
     }
 
     /// # Safety

@@ -2,7 +2,7 @@
 
 use leakgate_core::finding::Resource;
 use leakgate_track::record::Usage;
-use leakgate_track::{Sampler, Unit};
+use leakgate_track::{Sampler, Series, Unit};
 
 use super::words::{counted, grouped};
 
@@ -32,8 +32,7 @@ pub struct Segments {
 
 /// One for each counter that was ever in use.
 pub(super) fn charts(sampler: &Sampler) -> Vec<Chart> {
-    let chart = |(index, (counter, _)): (usize, &(leakgate_track::Counter, i64))| {
-        let readings = sampler.rule.readings(index);
+    let chart = |Series { counter, readings, .. }: &Series| {
         let passes_per_point = readings.len().div_ceil(POINTS_MAX).max(1);
         let points = || readings.chunks(passes_per_point).map(|stretch| stretch.iter().copied());
         readings.iter().any(|&reading| reading != 0).then(|| Chart {
@@ -44,13 +43,12 @@ pub(super) fn charts(sampler: &Sampler) -> Vec<Chart> {
             highs: points().filter_map(Iterator::max).collect(),
         })
     };
-    sampler.counters.iter().enumerate().filter_map(chart).collect()
+    sampler.series.iter().filter_map(chart).collect()
 }
 
 pub(super) fn segments(sampler: &Sampler) -> Vec<Segments> {
-    let samples = sampler.site_history.iter().flat_map(|site_history| &site_history.samples);
-    let counted: Vec<_> =
-        samples.filter_map(|sample| Some((sample.pass, sample.usage.as_ref()?))).collect();
+    let samples = sampler.site_history.iter().flat_map(|site_history| &site_history.usages);
+    let counted: Vec<_> = samples.map(|(pass, usage)| (*pass, usage)).collect();
     let last = counted
         .last()
         .filter(|_| counted.iter().any(|(_, all)| !all.is_empty()))

@@ -12,6 +12,8 @@ use super::words::{counted, grouped, quantity};
 
 const ORIGINS_SHOWN: usize = 3;
 const HOPS_SHOWN: usize = 7;
+/// Of a holder after the first.
+const FURTHER_HOPS_SHOWN: usize = 3;
 const FRAMES_SHOWN: usize = 12;
 
 /// A line's number and text, the column that it starts at, and a label.
@@ -96,7 +98,11 @@ impl Diagnostic<'_> {
                 self.write_origins(out, explanation)?;
             }
             for (place, holder) in explanation.holders.iter().enumerate() {
-                self.write_holder(out, holder, if place == 0 { HOPS_SHOWN } else { 2 })?;
+                self.write_holder(
+                    out,
+                    holder,
+                    if place == 0 { HOPS_SHOWN } else { FURTHER_HOPS_SHOWN },
+                )?;
             }
             explanation.help.iter().try_for_each(|help| self.aside(out, "help", help))?;
         }
@@ -228,6 +234,12 @@ impl Diagnostic<'_> {
         let width = amounts.iter().map(String::len).max().unwrap_or(0);
         for (place, (Origin { allocation, .. }, amount)) in shown.iter().zip(amounts).enumerate() {
             writeln!(out, "    {amount:width$}  {}", printable(&in_words(allocation)))?;
+            let named = [allocation.place(), called_by_user(allocation)];
+            let inner =
+                allocation.innermost_library_frames().filter(|it| !named.contains(&Some(it)));
+            for frame in inner.filter(|_| self.program.is_none() || allocation.place().is_none()) {
+                writeln!(out, "    {:width$}    inside {}", "", printable(&frame_in_words(frame)))?;
+            }
             // Two callers of one helper would look the same.
             let twins = shown.iter().filter(|it| in_words(&it.allocation) == in_words(allocation));
             let callers = if place == 0 { 2 } else { usize::from(twins.count() > 1) };
@@ -250,18 +262,20 @@ impl Diagnostic<'_> {
     }
 
     fn write_holder(&self, out: &mut String, holder: &Holder, hops_shown: usize) -> fmt::Result {
+        let share = holder.share.filter(|&share| share < 0.95 && self.program.is_none());
+        let share = share.map_or(String::new(), |share| format!(" ({:.0}% of it)", 100.0 * share));
         writeln!(
             out,
-            "  {} {}",
+            "  {} {}{share}",
             self.style.paint(Highlight::Strong, "held by:"),
             printable(&holder.root.description())
         )?;
-        let (hops, last) = (&holder.hops, holder.hops.len() - 1);
+        let hops = &holder.hops;
         let members = hops.iter().filter(|hop| hop.is_in_cycle).count();
-        for (place, hop) in
-            hops.iter().enumerate().filter(|&(place, _)| place + 1 < hops_shown || place == last)
-        {
-            if place == last && hops.len() > hops_shown {
+        // A long path keeps both ends.
+        let hidden = hops_shown.div_ceil(2)..hops.len().saturating_sub(hops_shown / 2);
+        for (place, hop) in hops.iter().enumerate().filter(|(place, _)| !hidden.contains(place)) {
+            if place == hidden.end && !hidden.is_empty() {
                 writeln!(
                     out,
                     "     ... {}",
@@ -293,7 +307,7 @@ impl Diagnostic<'_> {
             .try_for_each(|why| writeln!(out, "    this is a guess: {}", printable(why)))
     }
 
-    fn write_stack(&self, out: &mut String, stack: &Stack) -> fmt::Result {
+    pub fn write_stack(&self, out: &mut String, stack: &Stack) -> fmt::Result {
         writeln!(out, "  {}", self.style.paint(Highlight::Strong, format!("{}:", stack.role)))?;
         let mut frames: Vec<_> =
             stack.frames.iter().filter(|frame| frame.code != Code::Standard).collect();
@@ -314,24 +328,31 @@ fn mark_at<'a>(frame: &'a Frame, label: &str) -> Option<Mark<'a>> {
     Some((frame.line?, frame.text.as_deref()?, frame.column, label.into()))
 }
 
-fn frame_in_words(frame: &Frame) -> String {
+/// The frame of a library that the user's line called.
+fn called_by_user(allocation: &Allocation) -> Option<&Frame> {
+    allocation.user_frames().next()?;
+    let inner = allocation.frames.iter().take_while(|frame| frame.code != Code::User);
+    inner.filter(|frame| frame.code == Code::Library).last()
+}
+
+pub fn frame_in_words(frame: &Frame) -> String {
     format!("`{}` at {}", frame.label(), frame.location())
 }
 
 /// ``Vec in `Net::step` at src/net.rs:7, through `Tensor::matmul` ``.
-fn in_words(allocation: &Allocation) -> String {
+pub fn in_words(allocation: &Allocation) -> String {
     let mut words = allocation.kind.name().to_owned();
     if let Some(place) = allocation.place() {
         let _ = write!(words, " in {}", frame_in_words(place));
-        let inner = allocation.frames.iter().take_while(|frame| frame.code != Code::User);
-        if let Some(called) = inner
-            .filter(|frame| frame.code == Code::Library)
-            .last()
-            .filter(|_| place.code == Code::User)
-        {
-            let package =
-                called.package().map_or(String::new(), |package| format!(" of {package}"));
-            let _ = write!(words, ", through `{}`{package}", called.label());
+        if let Some(called) = called_by_user(allocation) {
+            let library = called.binary.rsplit('/').next().filter(|name| name.contains(".so"));
+            let of =
+                called.package().or(library).map_or(String::new(), |name| format!(" of {name}"));
+            let line = called
+                .line
+                .filter(|_| library.is_some())
+                .map(|_| format!(" at {}", called.location()));
+            let _ = write!(words, ", through `{}`{}", called.label(), line.unwrap_or(of));
         }
     }
     allocation.statement.iter().for_each(|line| _ = write!(words, " (program line {line})"));

@@ -92,6 +92,7 @@ pub fn finding(finding: &Finding) -> Value {
         "line": finding.line,
         "made_line": finding.made_line,
         "due_line": finding.due_line,
+        "cause": finding.growth_cause().map(|cause| cause.name()),
         "holder": finding.holder,
         "bytes_per_pass": finding.bytes_per_pass,
         "count_per_pass": finding.count_per_pass,
@@ -103,7 +104,7 @@ pub fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn holder(Holder { root, hops, guess }: &Holder) -> Value {
+fn holder(Holder { root, hops, guess, share }: &Holder) -> Value {
     let kind = match root.kind {
         RootKind::Static => "static",
         RootKind::ThreadLocal => "thread-local",
@@ -124,6 +125,7 @@ fn holder(Holder { root, hops, guess }: &Holder) -> Value {
         "root": {"kind": kind, "name": root.name, "thread": root.thread, "description": root.description()},
         "hops": list(hops, hop),
         "guess": guess,
+        "share": share,
     })
 }
 
@@ -162,6 +164,8 @@ fn run(run: &Run) -> Value {
         "passes": report.passes,
         "levels": list(&report.levels, level),
         "unwatched": list(&report.unwatched, |what| what.to_string().into()),
+        "warnings": report.warnings(),
+        "caches": report.caches,
         "seconds": seconds(run.took),
         "replay": report.replay,
     })

@@ -38,6 +38,12 @@ pub struct Report {
     pub levels: Vec<Level>,
     #[doc(hidden)]
     pub unwatched: Vec<Unwatched>,
+    /// That much memory was kept, though nothing grows.
+    #[doc(hidden)]
+    pub settled_high: Option<String>,
+    /// The caches that were seen, a sentence each.
+    #[doc(hidden)]
+    pub caches: Vec<String>,
     #[doc(hidden)]
     pub charts: Vec<Chart>,
     #[doc(hidden)]
@@ -95,6 +101,8 @@ impl Report {
             passes: 0,
             levels: Vec::new(),
             unwatched: Vec::new(),
+            settled_high: None,
+            caches: Vec::new(),
             charts: Vec::new(),
             segments: Vec::new(),
             profile: None,
@@ -115,6 +123,17 @@ impl Report {
     /// What went wrong, the likeliest cause first. Known findings are among them.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
+    }
+
+    /// What a steady verdict must not hide: 64 MiB or more that was kept after the first pass, and any
+    /// allocator that was in use and was not measured. They fail nothing.
+    pub fn warnings(&self) -> Vec<String> {
+        let in_use = self.unwatched.iter().filter(|what| matches!(what, Unwatched::InUse(_)));
+        self.settled_high
+            .iter()
+            .cloned()
+            .chain(in_use.map(|what| format!("nothing watched {what}")))
+            .collect()
     }
 
     /// Why the check could not judge, if it could not. Such a report is never clean.

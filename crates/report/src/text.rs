@@ -11,7 +11,10 @@ use super::{Amount, Level, Report, Undecided};
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.findings.is_empty() && self.undecided.is_none() {
-            writeln!(f, "steady: nothing grows")?;
+            match &self.warnings()[..] {
+                [] => writeln!(f, "steady: nothing grows")?,
+                warnings => writeln!(f, "steady, but {}", printable(&warnings.join("; and ")))?,
+            }
         }
         f.write_str(&self.text(&Diagnostic::default()))
     }
@@ -52,6 +55,7 @@ impl Report {
             line.iter()
                 .try_for_each(|line| diagnostic.aside(out, &finding.resource.to_string(), line))?;
         }
+        self.caches.iter().try_for_each(|cache| diagnostic.aside(out, "cache", cache))?;
         if self.findings.is_empty() {
             self.write_levels(out)?;
         } else if let Some(command) = self.replay.as_ref().filter(|_| new().next().is_some()) {

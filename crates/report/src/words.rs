@@ -33,6 +33,11 @@ pub fn counted(amount: f64, noun: &str) -> String {
     }
 }
 
+/// `343 MiB`, or `1.25 MiB`.
+pub fn mebibytes(bytes: f64) -> String {
+    format!("{} MiB", counted(bytes / f64::from(1 << 20), ""))
+}
+
 /// Bytes, a count, or both, of `resource`: `48 bytes in 1 block`.
 pub fn quantity(resource: &Resource, bytes: Option<f64>, count: Option<f64>) -> String {
     let noun = match resource {
@@ -56,9 +61,8 @@ pub fn subject(resource: &Resource) -> String {
     use Resource::*;
     match resource {
         Counter(name) => format!("the counter `{name}`"),
-        Mapped | Device | DeviceReserved | Pinned | PinnedReserved | Storages | ChildMemory => {
-            resource.to_string()
-        }
+        Mapped | Device | DeviceReserved | Pinned | PinnedReserved | Storages | ChildMemory
+        | Resident => resource.to_string(),
         _ => format!("the {resource}"),
     }
 }

@@ -12,7 +12,7 @@ use leakgate_probe::{self as probe, PoolStatistics, private};
 
 use crate::c_heap::{self, CHeap};
 use crate::driver_library::driver_bytes;
-use crate::{InterpreterCounts, heap, native, os, thread_counters};
+use crate::{InterpreterCounts, heap, os, record, thread_counters};
 
 /// Why nothing could be counted.
 #[derive(Debug)]
@@ -55,7 +55,7 @@ pub struct Counter {
 }
 
 /// More than glibc's caches can hide in a thread, and than start-up maps a little at a time.
-const COARSE_RESOLUTION: i64 = 256 << 10;
+pub(crate) const COARSE_RESOLUTION: i64 = 256 << 10;
 
 /// A child's heap grows and shrinks by whole arenas, which take 1 MiB in Python.
 const CHILD_RESOLUTION: i64 = 4 << 20;
@@ -70,6 +70,16 @@ pub struct Counters {
     is_screening: bool,
     /// NVIDIA's driver is in the process, with memory of its own that is not the subject's.
     is_beside_driver: bool,
+    /// The threads that are the harness's.
+    pub own_threads: i64,
+}
+
+/// What comes with a reading of the system's counters.
+#[derive(Default)]
+pub(crate) struct SystemReading {
+    pub resident_bytes: Option<i64>,
+    pub free_in_malloc: i64,
+    pub children: Vec<u32>,
 }
 
 impl Counters {
@@ -87,6 +97,7 @@ impl Counters {
             interpreter: None,
             is_screening: false,
             is_beside_driver: false,
+            own_threads: 0,
         })
     }
 
@@ -116,7 +127,7 @@ impl Counters {
     /// Gives each counter's reading to `take`, always in the same order.
     pub(crate) fn read(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
         self.read_cheap_counters(&mut take);
-        self.read_system(take)
+        self.read_system(take).map(drop)
     }
 
     /// The counters that are kept as memory comes and goes, which cost next to nothing to read.
@@ -158,14 +169,17 @@ impl Counters {
     }
 
     /// The counters that `malloc` and the kernel work out when they are asked.
-    fn read_system(&self, mut take: impl FnMut(Resource, Unit, i64)) -> Result<(), Error> {
-        let mut mapped_by_malloc = 0;
+    pub(crate) fn read_system(
+        &self,
+        mut take: impl FnMut(Resource, Unit, i64),
+    ) -> Result<SystemReading, Error> {
+        let (mut mapped_by_malloc, mut rest) = (0, SystemReading::default());
         let reads_c_heap = !self.is_screening || self.interpreter.is_some();
         if let Some((bytes, malloc)) =
             self.c_heap.as_ref().filter(|_| reads_c_heap).and_then(CHeap::read)
         {
             take(Resource::CHeap, Unit::Bytes, bytes);
-            mapped_by_malloc = malloc.mapped;
+            (mapped_by_malloc, rest.free_in_malloc) = (malloc.mapped, malloc.free);
         }
         if let Ok(process) = &*self.process {
             let usage = process.usage().map_err(Error::Process)?;
@@ -174,14 +188,20 @@ impl Counters {
             {
                 take(Resource::Mapped, Unit::Bytes, usage.mapped_bytes - others - drivers);
             }
-            take(Resource::Threads, Unit::Count, usage.threads);
+            take(Resource::Threads, Unit::Count, usage.threads - self.own_threads);
             take(Resource::Descriptors, Unit::Count, usage.descriptors);
-            if let Some((processes, bytes)) = self.interpreter.and_then(|_| os::descendants()) {
-                take(Resource::Processes, Unit::Count, processes);
-                take(Resource::ChildMemory, Unit::Bytes, bytes);
+            rest.resident_bytes = Some(usage.resident_bytes);
+            if let Some(children) = os::descendants() {
+                take(Resource::Processes, Unit::Count, children.len() as i64);
+                take(
+                    Resource::ChildMemory,
+                    Unit::Bytes,
+                    children.iter().copied().map(os::data_bytes).sum(),
+                );
+                rest.children = children;
             }
         }
-        Ok(())
+        Ok(rest)
     }
 
     /// Each counter with its present reading.
@@ -204,6 +224,7 @@ impl Counters {
         let (mut unwatched, counts) = (Vec::new(), self.interpreter);
         match &self.c_heap {
             _ if self.is_beside_driver => unwatched.push(Unwatched::HostMemoryBesideDriver),
+            _ if record::is_intercepting() => {}
             None => {
                 unwatched.push("the C heap (it takes glibc's own `malloc`, 2.33 or later)".into())
             }
@@ -224,7 +245,7 @@ impl Counters {
         if let Err(cause) = &*self.process {
             unwatched.push(format!("mapped memory, threads and descriptors ({cause})").into());
         }
-        if counts.is_some() && self.process.is_ok() && os::descendants().is_none() {
+        if self.process.is_ok() && os::descendants().is_none() {
             unwatched.push("child processes, which this kernel does not list".into());
         }
         for library in os::loaded_gpu_libraries() {
@@ -234,10 +255,9 @@ impl Counters {
                 "libcuda" => " (it is under `leakgate exec --driver cuda`)",
                 _ => "",
             };
-            unwatched.push(
-                format!("device memory from `{library}`, which is loaded but not counted{advice}")
-                    .into(),
-            );
+            unwatched.push(Unwatched::InUse(format!(
+                "device memory from `{library}`, which is loaded but not counted{advice}"
+            )));
         }
         unwatched
     }
@@ -246,7 +266,7 @@ impl Counters {
     pub fn reset_peaks(&self) {
         heap::reset_peak();
         if self.interpreter.is_some() {
-            native::follow_peak();
+            record::peak::follow(record::is_intercepting());
         }
         probe::with_pool_statistics(|statistics| {
             statistics.device.peak = statistics.device.used().bytes;
@@ -259,7 +279,7 @@ impl Counters {
         let counts = self.interpreter.unwrap_or_default();
         match resource {
             Resource::RustHeap => Some(heap::peak_rise()),
-            Resource::CHeap => native::peak_rise(),
+            Resource::CHeap => record::peak::rise(),
             Resource::Device if let Some(pool) = counts.device => Some(pool.peak - start),
             Resource::Pinned if let Some(pool) = counts.pinned => Some(pool.peak - start),
             Resource::Device => Some(

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicI64, AtomicU8};
 
 use leakgate_probe::{arena, private};
 
+use super::os;
+use super::record::{self, Space, Taken};
 use super::thread_counters::{self, Field, ThreadCounters};
-use super::{os, record};
 
 /// The global allocator that leakgate counts the Rust heap with.
 ///
@@ -76,6 +77,10 @@ impl Extra {
         }
     }
 
+    pub fn switch_off(self) {
+        EXTRAS.fetch_and(!(self as u8), Release);
+    }
+
     #[inline]
     pub fn is_on(self) -> bool {
         EXTRAS.load(Relaxed) & self as u8 != 0
@@ -111,12 +116,11 @@ impl<A: GlobalAlloc> Heap<A> {
         }
         // SAFETY: the caller's promise.
         unsafe {
-            match is_zeroed {
-                true => {
-                    self.count_new(self.inner.alloc_zeroed(layout), layout.size(), layout.size())
-                }
-                false => self.count_new(self.inner.alloc(layout), layout.size(), 0),
-            }
+            let block = unhooked(|| match is_zeroed {
+                true => self.inner.alloc_zeroed(layout),
+                false => self.inner.alloc(layout),
+            });
+            self.count_new(block, layout.size(), if is_zeroed { layout.size() } else { 0 }, None)
         }
     }
 
@@ -129,9 +133,12 @@ impl<A: GlobalAlloc> Heap<A> {
             if arena::owns(block) {
                 return arena::free(block, layout);
             }
+            if Extra::Record.is_on() {
+                record::block_ends(Space::Heap, block as usize, || layout.size());
+            }
             self.extras_before_freeing(block, layout.size());
             count_freed(thread_counters::add, layout.size());
-            self.inner.dealloc(block, layout);
+            unhooked(|| self.inner.dealloc(block, layout));
         }
     }
 
@@ -140,11 +147,27 @@ impl<A: GlobalAlloc> Heap<A> {
     /// # Safety
     /// `block` is null, or live and from the inner allocator.
     #[inline]
-    unsafe fn count_new(&self, block: *mut u8, bytes: usize, set: usize) -> *mut u8 {
+    unsafe fn count_new(
+        &self,
+        block: *mut u8,
+        bytes: usize,
+        set: usize,
+        resized: Option<Taken>,
+    ) -> *mut u8 {
         if !block.is_null() {
             count_allocated(thread_counters::add, bytes);
             // SAFETY: the caller's promise.
-            unsafe { self.extras_after_allocating(block, bytes, set) };
+            unsafe { self.extras_after_allocating(block, bytes) };
+            if Extra::Record.is_on() {
+                if set < bytes && bytes < FRESH_FROM && record::is_on() {
+                    // A pointer that an earlier block left here would pass for an owner.
+                    // SAFETY: this part is in the block, and has no contents yet.
+                    unsafe { block.add(set).write_bytes(0, bytes - set) };
+                }
+                private::tracked(|| {
+                    record::block_starts(Space::Heap, block as usize, bytes, resized)
+                });
+            }
         }
         block
     }
@@ -152,18 +175,10 @@ impl<A: GlobalAlloc> Heap<A> {
     /// # Safety
     /// `block` is live and from the inner allocator.
     #[inline]
-    unsafe fn extras_after_allocating(&self, block: *mut u8, bytes: usize, set: usize) {
+    unsafe fn extras_after_allocating(&self, block: *mut u8, bytes: usize) {
         if Extra::Decide.is_on() {
             EXTRAS.fetch_and(!(Extra::Decide as u8), Relaxed);
             record::decide();
-        }
-        if Extra::Record.is_on() {
-            if set < bytes && bytes < FRESH_FROM {
-                // A pointer that an earlier block left here would pass for an owner.
-                // SAFETY: this part is in the block, and has no contents yet.
-                unsafe { block.add(set).write_bytes(0, bytes - set) };
-            }
-            record::heap_block_starts(block as usize, bytes);
         }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
@@ -178,9 +193,6 @@ impl<A: GlobalAlloc> Heap<A> {
     /// `block` is live and from the inner allocator.
     #[inline]
     unsafe fn extras_before_freeing(&self, block: *mut u8, bytes: usize) {
-        if Extra::Record.is_on() {
-            record::heap_block_ends(block as usize);
-        }
         if self.is_malloc && Extra::Chunks.is_on() {
             // SAFETY: the block is a live `malloc` chunk.
             thread_counters::add(Field::ChunkBytesFreed, unsafe { os::chunk_bytes(block) });
@@ -192,6 +204,12 @@ impl<A: GlobalAlloc> Heap<A> {
             super::block_watch::heap_block_ends(block as u64);
         }
     }
+}
+
+/// The inner allocator's own calls of `malloc` and `mmap` are not the program's.
+#[inline]
+fn unhooked<T>(work: impl FnOnce() -> T) -> T {
+    if record::is_intercepting() { private::untracked(work) } else { work() }
 }
 
 #[inline]
@@ -251,11 +269,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Heap<A> {
                 return arena::resize(block, layout, bytes);
             }
             self.extras_before_freeing(block, layout.size());
-            let moved = self.inner.realloc(block, layout, bytes);
+            let take = || record::take_block(Space::Heap, block as usize, || layout.size());
+            let old = Extra::Record.is_on().then(take).flatten();
+            let moved = unhooked(|| self.inner.realloc(block, layout, bytes));
             if moved.is_null() {
-                self.extras_after_allocating(block, layout.size(), layout.size());
+                record::put_back(old);
+                self.extras_after_allocating(block, layout.size());
             } else {
-                self.count_new(moved, bytes, layout.size());
+                self.count_new(moved, bytes, layout.size(), old);
                 count_freed(thread_counters::add, layout.size());
             }
             moved

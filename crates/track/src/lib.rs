@@ -7,12 +7,12 @@ mod driver_library;
 pub mod explain;
 mod heap;
 mod interpreter;
-pub mod native;
 mod os;
+pub mod python;
 pub mod record;
 mod sampler;
 mod thread_counters;
-mod throttle;
+mod unwind;
 
 pub use block_watch::BlockWatch;
 pub use c_heap::prepare_child;
@@ -20,5 +20,7 @@ pub use counters::*;
 pub use driver_library::{LIBRARY_VARIABLE, attach_to_driver_library};
 pub use heap::Heap;
 pub use interpreter::InterpreterCounts;
-pub use os::{LoadedFile, Others, ThreadView, loaded_files, main_thread_is_busy};
-pub use sampler::Sampler;
+pub use os::{
+    LoadedFile, Others, OwnMemory, ThreadView, at_exit, loaded_files, main_thread_is_busy,
+};
+pub use sampler::{Resident, ResidentGrowth, Rise, Sampler, Series, Verdict};

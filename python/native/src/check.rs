@@ -1,22 +1,31 @@
 //! A check whose loop is run by Python. The rule and the report are those of a Rust check.
 
 use std::cell::Cell;
+use std::fs::File;
+use std::os::fd::FromRawFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use leakgate_check::conclusion;
 use leakgate_check::session::Session;
 use leakgate_check::settings::Settings;
-use leakgate_core::finding::{Cause, Culprit, Explanation, Finding, Kind, Resource};
+use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_core::known::Known;
-use leakgate_core::steady::{Stop, rate_if_growing};
+use leakgate_core::steady::{Floor, Quantity, Trend};
+use leakgate_core::unwatched::Unwatched;
 use leakgate_probe::private::untracked;
 use leakgate_report::run_summary::{Exit, Expectation};
 use leakgate_report::words::{counted, quantity, quoted_for_shell};
 use leakgate_report::{Options, Report, Undecided};
-use leakgate_track::{Error, InterpreterCounts, Unit, native};
+use leakgate_track::explain::python;
+use leakgate_track::python::AllocatorHooks;
+use leakgate_track::record::{SiteHistory, SiteRise};
+use leakgate_track::{Error, InterpreterCounts, Unit};
+use pyo3::PyResult;
 
+use crate::explain::explain;
 use crate::messages::{self, Evidence, Fault, Test};
+use crate::search::{self, Roots, Search};
 
 const OPTIONS: Options = Options {
     more_time: "`max_time`",
@@ -24,21 +33,18 @@ const OPTIONS: Options = Options {
     skip_start_up: "skip it with `warmup`",
 };
 
-const IN_CHILD: &str = "look in what the child runs, such as a dataset or a `collate_fn`; \
-    check that in this process, as with `num_workers=0`, to get its line and holder";
-
-/// No epoch clears what has grown for so many slow passes, if it is no cache.
-const PASSES_FOR_NO_CACHE: usize = 256;
-
 pub struct PythonCheck {
+    _hooks: Option<AllocatorHooks>,
     session: Session<'static>,
     is_strict: bool,
     test: Option<Test>,
     /// The latest readings of the user's own counters.
     own: Rc<[Cell<i64>]>,
     /// Running totals of the tensor bytes and the objects that the garbage collector has freed.
-    collected: [Vec<i64>; 2],
-    report: Report,
+    collected: [Floor; 2],
+    libraries: Vec<String>,
+    /// A sentence for each native cache, once the passes are over.
+    caches: Option<Vec<String>>,
     started: Instant,
 }
 
@@ -50,6 +56,9 @@ impl PythonCheck {
             max_retained: given.max_retained,
             max_peak: given.max_peak,
             report: given.report.map(Into::into),
+            is_interpreted: true,
+            // SAFETY: the caller has given the descriptor up.
+            terminal: given.terminal.map(|descriptor| unsafe { File::from_raw_fd(descriptor) }),
             ..Settings::default()
         };
         let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
@@ -64,13 +73,16 @@ impl PythonCheck {
             let own = own.clone();
             settings.counters.push((name, Box::new(move || own[index].get())));
         }
+        given.files.install();
         Ok(Self {
             session: Session::open(settings)?,
+            _hooks: AllocatorHooks::install(),
             is_strict: given.strict,
             test: given.test,
             own,
-            collected: Default::default(),
-            report: Report::empty(),
+            collected: untracked(|| [0, 0].map(Floor::new)),
+            libraries: given.libraries,
+            caches: None,
             started: Instant::now(),
         })
     }
@@ -79,14 +91,21 @@ impl PythonCheck {
     pub fn next_pass(
         &mut self,
         counts: InterpreterCounts,
+        libraries: &[i64],
         own: &[i64],
         collected: [i64; 2],
     ) -> Result<Option<usize>, Error> {
         self.own.iter().zip(own).for_each(|(cell, &number)| cell.set(number));
-        if self.session.is_measuring() {
-            for (totals, more) in self.collected.iter_mut().zip(collected) {
-                untracked(|| totals.push(totals.last().unwrap_or(&0) + more));
-            }
+        if let Some(sampler) = self.session.sampler() {
+            let pass = sampler.passes() + 1;
+            untracked(|| {
+                for (total, more) in self.collected.iter_mut().zip(collected) {
+                    total.push(pass, total.latest() + more);
+                }
+                for (name, &bytes) in self.libraries.iter().zip(libraries) {
+                    sampler.resident.iter_mut().for_each(|it| it.note_library(pass, name, bytes));
+                }
+            });
         }
         self.session.next_pass_with(counts)
     }
@@ -100,26 +119,25 @@ impl PythonCheck {
         messages::Readings { passes: readings.passes(), bytes, count }
     }
 
-    /// Call it once the passes are over.
-    pub fn judge(&mut self) -> messages::Verdict {
-        self.report = self.session.verdict(&OPTIONS);
-        native::stop();
-        let cycle = self.cycles();
-        self.report.findings.splice(..0, cycle.clone());
-        let suspect = self.report.undecided.as_ref().and_then(|it| it.suspect.as_deref());
-        let findings = self.report.findings.iter().chain(suspect);
-        let growth = findings.filter(|it| it.kind == Kind::Growth).map(|it| messages::Growth {
-            resource: it.resource.name().into(),
-            bytes_per_pass: it.bytes_per_pass,
-            count_per_pass: it.count_per_pass,
-        });
-        let cycle = cycle.map(|finding| finding.resource);
-        messages::Verdict { growth: growth.collect(), cycle, period: self.session.period() }
+    fn site_history(&mut self) -> Option<&mut SiteHistory> {
+        self.session.sampler()?.site_history.as_mut()
     }
 
-    /// No cache looks like this, so a run that time has cut short is enough.
-    fn cycles(&self) -> Option<Finding> {
-        let [bytes, objects] = self.collected.each_ref().map(|totals| rate_if_growing(totals));
+    /// Call it once the passes are over. Says whether any site is suspect.
+    pub fn judge(&mut self) -> bool {
+        self.caches = Some(self.session.set_native_caches_aside());
+        self.site_history().is_some_and(|history| !suspects(history).is_empty())
+    }
+
+    /// Call it if a site is suspect.
+    pub fn search<'py>(&mut self, roots: Roots<'py>) -> PyResult<Search<'py>> {
+        let history = self.site_history().expect("a site is suspect");
+        search::search(history, &suspects(history), roots)
+    }
+
+    fn cycles(&self, passes: usize) -> Option<Finding> {
+        let growth = |total| Trend::of(total, passes, Quantity::Count).growth();
+        let [bytes, objects] = self.collected.each_ref().map(growth);
         let (resource, what, note) = match (bytes, objects.filter(|_| self.is_strict)) {
             (Some(bytes), _) => (
                 Resource::Storages,
@@ -138,22 +156,26 @@ impl PythonCheck {
         Some(Finding { bytes_per_pass: bytes, notes: vec![note.into()], ..finding })
     }
 
-    pub fn conclude(&mut self, evidence: Evidence) -> messages::Report {
-        let mut report = std::mem::replace(&mut self.report, Report::empty());
-        let test = self.test.as_ref().map(|test| test.name.as_str());
-        if evidence.growth.is_no_cache
-            && report.findings.is_empty()
-            && report.passes >= PASSES_FOR_NO_CACHE
-        {
-            let whole = self.session.verdict_at(Stop::Finished, &OPTIONS);
-            if !whole.findings.is_empty() {
-                report = whole;
-            }
+    pub fn conclude(&mut self, mut evidence: Evidence) -> messages::Report {
+        for (file, text) in std::mem::take(&mut evidence.sources) {
+            python::set_source(file, text);
         }
+        if let Some(history) = self.site_history() {
+            history.mark_bounded(evidence.bounded_sites.drain(..));
+        }
+        let mut report = Report::empty();
+        if let Some(mut caches) = self.caches.take() {
+            caches.append(&mut evidence.caches);
+            report = self.session.verdict(&OPTIONS, caches);
+            report.findings.splice(..0, self.cycles(report.passes));
+        }
+        let test = self.test.as_ref().map(|test| test.name.as_str());
+        let history = self.session.sampler().and_then(|sampler| sampler.site_history.as_ref());
         let suspect = report.undecided.as_mut().and_then(|it| it.suspect.as_deref_mut());
         for finding in report.findings.iter_mut().chain(suspect) {
-            explain(finding, &evidence, test);
+            explain(finding, history, &evidence, test);
         }
+        report.unwatched.extend(evidence.unmeasured.into_iter().map(Unwatched::InUse));
         report.findings.splice(..0, evidence.faults.into_iter().map(finding_of));
         report.unwatched.extend(evidence.unwatched.into_iter().map(Into::into));
         report.undecided = evidence.undecided.map(Undecided::because).or(report.undecided);
@@ -166,6 +188,7 @@ impl PythonCheck {
             is_clean: report.is_clean(),
             undecided: report.undecided().map(Into::into),
             passes: report.passes,
+            warnings: report.warnings(),
             _text: report.to_string(),
             _is_as_expected: settings.expectation.status(&report).exit() == Exit::Clean,
             findings: report.findings.into_iter().map(Into::into).collect(),
@@ -173,43 +196,11 @@ impl PythonCheck {
     }
 }
 
-impl Drop for PythonCheck {
-    fn drop(&mut self) {
-        native::stop();
-    }
+/// The sites on the host that grow, or else those that may.
+pub fn suspects(history: &SiteHistory) -> Vec<SiteRise> {
+    history.sure_suspects(|space| space.heap().is_some())
 }
 
 fn finding_of(Fault { kind, key, message, notes }: Fault) -> Finding {
     Finding { notes, ..Finding::new(kind, Resource::Subject, Cause::PythonKey(key), message) }
-}
-
-fn explain(finding: &mut Finding, evidence: &Evidence, test: Option<&str>) {
-    let in_child = messages::Explanation { help: Some(IN_CHILD.into()), ..Default::default() };
-    let found = match finding.kind {
-        // The evidence is all of this process.
-        Kind::Growth if finding.resource == Resource::ChildMemory => &in_child,
-        Kind::Growth => &evidence.growth,
-        _ if finding.cause == Cause::ReferenceCycle => &evidence.cycle,
-        _ => return finding.attribute_to(Culprit::Test(test)),
-    };
-    let is_for_objects =
-        !matches!(finding.resource, Resource::CHeap | Resource::Storages | Resource::Device);
-    // A table that doubles seldom does so in the further passes, and then only noise is seen.
-    let rate = finding.bytes_per_pass.unwrap_or(0.0);
-    let is_noise = found.heap.iter().all(|origin| origin.blocks < 0.5 && origin.bytes < rate / 2.0);
-    let origins = match finding.resource {
-        Resource::Descriptors => &found.descriptors,
-        _ if (is_noise || is_for_objects) && !found.objects.is_empty() => &found.objects,
-        _ => &found.heap,
-    };
-    let (holders, keys): (Vec<_>, Vec<_>) =
-        found.holders.iter().map(|it| (it.holder(), it.key.clone())).unzip();
-    finding.attribute_to(Culprit::PythonLoop {
-        holder_keys: &keys,
-        functions: &found.functions,
-        test,
-    });
-    finding.holder = holders.first().and_then(|holder| holder.root.name.clone());
-    let (origins, help) = (origins.iter().cloned().map(Into::into).collect(), found.help.clone());
-    finding.explanation = Some(Explanation { is_rate: true, origins, holders, help });
 }

@@ -1,18 +1,19 @@
 //! `leakgate._native`: the counters, the steady-state rule and the reports, for the Python package.
 
 mod check;
+mod explain;
 mod messages;
+mod search;
 mod tap;
 
 use std::path::PathBuf;
 
 use check::PythonCheck;
-use leakgate_core::finding::Origin;
 use leakgate_core::known::Known;
 use leakgate_probe::private::untracked;
-use leakgate_track::explain::python;
-use leakgate_track::{Error, InterpreterCounts, native as c_heap};
-use pyo3::exceptions::{PyOSError, PyTypeError};
+use leakgate_track::python::{self, Markers};
+use leakgate_track::{Error, InterpreterCounts, record};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 
 /// It keeps the harness's own memory out of the C heap's count.
@@ -34,13 +35,19 @@ fn os_error(error: Error) -> PyErr {
 
 /// `_session.py` wraps it.
 #[pyclass(unsendable)]
-struct Session(PythonCheck);
+struct Session(Option<PythonCheck>);
+
+impl Session {
+    fn check(&mut self) -> PyResult<&mut PythonCheck> {
+        self.0.as_mut().ok_or_else(|| PyRuntimeError::new_err("the session is closed"))
+    }
+}
 
 #[pymethods]
 impl Session {
     #[new]
     fn open(settings: &str) -> PyResult<Self> {
-        PythonCheck::open(decode(settings)?).map(Self).map_err(os_error)
+        PythonCheck::open(decode(settings)?).map(Some).map(Self).map_err(os_error)
     }
 
     fn next_pass(
@@ -48,23 +55,37 @@ impl Session {
         pools: Vec<i64>,
         objects: i64,
         storages: (i64, i64),
+        libraries: Vec<i64>,
         own: Vec<i64>,
         collected: [i64; 2],
     ) -> PyResult<Option<usize>> {
         let counts = InterpreterCounts::new(objects, &pools, Some(storages));
-        self.0.next_pass(counts, &own, collected).map_err(os_error)
+        self.check()?.next_pass(counts, &libraries, &own, collected).map_err(os_error)
     }
 
-    fn readings(&self) -> String {
-        encode(self.0.readings())
+    fn readings(&mut self) -> PyResult<String> {
+        Ok(encode(self.check()?.readings()))
     }
 
-    fn judge(&mut self) -> String {
-        encode(self.0.judge())
+    /// Call it once the passes are over. Says whether any site is suspect.
+    fn judge(&mut self) -> PyResult<bool> {
+        let check = self.check()?;
+        Ok(untracked(|| check.judge()))
+    }
+
+    fn search<'py>(&mut self, roots: search::Roots<'py>) -> PyResult<search::Search<'py>> {
+        let check = self.check()?;
+        untracked(|| check.search(roots))
     }
 
     fn conclude(&mut self, evidence: &str) -> PyResult<String> {
-        Ok(encode(self.0.conclude(decode(evidence)?)))
+        let (check, evidence) = (self.check()?, decode(evidence)?);
+        Ok(untracked(|| encode(check.conclude(evidence))))
+    }
+
+    /// Takes the hooks out.
+    fn close(&mut self) {
+        self.0 = None;
     }
 }
 
@@ -77,30 +98,18 @@ mod native {
     #[pymodule_export]
     use super::tap::Tap;
 
+    /// Takes the addresses of code objects, and says whether this interpreter's frames can be read.
     #[pyfunction]
-    fn follow_blocks() {
-        c_heap::follow_blocks();
+    fn attach(running: usize, bases: [usize; 2], own: usize) -> bool {
+        untracked(|| python::attach(Some(Markers { running, bases, own })))
     }
 
+    /// The number and the Python stack of the site that made an object, if it is tracked.
     #[pyfunction]
-    fn set_site(site: u32) {
-        c_heap::set_site(site);
-    }
-
-    #[pyfunction]
-    fn set_pass(passes: u32) {
-        c_heap::set_pass(passes);
-    }
-
-    /// Stops following. For each site: what it leaves in a pass, in words, bytes and blocks.
-    #[pyfunction]
-    fn survivors() -> Vec<(u32, String, f64, f64)> {
-        let origins = python::native_origins();
-        c_heap::stop();
-        let row = |Origin { allocation, bytes, blocks }| {
-            (allocation.statement.unwrap_or(0), allocation.kind.name().into(), bytes, blocks)
-        };
-        origins.into_iter().map(row).collect()
+    fn site_of(object: &Bound<'_, PyAny>) -> Option<(usize, Vec<(&'static str, u32)>)> {
+        let starts = [0, 16, 32].map(|header| object.as_ptr() as usize - header);
+        let site = untracked(|| starts.into_iter().find_map(record::site_at))?;
+        Some((site.number, site.python.iter().map(|it| (it.file.as_str(), it.line)).collect()))
     }
 
     /// A warning for each entry of `test` in `leakgate.toml` that has none of the `seen` fingerprints.

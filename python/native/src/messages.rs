@@ -2,12 +2,13 @@
 //!
 //! They cross as JSON. A field that is missing, unknown or of another type is an error.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use leakgate_core::finding::{self, Code, Kind, Resource};
-use leakgate_track::explain::python::{self, PythonHolder};
+use leakgate_core::finding::{self, GrowthCause, Kind};
+use leakgate_track::explain::python::{PythonFiles, PythonHolder};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
@@ -22,6 +23,11 @@ pub struct Settings {
     pub strict: bool,
     pub report: Option<RawPath>,
     pub counters: Vec<String>,
+    /// The names of the pools that libraries report.
+    pub libraries: Vec<String>,
+    pub files: PythonFiles,
+    /// A descriptor that the caller gives up.
+    pub terminal: Option<i32>,
     pub must_grow: bool,
     pub test: Option<Test>,
 }
@@ -43,29 +49,18 @@ impl From<RawPath> for PathBuf {
     }
 }
 
-/// What the passes have shown, for Python to explain.
-#[derive(Serialize)]
-pub struct Verdict {
-    pub growth: Vec<Growth>,
-    /// What reference cycles keep until a collection.
-    pub cycle: Option<Resource>,
-    /// The passes between two steps of the rarest leak.
-    pub period: usize,
-}
-
-#[derive(Serialize)]
-pub struct Growth {
-    pub resource: String,
-    pub bytes_per_pass: Option<f64>,
-    pub count_per_pass: Option<f64>,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Evidence {
     pub faults: Vec<Fault>,
     pub unwatched: Vec<String>,
+    pub unmeasured: Vec<String>,
     pub undecided: Option<String>,
+    /// The sites of caches whose bound is known, and a sentence for each such cache.
+    pub bounded_sites: Vec<usize>,
+    pub caches: Vec<String>,
+    /// The text of files that are not on disk.
+    pub sources: BTreeMap<String, String>,
     pub growth: Explanation,
     pub cycle: Explanation,
 }
@@ -83,48 +78,21 @@ pub struct Fault {
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Explanation {
-    pub objects: Vec<Origin>,
-    pub heap: Vec<Origin>,
-    pub descriptors: Vec<Origin>,
+    /// By the numbers of sites.
+    pub sites: BTreeMap<usize, SiteLabel>,
     pub holders: Vec<PythonHolder>,
     pub functions: Vec<String>,
+    pub cause: Option<GrowthCause>,
     pub help: Option<String>,
-    pub is_no_cache: bool,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Origin {
-    what: String,
-    frames: Vec<Frame>,
-    pub bytes: f64,
-    pub blocks: f64,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Frame {
-    function: String,
-    file: String,
-    line: u32,
-    text: String,
-    is_users: bool,
-}
-
-impl From<Origin> for finding::Origin {
-    fn from(Origin { what, frames, bytes, blocks }: Origin) -> Self {
-        let frames = frames.into_iter().map(|frame| finding::Frame {
-            function: Some(frame.function),
-            file: Some(frame.file),
-            line: Some(frame.line),
-            column: None,
-            text: Some(frame.text),
-            binary: String::new(),
-            address: 0,
-            code: if frame.is_users { Code::User } else { Code::Library },
-        });
-        Self { allocation: python::allocation(what, frames.collect()), bytes, blocks }
-    }
+pub struct SiteLabel {
+    /// Its objects, in words.
+    pub what: String,
+    /// The site whose stack is to be shown for it.
+    pub shown_at: usize,
 }
 
 /// `Report` of `_report.py`, as the next two are its `Finding` and `Readings`.
@@ -134,6 +102,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub undecided: Option<String>,
     pub passes: usize,
+    pub warnings: Vec<String>,
     pub _text: String,
     pub _is_as_expected: bool,
 }
@@ -147,6 +116,7 @@ pub struct Finding {
     is_known: bool,
     bytes_per_pass: Option<f64>,
     count_per_pass: Option<f64>,
+    cause: Option<GrowthCause>,
     holder: Option<String>,
     chain: Vec<String>,
     file: Option<String>,
@@ -156,9 +126,9 @@ pub struct Finding {
 
 impl From<finding::Finding> for Finding {
     fn from(finding: finding::Finding) -> Self {
-        let is_known = finding.is_known();
+        let (is_known, cause) = (finding.is_known(), finding.growth_cause());
         let finding::Explanation { origins, holders, .. } = finding.explanation.unwrap_or_default();
-        let place = origins.first().and_then(|origin| origin.allocation.place());
+        let place = origins.first().and_then(|origin| origin.allocation.user_frames().next());
         let hops = holders.iter().take(1).flat_map(|holder| &holder.hops);
         Self {
             kind: finding.kind,
@@ -168,6 +138,7 @@ impl From<finding::Finding> for Finding {
             is_known,
             bytes_per_pass: finding.bytes_per_pass,
             count_per_pass: finding.count_per_pass,
+            cause,
             holder: finding.holder,
             chain: hops.map(|hop| hop.allocation.kind.name().into()).collect(),
             file: place.and_then(finding::Frame::short_file),

@@ -23,6 +23,8 @@ pub enum Cause {
     LostPrecision(String),
     /// A variable of the `.leak` program keeps the memory.
     Variable(String),
+    /// Why resident memory grows.
+    Resident(GrowthCause),
     OverMaxRetained,
     OverMaxPeak,
     /// Only Python's garbage collector frees the memory.
@@ -55,6 +57,37 @@ pub enum Cause {
     },
     /// A key that the Python package has made, for a fault that it saw by itself.
     PythonKey(String),
+}
+
+/// Why memory grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "kebab-case"))]
+#[non_exhaustive]
+pub enum GrowthCause {
+    /// A variable or a static reaches the blocks.
+    Held,
+    /// Nothing points to the blocks, or a Python object has a reference too many.
+    Lost,
+    /// `malloc` keeps more and more free bytes between live blocks.
+    Fragmentation,
+    /// A forked worker writes to the pages that it shares with its parent.
+    CopyOnWrite,
+    /// It lies in mappings that a library manages itself.
+    Untracked,
+}
+
+impl GrowthCause {
+    /// The spelling in JSON reports and fingerprints.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Held => "held",
+            Self::Lost => "lost",
+            Self::Fragmentation => "fragmentation",
+            Self::CopyOnWrite => "copy-on-write",
+            Self::Untracked => "untracked",
+        }
+    }
 }
 
 impl Cause {

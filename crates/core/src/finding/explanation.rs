@@ -23,7 +23,7 @@ pub struct Frame {
     pub column: Option<u32>,
     /// The text of that line, for the user's innermost frame.
     pub text: Option<String>,
-    /// The program or library, and the address in its terms.
+    /// The program or library, and the address in its terms. A Python frame has neither.
     pub binary: String,
     pub address: u64,
     pub code: Code,
@@ -118,6 +118,16 @@ impl Allocation {
         self.frames.iter().filter(|frame| frame.code == Code::User)
     }
 
+    /// The innermost frame of a library in native code, and in Python.
+    pub fn innermost_library_frames(&self) -> impl Iterator<Item = &Frame> {
+        [false, true].into_iter().filter_map(|is_python| {
+            let inner = self.frames.iter().take_while(|frame| frame.code != Code::User);
+            inner
+                .clone()
+                .find(|frame| frame.code == Code::Library && frame.binary.is_empty() == is_python)
+        })
+    }
+
     /// The user's frames, or else the libraries'.
     pub fn own_frames(&self) -> impl Iterator<Item = &Frame> {
         let code = self.place().map(|frame| frame.code);
@@ -183,6 +193,8 @@ pub struct Holder {
     pub hops: Vec<Hop>,
     /// Why the path may be wrong.
     pub guess: Option<String>,
+    /// How much of the finding's memory it holds, from 0 to 1, where that is known.
+    pub share: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -194,6 +206,7 @@ pub struct Explanation {
     pub origins: Vec<Origin>,
     /// The likeliest first.
     pub holders: Vec<Holder>,
+    pub cause: Option<super::GrowthCause>,
     /// What would make this better.
     pub help: Option<String>,
 }

@@ -99,6 +99,7 @@ fn cause_key(cause: &Cause) -> String {
         | Cause::LibraryMessage(key)
         | Cause::PythonKey(key) => key,
         Cause::LostPrecision(step) => return format!("{step}/precision"),
+        Cause::Resident(cause) => cause.name(),
         Cause::OverMaxRetained => "max_retained",
         Cause::OverMaxPeak => "max_peak",
         Cause::ReferenceCycle => "cycle",

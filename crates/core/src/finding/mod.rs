@@ -11,7 +11,7 @@ mod text;
 
 use std::fmt;
 
-pub use cause::{Cause, Symptom};
+pub use cause::{Cause, GrowthCause, Symptom};
 pub use explanation::*;
 pub use fingerprint::Culprit;
 pub use kind::Kind;
@@ -100,6 +100,19 @@ impl Finding {
     /// Whether `leakgate.toml` lists it, so that it fails nothing.
     pub fn is_known(&self) -> bool {
         self.suppression.is_some()
+    }
+
+    /// For growth, why the memory grows, where that is known.
+    pub fn growth_cause(&self) -> Option<GrowthCause> {
+        if let Cause::Resident(cause) = self.cause {
+            return Some(cause);
+        }
+        let is_growth_of_memory = self.kind == Kind::Growth && self.bytes_per_pass.is_some();
+        let by_explanation = self.explanation.as_ref().and_then(|found| found.cause);
+        self.is_programs_own
+            .then_some(GrowthCause::Held)
+            .or(by_explanation)
+            .filter(|_| is_growth_of_memory)
     }
 
     #[doc(hidden)]

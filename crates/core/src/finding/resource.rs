@@ -35,10 +35,12 @@ pub enum Resource {
     PythonObjects,
     /// The memory of the tensors that Python has objects for.
     Storages,
-    /// The child processes of a Python interpreter, and theirs.
+    /// The child processes, and theirs.
     Processes,
     /// The memory that those have mapped for their data.
     ChildMemory,
+    /// RSS that no tracked block accounts for, in the process or in a forked child.
+    Resident,
     /// The call stack.
     Stack,
     /// The code under test as a whole.
@@ -49,7 +51,7 @@ pub enum Resource {
 }
 
 impl Resource {
-    const BUILT_IN: [Self; 17] = [
+    const BUILT_IN: [Self; 18] = [
         Self::RustHeap,
         Self::CHeap,
         Self::Mapped,
@@ -65,6 +67,7 @@ impl Resource {
         Self::Storages,
         Self::Processes,
         Self::ChildMemory,
+        Self::Resident,
         Self::Stack,
         Self::Subject,
     ];
@@ -83,7 +86,7 @@ impl Resource {
     /// Whether blocks of the heap can tell two of its leaks apart.
     #[doc(hidden)]
     pub fn is_memory(&self) -> bool {
-        !matches!(self, Self::Counter(_) | Self::Descriptors)
+        !matches!(self, Self::Counter(_) | Self::Descriptors | Self::Resident)
     }
 
     fn spellings(&self) -> (&str, &str) {
@@ -103,6 +106,7 @@ impl Resource {
             Self::Storages => ("storages", "tensor memory"),
             Self::Processes => ("processes", "child process count"),
             Self::ChildMemory => ("child-memory", "child process memory"),
+            Self::Resident => ("resident", "resident memory"),
             Self::Stack => ("stack", "stack"),
             Self::Subject => ("subject", "subject"),
             Self::Counter(name) => (name, name),

@@ -17,7 +17,8 @@ pub fn printable(text: &str) -> String {
 
 /// The path of a dependency's file, from its package on.
 pub fn in_package(file: &str) -> Option<&str> {
-    Some(file.split_once("/registry/src/")?.1.split_once('/')?.1)
+    let in_crate = || Some(file.split_once("/registry/src/")?.1.split_once('/')?.1);
+    in_crate().or(file.rsplit_once("/site-packages/").map(|(_, rest)| rest))
 }
 
 /// The parts of a path between `::`, without type arguments: `<a::B as C>::f<T>` has `B` and `f`.
@@ -52,6 +53,16 @@ fn bare(segment: &str) -> &str {
     name.rsplit("::").next().unwrap_or(name)
 }
 
+/// A C++ function's name alone.
+fn without_parameters(function: &str) -> String {
+    let (name, mut depth) = (function.replace("(anonymous namespace)::", ""), 0);
+    let end = name.char_indices().find_map(|(at, c)| {
+        depth += i32::from(c == '<') - i32::from(c == '>' && !name[..at].ends_with('-'));
+        (c == '(' && depth == 0 && at > 0).then_some(at)
+    });
+    name[..end.unwrap_or(name.len())].into()
+}
+
 impl Frame {
     pub fn is_closure(&self) -> bool {
         self.short_function().starts_with('{')
@@ -78,6 +89,10 @@ impl Frame {
     /// `Trainer::step`, or `main::{closure}`.
     pub fn label(&self) -> String {
         let path = self.path();
+        if let Some(name) = path.as_ref().filter(|_| self.binary.is_empty()) {
+            return name.clone();
+        }
+        let path = path.map(|path| without_parameters(&path));
         let mut segments = path.as_deref().map_or(vec!["?"], segments);
         segments
             .iter_mut()

@@ -1,284 +1,320 @@
-//! The rule on simulated series.
+//! The rule on simulated sites and counters. `LEAKGATE_SERIES` raises the number of seeds.
+
+use std::collections::VecDeque;
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::*;
 
-const EXACT: Scale = Scale { resolution: 0, budget: 1 << 30 };
+/// The live blocks of a site: the pass that made each, and its bytes.
+type Blocks = VecDeque<(usize, i64)>;
 
-fn judge_with(plan: Plan, scale: Scale, mut reading: impl FnMut(i64) -> i64) -> (Trend, usize) {
-    let mut rule = SteadyStateRule::new(plan, [scale]);
+/// A body too slow for overtime.
+const SLOW: Plan = Plan { max_time: Duration::MAX, ..Plan::FULL };
+
+fn site_under(plan: Plan, mut body: impl FnMut(usize, &mut Blocks)) -> (SiteTrend, usize) {
+    let (mut blocks, mut floors) = (Blocks::new(), SiteFloors::new([0, 0]));
+    let mut schedule = Schedule::new(plan);
     for pass in 1.. {
-        if let Some(stop) = rule.record(&[reading(pass)], Duration::from_millis(pass as u64)) {
-            return (rule.trend(0, stop), rule.passes());
+        body(pass, &mut blocks);
+        // A site has blocks of one size, or a single block.
+        let count = blocks.len() as i64;
+        floors.push(pass, [blocks.front().map_or(0, |block| block.1) * count, count]);
+        let trend = || {
+            let mut survivors = Survivors::default();
+            blocks.iter().for_each(|&(pass, bytes)| survivors.add(pass, bytes));
+            floors.trend(pass, floors.needs_survivors(pass).then_some(survivors))
+        };
+        let (is_level, is_suspect) = (|| floors.is_level(pass), || !is_steady(trend()));
+        if schedule.stop(pass, Duration::ZERO, is_level, is_suspect).is_some() {
+            return (trend(), pass);
         }
     }
-    unreachable!("the rule stops every loop")
+    unreachable!("the schedule ends every loop")
 }
 
-fn judge(reading: impl FnMut(i64) -> i64) -> Trend {
-    judge_with(Plan::FULL, EXACT, reading).0
+fn site(passes: usize, body: impl FnMut(usize, &mut Blocks)) -> SiteTrend {
+    site_under(SLOW.exactly(passes), body).0
 }
 
-fn judge_slow(passes: u64, reading: impl FnMut(i64) -> i64) -> Trend {
-    judge_with(Plan { max_time: Duration::from_millis(passes), ..Plan::FULL }, EXACT, reading).0
+fn buffer(plan: Plan, mut bytes: impl FnMut(usize) -> usize) -> SiteTrend {
+    site_under(plan, |pass, blocks| *blocks = [(pass, bytes(pass) as i64)].into()).0
 }
 
-fn grows(reading: impl FnMut(i64) -> i64) -> bool {
-    matches!(judge(reading), Trend::Growing(_))
+fn counter(passes: i64, quantity: Quantity, reading: impl FnMut(i64) -> i64) -> Trend {
+    Trend::of(&Floor::of(&Vec::from_iter((1..=passes).map(reading))), passes as usize, quantity)
 }
 
-/// `LEAKGATE_SERIES` raises the number of seeds.
-fn seeds() -> impl Iterator<Item = Rng> {
-    let count = std::env::var("LEAKGATE_SERIES").map_or(200, |count| count.parse().unwrap());
-    (0..count).map(Rng::with_seed)
+fn grows(trend: SiteTrend) -> bool {
+    matches!(trend, SiteTrend::Growing { .. })
+}
+
+fn is_steady(trend: SiteTrend) -> bool {
+    matches!(trend, SiteTrend::Level | SiteTrend::Settling)
+}
+
+/// The share of the seeds for which it holds.
+fn share(mut holds: impl FnMut(&mut Rng) -> bool) -> f64 {
+    let seeds = std::env::var("LEAKGATE_SERIES").map_or(200, |count| count.parse().unwrap());
+    let share = (0..seeds).filter(|&seed| holds(&mut Rng::with_seed(seed))).count() as f64;
+    println!("{share} of {seeds}");
+    share / seeds as f64
+}
+
+fn exponential(rng: &mut Rng, mean: f64) -> usize {
+    (-mean * (1.0 - rng.f64()).ln()) as usize
 }
 
 #[test]
-fn a_level_counter_is_cleared_at_4096() {
-    assert_eq!(judge_with(Plan::FULL, EXACT, |_| 7), (Trend::Steady, 4096));
+fn a_site_that_keeps_nothing_ends_the_loop_at_4096() {
+    assert_eq!(site_under(SLOW, |_, _| ()), (SiteTrend::Level, 4096));
 }
 
 #[test]
-fn one_unit_a_pass_is_growth_at_that_rate() {
-    assert_eq!(judge_with(Plan::FULL, EXACT, |pass| pass), (Trend::Growing(1.0), 16_384));
-}
-
-#[test]
-fn every_period_up_to_1024_is_growth() {
-    for period in 1..=1024 {
-        for phase in [0, period / 2, period - 1] {
-            assert!(grows(|pass| (pass + phase) / period), "period {period}, phase {phase}");
-        }
+fn a_block_a_pass_is_growth_at_that_rate_from_8_passes() {
+    for passes in (8..200).chain([16_384]) {
+        let trend = site(passes, |pass, blocks| blocks.push_back((pass, 24)));
+        assert_eq!(trend, SiteTrend::Growing { bytes: 24.0, blocks: 1.0 }, "{passes}");
     }
 }
 
 #[test]
-fn equal_steps_are_growth_up_to_a_period_of_3500() {
-    for period in (1025..=1400).chain((1400..=3500).step_by(7)) {
-        assert!(grows(|pass| 48 * (pass / period)), "period {period}");
+fn a_leak_at_random_intervals_is_growth() {
+    for (plan, one_in, caught) in
+        [(SLOW, 500, 0.95), (SLOW, 1000, 0.9), (SLOW.exactly(512), 40, 0.95)]
+    {
+        let is_caught = |rng: &mut Rng| {
+            let body = |pass, blocks: &mut Blocks| {
+                blocks.extend((rng.usize(..one_in) == 0).then_some((pass, 8)))
+            };
+            grows(site_under(plan, body).0)
+        };
+        assert!(share(is_caught) >= caught, "1 in {one_in}");
     }
 }
 
 #[test]
-fn stairs_are_growth_at_their_rate_in_a_short_run_unless_they_end() {
-    let judge =
-        |reading: &mut dyn FnMut(i64) -> i64| judge_with(Plan::FULL.exactly(512), EXACT, reading).0;
-    let mut rng = Rng::with_seed(1);
+fn a_leak_at_regular_intervals_is_growth_at_its_rate_unless_it_ends() {
     for period in 2..=512 / 5 {
-        let (phase, rate) = (rng.i64(0..period), 1e6 / period as f64);
-        let stairs = |pass: i64| 1_000_000 * ((pass + phase) / period);
-        assert_eq!(judge(&mut |pass| stairs(pass)), Trend::Growing(rate), "{period}");
-        let noisy = judge(&mut |pass| stairs(pass) + rng.i64(0..20_000));
-        assert!(matches!(noisy, Trend::Growing(it) if (it / rate - 1.0).abs() < 0.02), "{period}");
-        assert_eq!(judge(&mut |pass| stairs(pass.min(256))), Trend::Steady, "{period}");
-        assert_eq!(judge(&mut |pass| stairs(pass) % 3_000_000), Trend::Steady, "{period}");
-    }
-}
-
-#[test]
-fn a_list_that_adds_an_eighth_when_full_is_growth_unless_it_is_bounded() {
-    let judge_list = |length: &dyn Fn(i64) -> i64| {
-        let mut capacity = 0;
-        judge(|pass| {
-            if length(pass) > capacity {
-                capacity = length(pass) * 9 / 8 + 6;
-            }
-            8 * capacity
-        })
-    };
-    for per_pass in [1, 8, 200] {
-        for head_start in (0..=3000).step_by(100) {
-            let trend = judge_list(&|pass| (pass + head_start) * per_pass);
-            let is_near = |rate: f64| (0.99..1.15).contains(&(rate / (8 * per_pass) as f64));
-            assert!(
-                matches!(trend, Trend::Growing(rate) if is_near(rate)),
-                "{head_start}: {trend:?}"
-            );
-            assert_eq!(
-                judge_list(&|pass| (pass + head_start).min(11_000) * per_pass),
-                Trend::Steady
-            );
+        for phase in [0, period / 2, period - 1] {
+            let leak_until = |end| {
+                site(512, |pass, blocks| {
+                    blocks.extend((pass <= end && pass % period == phase).then_some((pass, 1)))
+                })
+            };
+            let SiteTrend::Growing { blocks, .. } = leak_until(512) else { panic!("{period}") };
+            assert!((blocks * period as f64 - 1.0).abs() < 1e-9, "{period}");
+            assert!(is_steady(leak_until(200)), "{period}, {phase}");
         }
     }
 }
 
 #[test]
-fn a_doubling_container_is_growth_also_with_a_head_start() {
-    for per_pass in [1, 3, 7, 100] {
-        for head_start in (0..=1200).step_by(30) {
-            let capacity = |pass| (((pass + head_start) * per_pass) as u64).next_power_of_two();
-            assert!(grows(|pass| capacity(pass) as i64), "{per_pass} a pass from {head_start}");
+fn a_leak_in_bursts_is_growth() {
+    for phase in (0..1000).step_by(50) {
+        let body = |pass: usize, blocks: &mut Blocks| {
+            blocks.extend(((pass + phase) % 1000 < 100).then_some((pass, 8)))
+        };
+        assert!(grows(site_under(SLOW, body).0), "{phase}");
+    }
+}
+
+#[test]
+fn the_passes_that_an_undecided_run_suggests_decide_it() {
+    let mut undecided = 0;
+    for (passes, period) in [(4, 1), (16, 2), (16, 3), (32, 4), (48, 10)] {
+        let body =
+            |pass, blocks: &mut Blocks| blocks.extend((pass % period == 0).then_some((pass, 8)));
+        undecided += usize::from(matches!(site(passes, body), SiteTrend::Undecided { .. }));
+        assert!(grows(site(passes_to_decide(passes), body)), "{passes}, {period}");
+    }
+    assert_eq!(undecided, 5);
+}
+
+#[test]
+fn a_leak_shows_among_the_turnover_of_its_own_site() {
+    for passes in [16, 512] {
+        let with_batches = |rng: &mut Rng, keeps: bool| {
+            let mut batch = 0;
+            site(passes, |pass, blocks| {
+                blocks.truncate(blocks.len() - batch);
+                batch = rng.usize(1..=16);
+                blocks.extend(vec![(pass, 8); batch + usize::from(keeps)]);
+            })
+        };
+        assert!(share(|rng| grows(with_batches(rng, true))) >= 0.9, "{passes}");
+        assert_eq!(share(|rng| is_steady(with_batches(rng, false))), 1.0, "{passes}");
+    }
+}
+
+#[test]
+fn a_container_is_growth_whatever_it_adds_when_full_unless_it_is_bounded() {
+    for (numerator, denominator) in [(2, 1), (3, 2), (9, 8)] {
+        for head_start in (0..=1200).step_by(100) {
+            let bounded_at = |bound: usize| {
+                let mut capacity = 4;
+                buffer(SLOW, |pass| {
+                    while (pass + head_start).min(bound) > capacity {
+                        capacity = capacity * numerator / denominator + 6;
+                    }
+                    8 * capacity
+                })
+            };
+            let SiteTrend::Growing { bytes, .. } = bounded_at(usize::MAX) else {
+                panic!("{numerator}/{denominator} from {head_start}")
+            };
+            assert!((7.9..8.1).contains(&bytes), "{bytes}");
+            assert!(is_steady(bounded_at(7000)));
         }
     }
 }
 
 #[test]
 fn a_warm_up_does_not_hide_a_doubling_container() {
-    for warmup in [1025, 2049, 2500, 3000, 4097, 5000, 10_000, 20_000, 65_536] {
-        let plan = Plan { max_time: Duration::MAX, ..Plan::FULL }.after_warmup(warmup);
-        let capacity = |pass| (pass as usize + warmup).next_power_of_two() as i64;
-        assert!(matches!(judge_with(plan, EXACT, capacity).0, Trend::Growing(_)), "{warmup}");
-        let bounded = |pass| capacity(pass).min(capacity(0));
-        assert_eq!(judge_with(plan, EXACT, bounded).0, Trend::Steady, "{warmup}");
+    for warmup in [1025, 2049, 2500, 3000, 4097, 5000, 10_000] {
+        let capacity = |pass: usize| (pass + warmup).next_power_of_two();
+        assert!(grows(buffer(SLOW.after_warmup(warmup), capacity)), "{warmup}");
     }
 }
 
 #[test]
-fn a_doubling_container_has_its_rate_also_under_noise() {
-    for mut rng in seeds() {
-        let trend =
-            judge(|pass| 100 * (pass as u64 + 1).next_power_of_two() as i64 + rng.i64(0..100_000));
-        assert!(matches!(trend, Trend::Growing(100.0..110.0)), "{trend:?}");
+fn ring_buffers_and_flushed_batches_are_steady() {
+    for size in [10, 1000, 3000, 5000, 10_000, 15_000] {
+        let ring = site_under(SLOW, |pass, blocks| {
+            blocks.push_front((pass, 8));
+            blocks.truncate(size);
+        });
+        let batch = site_under(SLOW, |pass, blocks| {
+            blocks.push_front((pass, 8));
+            blocks.truncate(pass % size);
+        });
+        assert!(is_steady(ring.0) && is_steady(batch.0), "{size}: {ring:?}, {batch:?}");
     }
 }
 
 #[test]
-fn one_small_allocation_does_not_hide_a_doubling_container() {
-    for stray_at in (3..16_384).step_by(16) {
-        let capacity = |pass: i64| (pass as u64 + 1).next_power_of_two() as i64;
-        assert!(grows(|pass| capacity(pass) + 144 * i64::from(pass >= stray_at)), "at {stray_at}");
+fn overtime_lets_a_large_cache_fill() {
+    let filling = |size| {
+        let body = |pass, blocks: &mut Blocks| blocks.extend((pass <= size).then_some((pass, 8)));
+        site_under(Plan { max_time: Duration::MAX, ..Plan::CHECK }, body).0
+    };
+    assert!(is_steady(filling(20_000)) && is_steady(filling(200_000)));
+    assert!(grows(filling(usize::MAX)));
+}
+
+#[test]
+fn a_cache_of_random_keys_is_no_growth() {
+    let cases = [(16, 8), (64, 10), (512, 100), (16_384, 1000), (16_384, 10_000)];
+    for (passes, keys) in cases {
+        let is_growth = |rng: &mut Rng| {
+            let mut is_cached = vec![false; keys];
+            grows(site(passes, |pass, blocks| {
+                let was_cached = std::mem::replace(&mut is_cached[rng.usize(..keys)], true);
+                blocks.extend((!was_cached).then_some((pass, 8)));
+            }))
+        };
+        assert_eq!(share(is_growth), 0.0, "{keys} keys in {passes} passes");
     }
 }
 
 #[test]
-fn two_containers_that_double_at_different_passes_are_growth() {
-    let capacity = |items: i64| (items as u64).next_power_of_two() as i64;
-    assert!(grows(|pass| 4 * capacity(pass) + 17 * capacity(pass * 8 / 5)));
+fn sessions_with_random_lives_are_no_growth() {
+    for (passes, life) in [(16, 2.0), (64, 10.0), (512, 50.0), (4096, 500.0)] {
+        let is_growth = |rng: &mut Rng| {
+            let mut ends = vec![0];
+            grows(site(passes, |pass, blocks| {
+                ends.push(pass + exponential(rng, life));
+                blocks.push_back((pass, 8));
+                blocks.retain(|&(born, _)| ends[born] > pass);
+            }))
+        };
+        assert_eq!(share(is_growth), 0.0, "a life of {life} in {passes} passes");
+    }
+}
+
+#[test]
+fn a_reservoir_sample_is_steady() {
+    let is_steady = |rng: &mut Rng| {
+        is_steady(site(4096, |pass, blocks| match rng.usize(..pass) {
+            _ if pass <= 200 => blocks.push_back((pass, 8)),
+            place if place < 200 => blocks[place].0 = pass,
+            _ => {}
+        }))
+    };
+    assert_eq!(share(is_steady), 1.0);
+}
+
+#[test]
+fn high_water_buffers_are_steady() {
+    let uniform = |rng: &mut Rng| rng.usize(..1 << 20);
+    for size in [uniform, |rng: &mut Rng| exponential(rng, 4096.0)] {
+        for (passes, buffers) in [(16, 1), (512, 1), (512, 8), (4096, 1)] {
+            let is_steady = |rng: &mut Rng| {
+                let mut largest = vec![0; buffers];
+                is_steady(buffer(SLOW.exactly(passes), |_| {
+                    largest.iter_mut().for_each(|bytes| *bytes = size(rng).max(*bytes));
+                    largest.iter().sum()
+                }))
+            };
+            assert_eq!(share(is_steady), 1.0, "{buffers} in {passes} passes");
+        }
+    }
 }
 
 #[test]
 fn threads_that_each_start_up_when_they_first_get_work_are_steady() {
-    for mut rng in seeds() {
-        let (seed, spread) = (rng.get_seed(), rng.f64() * 8000.0);
-        let starts = [(); 8].map(|()| (-spread * (1.0 - rng.f64()).ln()) as i64);
-        let started = |pass| starts.iter().filter(|&&start| start <= pass).count() as i64;
-        for bytes in [48, 4096] {
-            assert_eq!(judge(|pass| bytes * started(pass)), Trend::Steady, "seed {seed}, {bytes}");
-        }
-    }
+    let is_steady = |rng: &mut Rng| {
+        let mean = rng.f64() * 2000.0;
+        let starts = [(); 8].map(|()| exponential(rng, mean));
+        let body = |pass, blocks: &mut Blocks| {
+            blocks.extend(starts.iter().filter(|&&start| start == pass).map(|_| (pass, 48)))
+        };
+        is_steady(site_under(SLOW, body).0)
+    };
+    assert_eq!(share(is_steady), 1.0);
 }
 
 #[test]
-fn a_small_leak_shows_through_noise() {
-    for mut rng in seeds() {
-        assert!(grows(|pass| 64 * pass + rng.i64(0..1 << 20)));
-    }
+fn a_total_shows_a_leak_beside_a_cache_a_buffer_that_shrinks_or_noise() {
+    let grows = |reading: &mut dyn FnMut(i64) -> i64| {
+        counter(16_384, Quantity::Bytes, reading).growth().is_some()
+    };
+    assert!(grows(&mut |pass| pass + 1000 * pass.min(3000)));
+    assert!(grows(&mut |pass| pass + if pass < 3000 { 1 << 20 } else { 0 }));
+    assert_eq!(share(|rng| grows(&mut |pass| 256 * pass + rng.i64(0..1 << 20))), 1.0);
+    assert_eq!(share(|rng| grows(&mut |_| rng.i64(0..1 << 20))), 0.0);
+    let capacity = |items: i64| (items as u64).next_power_of_two() as i64;
+    assert!(grows(&mut |pass| 4 * capacity(pass) + 17 * capacity(pass * 8 / 5)));
+    assert!(grows(&mut |pass| capacity(pass) + 144 * i64::from(pass >= 5000)));
 }
 
 #[test]
-fn a_leak_shows_beside_a_cache_that_fills_or_a_buffer_that_shrinks() {
-    assert!(grows(|pass| pass + 1000 * pass.min(3000)));
-    assert!(grows(|pass| pass + if pass < 3000 { 1 << 20 } else { 0 }));
+fn a_coarse_total_must_rise_past_its_resolution_and_keep_its_pace() {
+    let trend = |reading: fn(i64) -> i64| counter(16_384, Quantity::Coarse(1 << 18), reading);
+    assert_eq!(trend(|pass| pass), Trend::Level);
+    assert_eq!(trend(|pass| 48 * pass), Trend::Growing(48.0));
+    assert_eq!(trend(|pass| ((pass as f64).sqrt() * 1e5) as i64), Trend::Settling);
 }
 
 #[test]
-fn bounded_shapes_are_steady() {
-    for size in [10, 1000, 3000, 5000, 10_000] {
-        assert_eq!(judge(|pass| pass.min(size)), Trend::Steady, "a cache of {size}");
-        assert_eq!(judge(|pass| pass % size), Trend::Steady, "a batch of {size}");
-    }
-}
-
-#[test]
-fn noise_is_steady() {
-    for mut rng in seeds() {
-        assert_eq!(judge(|_| rng.i64(0..1 << 20)), Trend::Steady);
-    }
-}
-
-#[test]
-fn a_buffer_kept_at_the_largest_size_seen_is_steady() {
-    let uniform = |rng: &mut Rng| rng.i64(0..1 << 20);
-    let long_tailed = |rng: &mut Rng| (-4096.0 * (1.0 - rng.f64()).ln()) as i64;
-    for size in [uniform, long_tailed] {
-        for mut rng in seeds() {
-            let (seed, mut largest) = (rng.get_seed(), 0);
-            let trend = judge(|_| {
-                largest = size(&mut rng).max(largest);
-                largest
-            });
-            assert_eq!(trend, Trend::Steady, "seed {seed}");
-        }
-    }
-}
-
-#[test]
-fn a_fast_leak_is_stopped_by_the_budget() {
-    let step = 100 << 20;
-    let verdict = judge_with(Plan::FULL, EXACT, |pass| pass * step);
-    assert_eq!(verdict, (Trend::Growing(step as f64), 12));
-}
-
-#[test]
-fn one_jump_past_the_budget_is_undecided() {
-    assert!(matches!(judge(|pass| i64::from(pass > 50) << 31), Trend::Undecided(_)));
-}
-
-#[test]
-fn a_slow_body_is_steady_only_with_16_level_passes() {
-    assert_eq!(judge_slow(16, |_| 5), Trend::Steady);
-    assert_eq!(judge_slow(15, |_| 5), Trend::Undecided(0.0));
-    assert_eq!(judge_slow(60, |pass| 3 * pass), Trend::Undecided(3.0));
-}
-
-#[test]
-fn two_cycles_that_beat_are_steady_at_the_time_limit() {
-    // As a loader has them: a table that is purged when full, and a dip as each epoch starts.
-    let beating = |pass: i64| 9 * (pass % 128) + if pass % 500 < 4 { 0 } else { 1200 };
-    for passes in (8000..16_000).step_by(37) {
-        let plan = Plan { max_time: Duration::from_millis(passes), ..Plan::FULL.exactly(16_384) };
-        assert_eq!(judge_with(plan, EXACT, beating).0, Trend::Steady, "{passes}");
-        let leaking = judge_with(plan, EXACT, |pass| beating(pass) + pass).0;
-        assert!(matches!(leaking, Trend::Undecided(_)), "{passes}");
-    }
-}
-
-#[test]
-fn an_early_fall_is_no_noise_at_the_time_limit() {
-    let trend = judge_slow(160, |pass| pass + if pass < 65 { 1 << 20 } else { 0 });
-    assert!(matches!(trend, Trend::Undecided(_)), "{trend:?}");
-}
-
-#[test]
-fn a_coarse_counter_must_rise_past_its_resolution() {
-    let coarse = Scale { resolution: 1 << 18, ..EXACT };
-    assert_eq!(judge_with(Plan::FULL, coarse, |pass| pass).0, Trend::Steady);
-    assert_eq!(judge_with(Plan::FULL, coarse, |pass| 48 * pass).0, Trend::Growing(48.0));
-}
-
-#[test]
-fn min_time_outlasts_the_pass_limit() {
-    let plan = Plan { min_time: Duration::from_secs(50), ..Plan::FULL };
-    let drained_by_a_timer = |pass| pass % 20_000;
-    assert!(grows(drained_by_a_timer));
-    assert_eq!(judge_with(plan, EXACT, drained_by_a_timer), (Trend::Steady, 50_000));
+fn min_time_outlasts_the_pass_limit_and_max_time_cuts_it_short() {
+    let end = |plan| {
+        let mut schedule = Schedule::new(plan);
+        (1..).find_map(|pass| {
+            let elapsed = Duration::from_millis(pass as u64);
+            Some((schedule.stop(pass, elapsed, || false, || true)?, pass))
+        })
+    };
+    let seconds = Duration::from_secs;
+    assert_eq!(end(Plan { min_time: seconds(50), ..Plan::FULL }), Some((Stop::Finished, 50_000)));
+    assert_eq!(end(Plan { max_time: seconds(1), ..Plan::FULL }), Some((Stop::Time, 1000)));
+    assert_eq!(end(Plan::CHECK), Some((Stop::Finished, 19_384)));
+    assert_eq!(end(Plan::CHECK.exactly(16)), Some((Stop::Finished, 16)));
 }
 
 #[test]
 fn extreme_readings_do_not_overflow() {
-    let unlimited = Scale { budget: i64::MAX, ..EXACT };
     let extremes = |pass| if pass % 2 == 0 { i64::MIN } else { i64::MAX };
-    assert_eq!(judge_with(Plan::FULL, unlimited, extremes).0, Trend::Steady);
-}
-
-#[test]
-fn a_counter_that_is_read_only_now_and_then_keeps_its_rate() {
-    let trend = |spreads: bool| {
-        let mut rule = SteadyStateRule::new(Plan::FULL.exactly(1024), [EXACT]);
-        let mut last_read = 0;
-        for pass in 0..1024 {
-            // The gaps widen with the run.
-            if pass - last_read > pass / 64 {
-                if spreads {
-                    rule.spread_rise(0, (pass - last_read - 1) as usize, 3 * pass);
-                }
-                last_read = pass;
-            }
-            rule.record(&[3 * last_read], Duration::ZERO);
-        }
-        rule.trend(0, Stop::Finished)
-    };
-    assert_eq!(trend(true), Trend::Growing(3.0));
-    assert_ne!(trend(false), Trend::Growing(3.0));
+    assert_eq!(counter(4096, Quantity::Count, extremes), Trend::Level);
 }

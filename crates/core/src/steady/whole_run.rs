@@ -1,6 +1,6 @@
-//! The rule for a whole command, which has no passes: it starts up, works and tears down.
+//! Applies the rule to a whole command, which has no passes: it starts up, works and tears down.
 
-use super::series::Series;
+use super::{Floor, Quantity, Trend};
 
 /// Each rise is for one reading.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,10 +19,13 @@ const QUARTER_MIN: usize = 64;
 pub fn whole_run(readings: &[i64]) -> WholeRun {
     let readings = before_teardown(readings);
     let last_quarter = &readings[readings.len() * 3 / 4..];
-    let whole_run_of = |part: &[i64]| match Series::new(part, 0) {
-        series if !series.grows() => WholeRun::Level,
-        series if has_stopped(part) => WholeRun::Settled(series.rate()),
-        series => WholeRun::Growing(series.rate()),
+    let growth = |part: &[i64]| Trend::of(&Floor::of(part), part.len(), Quantity::Bytes).growth();
+    let whole_run_of = |part: &[i64]| match resting_readings(part) {
+        Some(rest) if rest <= part.len() / 2 => {
+            growth(&part[..part.len() - rest]).map_or(WholeRun::Level, WholeRun::Settled)
+        }
+        Some(_) => WholeRun::Level,
+        None => growth(part).map_or(WholeRun::Level, WholeRun::Growing),
     };
     // A long start-up would hide a leak that is small beside it, or lend it its own rate.
     let late = if last_quarter.len() >= QUARTER_MIN {
@@ -45,12 +48,12 @@ fn before_teardown(readings: &[i64]) -> &[i64] {
     &readings[..readings.len() - last.take_while(|&reading| Some(reading) < floor).count()]
 }
 
-/// Whether the floor has at the end stood still for much longer than it ever did as it climbed. The
-/// length of a step of the program is not known, so windows of many lengths are tried.
-fn has_stopped(readings: &[i64]) -> bool {
+/// For how many readings the floor has stood still at the end, if that is much longer than it ever did
+/// as it climbed. The length of a step of the program is not known, so windows of many lengths are tried.
+fn resting_readings(readings: &[i64]) -> Option<usize> {
     let shortest = (readings.len() / 1024).max(2);
     let widths = (0..).map(|doublings| shortest << doublings);
-    widths.take_while(|width| 8 * width <= readings.len()).any(|width| {
+    widths.take_while(|width| 8 * width <= readings.len()).find_map(|width| {
         // From the end backwards: how many windows in a row have no lower floor than a later one.
         let (mut rests, mut lowest) = (Vec::new(), i64::MAX);
         for &floor in readings.rchunks(width).filter_map(|window| window.iter().min()) {
@@ -60,7 +63,7 @@ fn has_stopped(readings: &[i64]) -> bool {
             }
             lowest = lowest.min(floor);
         }
-        rests[0] >= 2 + 2 * rests[1..].iter().max().unwrap_or(&0)
+        (rests[0] >= 2 + 2 * rests[1..].iter().max().unwrap_or(&0)).then(|| (rests[0] + 1) * width)
     })
 }
 

@@ -40,7 +40,7 @@ impl Growth {
         variables: Variables,
     ) -> Result<Option<Stop>, Error> {
         let stop = self.sampler.end_pass(counters, &[])?;
-        self.variable_sizes.note(model, variables, self.sampler.rule.passes(), stop.is_some());
+        self.variable_sizes.note(model, variables, self.sampler.passes(), stop.is_some());
         Ok(stop)
     }
 
@@ -55,11 +55,6 @@ impl Growth {
     /// It has one finding at most. Other resources that grow are among its notes.
     pub fn verdict(&self, stop: Stop) -> Report {
         let mut report = Report::of_passes(&self.sampler, stop, &OPTIONS);
-        if stop == Stop::Time && self.is_own_fault() {
-            // A short run cannot tell a leak from a filling cache, and the model can.
-            report.findings = Report::of_passes(&self.sampler, Stop::Finished, &OPTIONS).findings;
-            report.undecided = report.undecided.filter(|_| report.findings.is_empty());
-        }
         let mut findings = std::mem::take(&mut report.findings).into_iter();
         let holder = self.variable_sizes.holder();
         if let Some(first) = findings.next() {

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use leakgate_core::finding::{Cause, Finding};
 use leakgate_probe::private::tracked;
-use leakgate_track::{Counters, native, record};
+use leakgate_track::{Counters, record};
 
 use super::Progress;
 use super::provenance::Provenance;
@@ -82,7 +82,6 @@ impl<'a> Lockstep<'a> {
     ) -> Result<T, Halt> {
         self.progress.beat(site.at.line, self.model.work());
         record::set_statement(site.at.line);
-        native::set_site(site.at.line);
         catch_unwind(AssertUnwindSafe(|| tracked(|| request(self.subject))))
             .map_err(|payload| self.stop_at(crash::panicked(&*payload, site.at.line)))
     }

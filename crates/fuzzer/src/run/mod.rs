@@ -20,7 +20,7 @@ use leakgate_core::unwatched::Unwatched;
 use leakgate_report::Report;
 use leakgate_report::words::counted;
 use leakgate_track::explain::Target;
-use leakgate_track::{Counters, Error, native, record};
+use leakgate_track::{Counters, Error, python, record};
 use lockstep::Lockstep;
 use main_run::MainRun;
 pub use progress::Progress;
@@ -100,9 +100,10 @@ impl Runner {
         let mut lockstep = Lockstep::new(subject, progress, ReportBuilder::new(announce));
         lockstep.explains =
             self.explains.get() && (record::is_on() || dialect.can(Capability::FindsHolders));
-        if lockstep.explains && dialect.can(Capability::FindsHolders) {
-            native::follow_blocks();
-        }
+        let _tracking = (lockstep.explains && dialect.can(Capability::FindsHolders)).then(|| {
+            python::attach(None);
+            record::Tracking::start()
+        });
         Run { program, lockstep, counters, check_level, profiling: self.profiling.get() }.judge()
     }
 }

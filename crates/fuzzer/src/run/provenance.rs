@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, channel};
 
 use leakgate_core::finding::{Culprit, Explanation, Finding, Kind, Resource, Root, RootKind};
-use leakgate_track::explain::{self, GivenRoot, Target, python};
+use leakgate_track::explain::{self, GivenRoot, Target};
 use leakgate_track::record;
 
 use super::lockstep::Lockstep;
@@ -69,17 +69,18 @@ impl Lockstep<'_> {
         // The search may take longer than a step may.
         self.progress.beat(finding.line.unwrap_or(0), u64::MAX);
         if self.model.dialect.can(Capability::FindsHolders) {
-            return self.explained_in_python(finding);
+            return self.explained_in_python(finding, target);
         }
         let explain = |target| explain::explain(&finding.resource, target, &self.roots(variables));
         let explanation = target.and_then(explain);
         self.with_explanation(finding, explanation)
     }
 
-    fn explained_in_python(&self, mut finding: Finding) -> Finding {
+    fn explained_in_python(&self, mut finding: Finding, target: Option<Target>) -> Finding {
         let mut explanation = Explanation { is_rate: true, ..Explanation::default() };
-        if !matches!(finding.kind, Kind::LateRelease | Kind::Deleter) {
-            explanation.origins = python::native_origins();
+        if let Some(Target::Growth(site_history)) = target {
+            let sites = site_history.suspects(|space| space == record::Space::Malloc);
+            explanation.origins = explain::origins(sites);
             finding.made_line = explanation.origins.first().and_then(|it| it.allocation.statement);
         }
         if !finding.is_programs_own

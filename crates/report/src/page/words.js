@@ -9,6 +9,7 @@ const RESOURCE_TITLES = new Map([
   ["processes", "Child processes"],
   ["child-memory", "Child process memory"],
   ["c-heap", "C heap"],
+  ["resident", "Resident memory"],
   ["mapped", "Mapped memory"],
   ["device", "Device memory"],
   ["device-reserved", "Reserved device memory"],

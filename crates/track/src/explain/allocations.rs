@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, OwnCrate};
 use rustc_hash::FxHashMap;
 
+use super::python::PythonFiles;
 use super::symbols::Symbols;
 use crate::record::{AllocationSite, Space};
 use crate::{LoadedFile, loaded_files};
@@ -41,7 +43,8 @@ pub(super) struct Allocations {
     pub symbols: Symbols,
     files: Vec<LoadedFile>,
     frames: FxHashMap<usize, Vec<Frame>>,
-    sources: BTreeMap<String, String>,
+    pub sources: BTreeMap<String, String>,
+    pub python: PythonFiles,
 }
 
 impl Allocations {
@@ -63,6 +66,11 @@ impl Allocations {
         site.addresses
             .iter()
             .for_each(|&address| frames.extend_from_slice(self.frames_at(address)));
+        if !matches!(site.space, Space::Heap | Space::Blocks { .. } | Space::Segments { .. }) {
+            let program = self.symbols.name_of(Path::new("/proc/self/exe"));
+            frames.iter_mut().filter(|frame| frame.binary != program).for_each(classify_native);
+        }
+        frames.extend(site.python.iter().filter_map(|frame| self.python.frame(frame)));
         // Up to the allocator it is the recorder, and beyond the user's code it is the runtime.
         let first_theirs =
             frames.iter().position(|frame| frame.code <= Code::Library).unwrap_or(frames.len());
@@ -83,6 +91,11 @@ impl Allocations {
         }
         let kind = match site.space {
             Space::Heap => container_of(&frames),
+            Space::Malloc => AllocationKind::Described("C heap".into()),
+            Space::Python { .. } => AllocationKind::Described("Python memory".into()),
+            Space::Mapped => AllocationKind::Described("mapping".into()),
+            Space::Descriptors => AllocationKind::Described("descriptor".into()),
+            Space::Threads => AllocationKind::Thread,
             Space::Blocks { is_pinned } => AllocationKind::PoolBlock { is_pinned },
             Space::Segments { is_pinned } => AllocationKind::Segment { is_pinned },
         };
@@ -94,7 +107,7 @@ impl Allocations {
         }
     }
 
-    fn text_of(&mut self, frame: &Frame) -> Option<String> {
+    pub fn text_of(&mut self, frame: &Frame) -> Option<String> {
         const CHARACTERS_MAX: usize = 300;
         let file = frame.file.clone()?;
         let source = self
@@ -110,6 +123,17 @@ impl Allocations {
                 .collect(),
         )
     }
+}
+
+/// A frame of a shared library is never the user's line, and those that only allocate say nothing.
+fn classify_native(frame: &mut Frame) {
+    let label = frame.label().to_lowercase();
+    let is_allocator = frame.line.is_none()
+        && ["alloc", "operator new", "pydatamem_"].iter().any(|it| label.contains(it));
+    let is_runtime =
+        ["/libstdc++", "/libffi", "/_ctypes"].iter().any(|it| frame.binary.contains(it));
+    frame.code =
+        frame.code.max(if is_allocator || is_runtime { Code::Standard } else { Code::Library });
 }
 
 fn is_allocator(frame: &Frame) -> bool {

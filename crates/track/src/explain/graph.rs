@@ -101,13 +101,14 @@ impl Graph {
     pub fn scan(space: Space, given: &[GivenRoot]) -> Self {
         let (files, others) = (loaded_files(), Others::list());
         let own_name = std::thread::current().name().unwrap_or("unnamed").to_owned();
-        let pooled = record::with_pools(|pools| pools.blocks_in(space));
+        let pooled = record::with_ranges(|ranges| ranges.blocks_in(space));
         let (blocks, pointers, mut rooted, unpaused_threads) =
             record::with_blocks_frozen(|mut blocks| {
+                blocks.retain(|block| [Space::Heap, space].contains(&block.site.space));
                 blocks.extend(pooled);
                 blocks.sort_unstable_by_key(|block| block.start);
                 let index = Index::new(&blocks);
-                others.pause_for(own_name, |threads, unpaused_threads| {
+                others.pause_for(own_name, &files, |threads, unpaused_threads| {
                     let pointers = pointers_among(&blocks, &index);
                     // SAFETY: no other thread runs, and the caller keeps its own roots alive.
                     let rooted = unsafe { roots::scan(&index, &files, threads, given) };
@@ -158,7 +159,12 @@ impl Graph {
 /// Each as its source and its target.
 fn pointers_among(blocks: &[RecordedBlock], index: &Index) -> Vec<(Node, Node)> {
     let mut pointers = Vec::new();
-    for (from, block) in (0..).zip(blocks).filter(|(_, block)| block.site.space == Space::Heap) {
+    // A large block of the C heap may have been unmapped by a call that no hook saw.
+    let is_readable = |block: &RecordedBlock| {
+        block.site.space == Space::Heap
+            || block.site.space == Space::Malloc && block.bytes < 64 << 10
+    };
+    for (from, block) in (0..).zip(blocks).filter(|(_, block)| is_readable(block)) {
         let note = &mut |place: usize, to| {
             // SAFETY: the scan has just read it.
             let is_to_start = || unsafe { (place as *const usize).read_volatile() } == block.start;

@@ -49,6 +49,7 @@ pub(super) fn of(
     graph.rooted.iter().for_each(|&(node, _)| is_rooted[node as usize] = true);
     let mut search = Search { graph, given, allocations, is_rooted, since: target.since() };
     let mut holders: Vec<Holder> = Vec::new();
+    let total: f64 = groups.iter().map(|group| group.origin.bytes).sum();
     for group in groups.iter().take(GROUPS_SEARCHED) {
         let mut found = search.holders_of(&group.samples);
         if is_mixed && group.samples.len() > 1 {
@@ -57,8 +58,10 @@ pub(super) fn of(
                 .find(|holder| holder.root.kind >= RootKind::Cycle)
                 .map_or(found, |lost| vec![lost]);
         }
-        if !found.iter().any(|new| holders.iter().any(|old| old.root == new.root)) {
-            holders.extend(found);
+        let share = (total > 0.0 && !is_mixed).then(|| group.origin.bytes / total);
+        match holders.iter_mut().find(|old| found.iter().any(|new| old.root == new.root)) {
+            Some(old) => old.share = old.share.zip(share).map(|(earlier, more)| earlier + more),
+            None => holders.extend(found.into_iter().map(|holder| Holder { share, ..holder })),
         }
     }
     // What nothing reaches is surely leaked, while a root may have a right to what it holds.
@@ -97,13 +100,13 @@ impl Search<'_> {
             } else if chosen.len() > 1 {
                 Some("other roots reach the memory too, and a weak or stale pointer looks like an owner".into())
             } else if path.root.kind == RootKind::Lost {
-                Some("a pointer that is disguised, or lies in the C heap, would not be seen".into())
+                Some("a pointer that is disguised, or lies in an older block of the C heap, would not be seen".into())
             } else {
                 (!path.is_sure).then(|| {
                     "the pointer lies in a register, or in a function that it called".into()
                 })
             };
-            Holder { root: path.root.clone(), hops: self.hops(path), guess }
+            Holder { root: path.root.clone(), hops: self.hops(path), guess, share: None }
         };
         chosen.iter().map(holder).collect()
     }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::{Allocation, Frame, Origin};
-use leakgate_core::steady::rate_if_growing;
+use leakgate_core::finding::{Allocation, AllocationKind, Frame, Origin};
 use rustc_hash::FxHashMap;
 
 use super::allocations::Allocations;
 use super::graph::{Graph, Node};
-use crate::record::{AllocationSite, RecordedBlock, SiteHistory, Space, all_sites};
+use crate::record::{RecordedBlock, SiteHistory, SiteRise, Space};
+
+/// Finding the symbols of more would take long, and they are the smallest.
+const SITES_MAX: usize = 4096;
 
 /// The memory that a finding is about.
 #[derive(Clone, Copy)]
@@ -25,11 +27,19 @@ impl Target<'_> {
     /// The time from which its blocks were made.
     pub(super) fn since(self) -> u64 {
         match self {
-            Self::Growth(site_history) => {
-                site_history.samples.first().map_or(u64::MAX, |first| first.time)
-            }
+            Self::Growth(site_history) => site_history.end_of_first_pass(),
             Self::MadeSince(time, _) => time,
             Self::BlockAt { since, .. } => since,
+        }
+    }
+
+    fn has(self, block: &RecordedBlock) -> bool {
+        match self {
+            Self::Growth(_) => block.made_at >= self.since(),
+            Self::MadeSince(since, except) => {
+                block.made_at >= since && !except.contains(&(block.start as u64))
+            }
+            Self::BlockAt { address, .. } => block.start as u64 == address,
         }
     }
 }
@@ -47,76 +57,65 @@ pub(super) fn groups(
     target: Target,
     allocations: &mut Allocations,
 ) -> Vec<Group> {
-    let since = target.since();
-    let is_meant = |block: &RecordedBlock| match target {
-        Target::Growth(_) => block.made_at >= since,
-        Target::MadeSince(_, except) => {
-            block.made_at >= since && !except.contains(&(block.start as u64))
-        }
-        Target::BlockAt { address, .. } => block.start as u64 == address,
-    };
     let mut nodes_by_site: FxHashMap<usize, Vec<Node>> = FxHashMap::default();
     for (node, block) in
-        (0..).zip(&graph.blocks).filter(|(_, block)| block.site.space == space && is_meant(block))
+        (0..).zip(&graph.blocks).filter(|(_, it)| it.site.space == space && target.has(it))
     {
         nodes_by_site.entry(block.site.number).or_default().push(node);
     }
-    let mut by_place: BTreeMap<_, (Allocation, Vec<&AllocationSite>, Vec<Node>)> = BTreeMap::new();
-    for site in all_sites() {
-        let Some(nodes) = nodes_by_site.remove(&site.number) else { continue };
-        let allocation = allocations.describe(site);
-        let (_, sites, all) =
-            by_place.entry(place_of(&allocation)).or_insert((allocation, Vec::new(), Vec::new()));
-        sites.push(site);
-        all.extend(nodes);
-    }
-    let amounts = |rate: &dyn Fn(&[i64]) -> f64| {
-        let amount_of = |(_, sites, nodes): &(_, Vec<&AllocationSite>, Vec<Node>)| match target {
-            Target::Growth(site_history) => [0, 1].map(|unit| {
-                rate(&series_of(site_history, sites, unit)) / site_history.passes_per_sample as f64
-            }),
-            _ => {
-                [nodes.iter().map(|&node| graph.block(node).bytes as f64).sum(), nodes.len() as f64]
-            }
-        };
-        Some(by_place.values().map(amount_of).collect::<Vec<_>>())
-            .filter(|all| all.as_flattened().iter().any(|&amount| amount > 0.0))
+    let mut rises = match target {
+        Target::Growth(site_history) => site_history.suspects(|other| other == space),
+        _ => Vec::from_iter(nodes_by_site.values().map(|nodes| SiteRise {
+            site: graph.block(nodes[0]).site,
+            bytes: nodes.iter().map(|&node| graph.block(node).bytes as f64).sum(),
+            blocks: nodes.len() as f64,
+        })),
     };
-    // A leak may be spread so thinly that no one place meets the rule.
-    let amounts = amounts(&|series_of| rate_if_growing(series_of).unwrap_or(0.0))
-        .or_else(|| amounts(&late_rate));
-    let with_amounts = by_place.into_values().zip(amounts.unwrap_or_default());
-    let mut groups: Vec<_> = with_amounts
-        .filter(|(_, [bytes, blocks])| bytes + blocks > 0.0)
-        .map(|((allocation, _, nodes), [bytes, blocks])| Group {
-            origin: Origin { allocation, bytes, blocks },
-            samples: samples_of(nodes, graph),
-        })
-        .collect();
-    groups.sort_by(|a, b| b.origin.bytes.total_cmp(&a.origin.bytes));
-    groups
+    rises.retain(|rise| nodes_by_site.contains_key(&rise.site.number));
+    let group = |(origin, sites): (Origin, Vec<usize>)| {
+        let nodes = sites.iter().flat_map(|site| &nodes_by_site[site]).copied();
+        Group { origin, samples: samples_of(nodes.collect(), graph) }
+    };
+    by_place(rises.into_iter().map(|rise| (rise, None)).collect(), allocations)
+        .into_iter()
+        .map(group)
+        .collect()
+}
+
+/// The largest first, each with the numbers of its sites.
+pub(super) fn by_place(
+    mut rises: Vec<(SiteRise, Option<AllocationKind>)>,
+    allocations: &mut Allocations,
+) -> Vec<(Origin, Vec<usize>)> {
+    rises.sort_by(|(a, _), (b, _)| {
+        b.bytes.total_cmp(&a.bytes).then(a.site.number.cmp(&b.site.number))
+    });
+    rises.truncate(SITES_MAX);
+    rises.sort_by_key(|(rise, _)| rise.site.number);
+    let mut places = BTreeMap::new();
+    for (SiteRise { site, bytes, blocks }, kind) in rises {
+        let mut allocation = allocations.describe(site);
+        allocation.kind = kind.unwrap_or(allocation.kind);
+        let (origin, sites) = places
+            .entry(place_of(&allocation))
+            .or_insert((Origin { allocation, bytes: 0.0, blocks: 0.0 }, Vec::new()));
+        (origin.bytes, origin.blocks) = (origin.bytes + bytes, origin.blocks + blocks);
+        sites.push(site.number);
+    }
+    let mut places = Vec::from_iter(places.into_values());
+    places.sort_by(|a, b| b.0.bytes.total_cmp(&a.0.bytes));
+    places
 }
 
 /// Stacks that differ only in library code or far from the allocation are one place.
 fn place_of(allocation: &Allocation) -> impl Ord + use<> {
     let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
-    let frames = allocation.allocating_frame().into_iter().chain(allocation.user_frames().take(3));
+    // With no symbols, the innermost frames may all be the allocator's.
+    let depth =
+        if allocation.place().is_some_and(|frame| frame.function.is_none()) { 12 } else { 3 };
+    let frames =
+        allocation.allocating_frame().into_iter().chain(allocation.user_frames().take(depth));
     (allocation.kind.name().to_owned(), allocation.statement, Vec::from_iter(frames.map(line)))
-}
-
-/// What `sites` held together at each sample, in bytes or in blocks.
-fn series_of(site_history: &SiteHistory, sites: &[&AllocationSite], unit: usize) -> Vec<i64> {
-    let held = |by_site: &[[u64; 2]]| {
-        sites.iter().filter_map(|site| Some(by_site.get(site.number)?[unit] as i64)).sum()
-    };
-    site_history.samples.iter().map(|sample| held(&sample.by_site)).collect()
-}
-
-fn late_rate(series_of: &[i64]) -> f64 {
-    let late = &series_of[series_of.len() / 2..];
-    late.last()
-        .zip(late.first())
-        .map_or(0.0, |(last, first)| (last - first).max(0) as f64 / (late.len() - 1).max(1) as f64)
 }
 
 /// Those of middle age. Stale pointers are mostly to the newest, and the oldest may be start-up.

@@ -40,8 +40,10 @@ pub(super) fn keep_to_owners(graph: &mut Graph, allocations: &mut Allocations) {
         by_site: FxHashMap::default(),
         modules: FxHashMap::default(),
     };
-    let (on_host, on_device): (Vec<_>, Vec<_>) = (0..graph.blocks.len() as Node)
-        .partition(|&node| graph.block(node).site.space == Space::Heap);
+    let (on_host, on_device): (Vec<_>, Vec<_>) =
+        (0..graph.blocks.len() as Node).partition(|&node| {
+            !matches!(graph.block(node).site.space, Space::Blocks { .. } | Space::Segments { .. })
+        });
     let pools: BTreeSet<_> =
         on_device.into_iter().filter_map(|node| choose_owner(node, graph, &mut makers)).collect();
     let is_pools = |module: Option<usize>| module.is_some_and(|module| pools.contains(&module));

@@ -42,7 +42,7 @@ impl Tables {
 
 pub(super) fn take(allocations: &mut Allocations) -> Profile {
     let has_pool = probe::with_pool_statistics(|statistics| statistics.device.has_pool());
-    let (segments, trace): (Vec<_>, _) = record::with_pools(|pools| {
+    let (segments, trace): (Vec<_>, _) = record::with_ranges(|pools| {
         (pools.segments(false, has_pool).collect(), pools.trace.clone())
     });
     let (sites, mut tables) = (record::all_sites(), Tables::default());

@@ -1,10 +1,63 @@
 //! Explanations for Python code. The Python package finds the holders.
 
 use leakgate_core::finding::{
-    Allocation, AllocationKind, Frame, Holder, Hop, Origin, Root, RootKind,
+    Allocation, AllocationKind, Code, Frame, Holder, Hop, Root, RootKind,
 };
 
-use crate::native::{self, Survivors};
+use super::with_allocations;
+use crate::python::PythonFrame;
+
+/// Tells the user's Python files from those of libraries.
+#[derive(Default)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize), serde(deny_unknown_fields))]
+pub struct PythonFiles {
+    /// How the names of libraries' files start.
+    libraries: Vec<String>,
+    /// The file, the name and the first line of the body, which is the user's wherever it lies.
+    body: Option<(String, String, u32)>,
+}
+
+impl PythonFiles {
+    pub fn install(self) {
+        with_allocations(|allocations| {
+            allocations.python = self;
+            allocations.sources.clear();
+        });
+    }
+
+    /// `None` for one of the interpreter's own.
+    pub(super) fn frame(
+        &self,
+        PythonFrame { file, function, line }: &PythonFrame,
+    ) -> Option<Frame> {
+        let is_users = self.body.as_ref().is_some_and(|body| body.0 == *file)
+            || !(self.libraries.iter().any(|start| file.starts_with(start)) || file.contains("/site-packages/"));
+        (file != "<shim>").then(|| Frame {
+            function: Some(function.clone()),
+            file: Some(file.clone()),
+            line: Some(*line),
+            column: None,
+            text: None,
+            binary: String::new(),
+            address: 0,
+            code: if is_users { Code::User } else { Code::Library },
+        })
+    }
+}
+
+/// For a file that is not on disk, as a notebook's cell is not.
+pub fn set_source(file: String, text: String) {
+    with_allocations(|allocations| allocations.sources.insert(file, text));
+}
+
+/// The first line of the body, for memory that no Python line made.
+pub fn body_frame() -> Option<Frame> {
+    with_allocations(|allocations| {
+        let (file, function, line) = allocations.python.body.clone()?;
+        let frame = allocations.python.frame(&PythonFrame { file, function, line })?;
+        Some(Frame { text: allocations.text_of(&frame), ..frame })
+    })
+}
 
 /// `Holder` of `_references.py`.
 #[derive(Clone)]
@@ -15,6 +68,7 @@ pub struct PythonHolder {
     hops: Vec<PythonHop>,
     /// What tells it from others. It has no line, index or amount.
     pub key: String,
+    share: Option<f64>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,41 +103,11 @@ impl PythonHolder {
             Hop { allocation, blocks: 1, is_in_cycle: *is_in_cycle }
         });
         let root = Root { kind, name: self.name.clone(), thread: None };
-        Holder { root, hops: hops.collect(), guess: None }
+        Holder { root, hops: hops.collect(), guess: None, share: self.share }
     }
 }
 
 pub fn allocation(description: String, frames: Vec<Frame>) -> Allocation {
     let kind = AllocationKind::Described(description);
     Allocation { kind, statement: None, frames, is_in_background: false }
-}
-
-/// What `native` has seen stay on the C heap. An allocation's `statement` is its site.
-pub fn native_origins() -> Vec<Origin> {
-    let origin = |Survivors { site, bytes, blocks, callers }| {
-        let allocation =
-            Allocation { statement: Some(site), ..allocation(maker(&callers), Vec::new()) };
-        Origin { allocation, bytes, blocks }
-    };
-    native::survivors().into_iter().map(origin).collect()
-}
-
-/// ``C heap from `at::toDLPack` of libtorch_cpu.so``.
-fn maker(callers: &[(String, Option<String>)]) -> String {
-    // The first is our own file.
-    let is_theirs = |file: &str| file != callers[0].0 && !file.contains("/libstdc++");
-    let named = |(file, symbol): &(String, Option<String>)| {
-        let function = addr2line::demangle_auto(symbol.as_deref()?.into(), None);
-        let bare = function.split(['(', '<']).next()?.rsplit(' ').next()?.to_owned();
-        let is_plumbing = bare.starts_with("std::") || bare.to_lowercase().contains("alloc");
-        Some(format!("`{bare}` of {}", file.rsplit('/').next()?)).filter(|_| !is_plumbing)
-    };
-    let mut theirs = callers.iter().filter(|(file, _)| is_theirs(file)).peekable();
-    let first = theirs.peek().and_then(|(file, _)| file.rsplit('/').next()).map(str::to_owned);
-    // Past the library lies the interpreter, whose functions say nothing.
-    let in_library = theirs.take_while(|(_, symbol)| {
-        !symbol.as_deref().is_some_and(|name| name.trim_start_matches('_').starts_with("Py"))
-    });
-    let maker = in_library.filter_map(named).next().or(first);
-    maker.map_or("C heap".into(), |maker| format!("C heap from {maker}"))
 }

@@ -62,6 +62,11 @@ impl Symbols {
         self.0.entry(path.into()).or_insert_with(|| Binary::open(path)).as_ref()
     }
 
+    /// As frames spell it.
+    pub(super) fn name_of(&mut self, path: &Path) -> String {
+        self.binary(path).map(|binary| binary.name.clone()).unwrap_or_default()
+    }
+
     /// The static at `address`, or the thread-local at that offset.
     pub(super) fn variable_at(
         &mut self,

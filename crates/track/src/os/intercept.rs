@@ -1,95 +1,24 @@
-//! Linux: hooks other libraries' calls to `malloc`, in a process that is already running.
+//! Linux: redirects the calls that loaded files make through their GOT, and puts them back.
 //!
-//! A library calls `malloc` through a slot that the loader fills. Each such slot is pointed at a
-//! function here, and later back. Our own slots are left alone, so those functions reach the real one.
+//! Each slot gets a hook that calls whatever the slot was bound to.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{ptr, slice};
 
-use super::MallocListener;
+use leakgate_probe::lock;
 
-static LISTENER: AtomicPtr<MallocListener> = AtomicPtr::new(ptr::null_mut());
+use super::hooks::{self, Call};
+use super::{file_at, global_symbol, library_symbol_if_loaded, loaded_files, loads_and_unloads};
 
-/// # Safety
-/// `block` is null, or live and from `malloc`.
-unsafe fn notify(
-    block: *mut c_void,
-    event: fn(&MallocListener) -> fn(usize, usize),
-) -> *mut c_void {
-    // SAFETY: a listener is static, and the caller vouches for the block.
-    unsafe {
-        if let Some(listener) = LISTENER.load(Relaxed).as_ref().filter(|_| !block.is_null()) {
-            let error = *libc::__errno_location();
-            event(listener)(block as usize, libc::malloc_usable_size(block));
-            *libc::__errno_location() = error;
-        }
-    }
-    block
-}
-
-unsafe extern "C" fn malloc(bytes: usize) -> *mut c_void {
-    // SAFETY: each of these functions has the contract of the one that it calls.
-    unsafe { notify(libc::malloc(bytes), |it| it.starts) }
-}
-
-unsafe extern "C" fn calloc(count: usize, bytes: usize) -> *mut c_void {
-    // SAFETY: as for `malloc`.
-    unsafe { notify(libc::calloc(count, bytes), |it| it.starts) }
-}
-
-unsafe extern "C" fn aligned_alloc(alignment: usize, bytes: usize) -> *mut c_void {
-    // SAFETY: as for `malloc`.
-    unsafe { notify(libc::aligned_alloc(alignment, bytes), |it| it.starts) }
-}
-
-unsafe extern "C" fn posix_memalign(
-    out: *mut *mut c_void,
-    alignment: usize,
-    bytes: usize,
-) -> c_int {
-    // SAFETY: as for `malloc`. `out` has been written if there is no error.
-    unsafe {
-        let error = libc::posix_memalign(out, alignment, bytes);
-        if error == 0 {
-            notify(*out, |it| it.starts);
-        }
-        error
-    }
-}
-
-unsafe extern "C" fn realloc(block: *mut c_void, bytes: usize) -> *mut c_void {
-    // SAFETY: as for `malloc`. The old block stays live if there is no room for the new.
-    unsafe {
-        let moved = libc::realloc(notify(block, |it| it.ends), bytes);
-        notify(if moved.is_null() && bytes > 0 { block } else { moved }, |it| it.starts);
-        moved
-    }
-}
-
-unsafe extern "C" fn free(block: *mut c_void) {
-    // SAFETY: as for `malloc`.
-    unsafe { libc::free(notify(block, |it| it.ends)) }
-}
-
-/// Each name, with our function and the real one.
-fn functions() -> [(&'static CStr, [*const (); 2]); 6] {
-    [
-        (c"malloc", [malloc as _, libc::malloc as _]),
-        (c"calloc", [calloc as _, libc::calloc as _]),
-        (c"aligned_alloc", [aligned_alloc as _, libc::aligned_alloc as _]),
-        (c"posix_memalign", [posix_memalign as _, libc::posix_memalign as _]),
-        (c"realloc", [realloc as _, libc::realloc as _]),
-        (c"free", [free as _, libc::free as _]),
-    ]
-}
-
-/// The relocations that fill a slot with a function: `GLOB_DAT` and `JUMP_SLOT`.
-const SLOT_KINDS: &[u64] = cfg_select! {
-    target_arch = "x86_64" => { &[6, 7] }
-    target_arch = "aarch64" => { &[1025, 1026] }
-    _ => { &[] }
+/// The relocations that fill a word with a function's address: in data, `GLOB_DAT` and `JUMP_SLOT`.
+const SLOT_KINDS: Option<[u64; 3]> = cfg_select! {
+    all(target_env = "gnu", target_arch = "x86_64") => { Some([1, 6, 7]) }
+    all(target_env = "gnu", target_arch = "aarch64") => { Some([257, 1025, 1026]) }
+    _ => { None }
 };
 
 // Tags of the dynamic section. Each table of relocations has one for its place and one for its size.
@@ -97,83 +26,245 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const RELOCATION_TABLES: [(usize, usize); 2] = [(7, 8), (23, 2)];
 
-/// Starts telling `listener`, or stops. Says whether this system allows it. A library that is loaded
-/// later is hooked only after another call.
-pub fn intercept_malloc(listener: Option<&'static MallocListener>) -> bool {
-    unsafe extern "C" fn visit(file: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a file, which it keeps loaded meanwhile.
-        unsafe { repoint_slots(&*file, !LISTENER.load(Relaxed).is_null()) };
-        0
-    }
-    if SLOT_KINDS.is_empty() || !cfg!(target_env = "gnu") {
+struct Patches {
+    /// For each slot, what it held and the hook that it was given.
+    slots: BTreeMap<usize, (usize, usize)>,
+    /// The functions to hook, each with the definition that the loader would bind.
+    functions: BTreeMap<&'static CStr, (Call, Option<usize>)>,
+    /// The files that have been patched, by their load address, and the loader's counts at that time.
+    files: Vec<usize>,
+    counts: Option<(u64, u64)>,
+}
+
+static PATCHES: Mutex<Patches> = Mutex::new(Patches {
+    slots: BTreeMap::new(),
+    functions: BTreeMap::new(),
+    files: Vec::new(),
+    counts: None,
+});
+
+/// Hooks the files that are not hooked yet, and says whether this system allows it.
+pub fn intercept() -> bool {
+    if SLOT_KINDS.is_none() || cfg!(leakgate_sanitized) {
         return false;
     }
-    LISTENER.store(listener.map_or(ptr::null_mut(), |it| ptr::from_ref(it).cast_mut()), Relaxed);
-    // SAFETY: `visit` reads no data.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::null_mut()) };
+    let (patches, counts) = (&mut *lock(&PATCHES), loads_and_unloads());
+    let earlier = patches.counts.replace(counts);
+    if earlier == Some(counts) {
+        return true;
+    }
+    if earlier.is_none_or(|(_, unloads)| unloads != counts.1) {
+        patches.files.clear();
+    }
+    if patches.functions.is_empty() {
+        patches.functions = functions();
+    }
+    for_each_file(&mut |file| {
+        if !patches.files.contains(&file.bias) {
+            patches.files.push(file.bias);
+            file.for_each_slot(|slot| patches.hook(file, slot));
+        }
+    });
     true
 }
 
-/// # Safety
-/// `file` describes a loaded file of a 64-bit system.
-unsafe fn repoint_slots(file: &libc::dl_phdr_info, at_ours: bool) -> Option<()> {
-    let bias = file.dlpi_addr as usize;
-    // SAFETY: the loader gives this many headers.
-    let headers = unsafe { slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into()) };
-    let ranges = |kind| {
-        let chosen = headers.iter().filter(move |header| header.p_type == kind);
-        chosen.map(|it| bias + it.p_vaddr as usize..bias + (it.p_vaddr + it.p_memsz) as usize)
-    };
-    // A file with one of these functions may get to the real one through its own slots.
-    let is_here =
-        |function: *const ()| ranges(libc::PT_LOAD).any(|range| range.contains(&function.addr()));
-    if functions().into_iter().flat_map(|(_, pair)| pair).any(is_here) {
-        return None;
-    }
-    let dynamic = ranges(libc::PT_DYNAMIC).next()?;
-    // SAFETY: the dynamic section is loaded, and is pairs of words.
-    let tags =
-        unsafe { slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
-    let tag =
-        |wanted| tags.iter().take_while(|it| it[0] != 0).find(|it| it[0] == wanted).map(|it| it[1]);
-    // The loader has added the bias already, unless the section is read-only.
-    let place = |wanted| tag(wanted).map(|value| if value < bias { value + bias } else { value });
-    let (names, symbols) = (place(DT_STRTAB)?, place(DT_SYMTAB)? as *const libc::Elf64_Sym);
-    let sealed = ranges(libc::PT_GNU_RELRO).next().unwrap_or(0..0);
-    for (table, size) in RELOCATION_TABLES {
-        let Some((start, bytes)) = place(table).zip(tag(size)) else { continue };
-        // SAFETY: the table is loaded, and each entry is an offset, a symbol with a kind, and an addend.
-        let entries = unsafe { slice::from_raw_parts(start as *const [u64; 3], bytes / 24) };
-        for &[offset, info, _] in
-            entries.iter().filter(|it| SLOT_KINDS.contains(&(it[1] & 0xffff_ffff)))
-        {
-            // SAFETY: a relocation names a symbol of its file, and that a C string.
-            let name = unsafe {
-                let symbol = &*symbols.add((info >> 32) as usize);
-                CStr::from_ptr((names + symbol.st_name as usize) as *const c_char)
-            };
-            if let Some((_, [ours, real])) = functions().into_iter().find(|it| it.0 == name) {
-                // SAFETY: both functions do what the slot is for.
-                unsafe { fill(bias + offset as usize, if at_ours { ours } else { real }, &sealed) };
+/// A slot that somebody else has changed since is left to them.
+pub fn restore() {
+    let patches = &mut *lock(&PATCHES);
+    for_each_file(&mut |file| {
+        for range in file.writable() {
+            for (&slot, &(original, hook)) in patches.slots.range(range) {
+                // SAFETY: the slot lies in a loaded file, and gets back what it had.
+                unsafe { file.replace(slot, hook, original) };
             }
         }
-    }
-    Some(())
+    });
+    patches.slots.clear();
+    patches.counts = None;
 }
 
-/// # Safety
-/// `slot` is one that may hold `function`. The loader has made the whole pages of `sealed` read-only.
-unsafe fn fill(slot: usize, function: *const (), sealed: &Range<usize>) {
-    let bytes = super::linux::page_bytes() as usize;
-    let page = slot / bytes * bytes;
-    let is_sealed = sealed.contains(&slot) && page + bytes <= sealed.end;
-    // SAFETY: the page is mapped, and is writable while the slot is written.
+fn functions() -> BTreeMap<&'static CStr, (Call, Option<usize>)> {
+    let file_of = |name| Some(file_at(definition_of(name)?)?.bias);
+    // libstdc++'s operators call `malloc`. Those of tcmalloc and jemalloc do not.
+    let has_own_operators = file_of(c"_Znwm").is_some_and(|it| Some(it) == file_of(c"malloc"));
+    let operators = hooks::OPERATORS.iter().filter(|_| has_own_operators);
+    let named = hooks::FUNCTIONS.iter().chain(operators);
+    let all = named.flat_map(|&(call, names)| names.iter().map(move |&name| (name, call)));
+    all.map(|(name, call)| {
+        let definition = definition_of(name);
+        // ctypes calls a function by its address, and is then given this hook.
+        definition.map(|function| hooks::hook_for(call, function, true));
+        (name, (call, definition))
+    })
+    .collect()
+}
+
+/// A program that is not position-independent lends its own PLT entry as a function's address.
+fn definition_of(name: &CStr) -> Option<usize> {
+    let found = global_symbol(name)?;
+    if found.is_defined_there {
+        return Some(found.address);
+    }
+    loaded_files().iter().skip(1).find_map(|file| {
+        library_symbol_if_loaded(&file.path, name).filter(|&at| file.segment_of(at).is_some())
+    })
+}
+
+impl Patches {
+    fn hook(&mut self, file: &File, Slot { address, name, kind }: Slot) {
+        let Some(&(call, definition)) = self.functions.get(name) else { return };
+        // The driver's own host memory is not the program's.
+        if file.is_named(b"/libcuda.so") && call != Call::Free {
+            return;
+        }
+        // SAFETY: a relocation's target is a word of its file.
+        let held = unsafe { AtomicUsize::from_ptr(address as *mut usize) }.load(Relaxed);
+        let is_own = |address| file.ranges(libc::PT_LOAD, 0).any(|it| it.contains(&address));
+        let function = match kind {
+            _ if Some(held) == definition => definition,
+            // The program may have put anything in a variable.
+            SlotKind::Data => None,
+            SlotKind::Jump if is_own(held) => definition,
+            // It is null, or leads to the program's own slot, which is hooked.
+            _ if held == 0 || is_in_fixed_program(held) => None,
+            _ => Some(held),
+        };
+        let hook = function.filter(|&function| !hooks::is_hook(function));
+        if let Some(hook) = hook.and_then(|it| hooks::hook_for(call, it, Some(it) == definition)) {
+            // SAFETY: the hook calls the function that the slot stands for.
+            unsafe { file.replace(address, held, hook) };
+            self.slots.insert(address, (held, hook));
+        }
+    }
+}
+
+fn is_in_fixed_program(address: usize) -> bool {
+    file_at(address).is_some_and(|file| file.bias == 0)
+}
+
+enum SlotKind {
+    Data,
+    Address,
+    /// It points into its file's PLT until its first call.
+    Jump,
+}
+
+struct Slot<'a> {
+    address: usize,
+    name: &'a CStr,
+    kind: SlotKind,
+}
+
+/// A file that the loader keeps loaded for as long as this lives.
+struct File<'a> {
+    bias: usize,
+    path: &'a CStr,
+    headers: &'a [libc::Elf64_Phdr],
+}
+
+fn for_each_file(mut visit: &mut dyn FnMut(&File)) {
+    unsafe extern "C" fn step(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a file, and `for_each_file` gave the visitor.
+        unsafe {
+            let info = &*info;
+            let file = File {
+                bias: info.dlpi_addr as usize,
+                path: CStr::from_ptr(info.dlpi_name),
+                headers: slice::from_raw_parts(info.dlpi_phdr.cast(), info.dlpi_phnum.into()),
+            };
+            // The loader allocates thread-locals, and so is called by the hooks.
+            if !file.is_named(b"/ld-linux") {
+                (*visit.cast::<&mut dyn FnMut(&File)>())(&file);
+            }
+        }
+        0
+    }
+    // `dlopen` lists a file before it has relocated it, and `dladdr` waits for `dlopen` to end.
+    // SAFETY: `dladdr` only fills the struct, and `step` takes such a visitor.
     unsafe {
-        let protect =
-            |rights| !is_sealed || libc::mprotect(page as *mut c_void, bytes, rights) == 0;
-        if protect(libc::PROT_READ | libc::PROT_WRITE) {
-            AtomicUsize::from_ptr(slot as *mut usize).store(function.expose_provenance(), Relaxed);
-            protect(libc::PROT_READ);
+        libc::dladdr(step as *const c_void, &mut std::mem::zeroed());
+        libc::dl_iterate_phdr(Some(step), ptr::from_mut(&mut visit).cast());
+    }
+}
+
+impl File<'_> {
+    fn is_named(&self, part: &[u8]) -> bool {
+        self.path.to_bytes().windows(part.len()).any(|window| window == part)
+    }
+
+    fn ranges(&self, kind: u32, flags: u32) -> impl Iterator<Item = Range<usize>> {
+        let chosen = self.headers.iter();
+        let chosen = chosen.filter(move |it| it.p_type == kind && it.p_flags & flags == flags);
+        chosen.map(|it| {
+            self.bias + it.p_vaddr as usize..self.bias + (it.p_vaddr + it.p_memsz) as usize
+        })
+    }
+
+    fn writable(&self) -> impl Iterator<Item = Range<usize>> {
+        self.ranges(libc::PT_LOAD, libc::PF_W)
+    }
+
+    fn for_each_slot(&self, mut visit: impl FnMut(Slot)) -> Option<()> {
+        let (dynamic, [data, address, jump]) =
+            (self.ranges(libc::PT_DYNAMIC, 0).next()?, SLOT_KINDS?);
+        // SAFETY: the dynamic section is loaded, and is pairs of words.
+        let tags = unsafe {
+            slice::from_raw_parts(dynamic.start as *const [usize; 2], dynamic.len() / 16)
+        };
+        let tag =
+            |wanted| Some(tags.iter().take_while(|it| it[0] != 0).find(|it| it[0] == wanted)?[1]);
+        // The loader has added the bias already, unless the section is read-only.
+        let place = |wanted| tag(wanted).map(|at| if at < self.bias { at + self.bias } else { at });
+        let (names, symbols) = (place(DT_STRTAB)?, place(DT_SYMTAB)? as *const libc::Elf64_Sym);
+        for (table, size) in RELOCATION_TABLES {
+            let Some((start, bytes)) = place(table).zip(tag(size)) else { continue };
+            // SAFETY: the table is loaded, and each entry is an offset, a symbol with a kind, and an addend.
+            for &[offset, info, _] in
+                unsafe { slice::from_raw_parts(start as *const [u64; 3], bytes / 24) }
+            {
+                let kind = match info & 0xffff_ffff {
+                    kind if kind == data && offset % 8 == 0 => SlotKind::Data,
+                    kind if kind == address => SlotKind::Address,
+                    kind if kind == jump => SlotKind::Jump,
+                    _ => continue,
+                };
+                // SAFETY: a relocation names a symbol of its file, and that a C string.
+                let name = unsafe {
+                    let symbol = &*symbols.add((info >> 32) as usize);
+                    CStr::from_ptr((names + symbol.st_name as usize) as *const c_char)
+                };
+                visit(Slot { address: self.bias + offset as usize, name, kind });
+            }
+        }
+        Some(())
+    }
+
+    /// Does nothing unless `slot` holds `old`.
+    ///
+    /// # Safety
+    /// `slot` is a word of this file that may hold `new`.
+    unsafe fn replace(&self, slot: usize, old: usize, new: usize) {
+        if !self.writable().any(|range| range.contains(&slot)) {
+            return;
+        }
+        let bytes = super::linux::page_bytes() as usize;
+        let page = slot / bytes * bytes;
+        // The loader has made the whole pages of this range read-only.
+        let mut sealed = self.ranges(libc::PT_GNU_RELRO, 0);
+        let is_sealed = sealed.any(|range| range.start < page + bytes && page + bytes <= range.end);
+        // SAFETY: the page is mapped, and is writable while the slot is written.
+        unsafe {
+            let protect =
+                |rights| !is_sealed || libc::mprotect(page as *mut c_void, bytes, rights) == 0;
+            if protect(libc::PROT_READ | libc::PROT_WRITE) {
+                _ = AtomicUsize::from_ptr(slot as *mut usize)
+                    .compare_exchange(old, new, Relaxed, Relaxed);
+                protect(libc::PROT_READ);
+            }
         }
     }
 }

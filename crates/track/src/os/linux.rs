@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, OsStr, c_void};
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::NonNull;
@@ -36,7 +36,8 @@ struct MallInfo {
     hblkhd: usize,
     _fast_bins: [usize; 2],
     uordblks: usize,
-    _free: [usize; 2],
+    fordblks: usize,
+    _top: usize,
 }
 
 pub fn malloc_bytes() -> Option<MallocBytes> {
@@ -49,7 +50,11 @@ pub fn malloc_bytes() -> Option<MallocBytes> {
         }
     });
     let info = (*mallinfo)?();
-    Some(MallocBytes { in_use: (info.uordblks + info.hblkhd) as i64, mapped: info.hblkhd as i64 })
+    Some(MallocBytes {
+        in_use: (info.uordblks + info.hblkhd) as i64,
+        mapped: info.hblkhd as i64,
+        free: info.fordblks as i64,
+    })
 }
 
 /// False when a sanitizer or another allocator has replaced `malloc`, and `mallinfo2` is blind.
@@ -83,23 +88,60 @@ impl Process {
     }
 
     pub fn usage(&self) -> io::Result<Usage> {
-        use std::os::unix::fs::MetadataExt;
-
         let mut text = [0; 128];
         let length = self.stat.read_at(&mut text, 0)?;
-        let pages = str::from_utf8(&text[..length]).ok().and_then(first_number);
-        let pages = pages.ok_or_else(|| io::Error::other("`/proc/self/statm` has no size"))?;
+        let mut numbers =
+            str::from_utf8(&text[..length]).unwrap_or("").split(' ').map(first_number);
+        let [Some(pages), Some(resident), Some(shared)] = [(); 3].map(|()| numbers.next()?) else {
+            return Err(io::Error::other("`/proc/self/statm` has no size"));
+        };
         // From Linux 6.2 the size of this folder is the number of descriptors.
         let descriptors = match self.descriptors.metadata()?.len() {
             0 => fs::read_dir("/proc/self/fd")?.count() as u64 - 1,
             count => count,
         };
         Ok(Usage {
-            // The folder has two links, and one more for each thread.
-            threads: fs::metadata("/proc/self/task")?.nlink() as i64 - 2,
+            threads: thread_count()? as i64,
             descriptors: descriptors as i64 - 2,
             mapped_bytes: pages * self.page_bytes - main_heap_bytes(),
+            resident_bytes: (resident - shared) * self.page_bytes,
         })
+    }
+}
+
+/// It does not call `malloc`.
+pub(super) fn thread_count() -> io::Result<u64> {
+    // The folder has two links, and one more for each thread.
+    Ok(fs::metadata("/proc/self/task")?.nlink() - 2)
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: no precondition.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub fn is_open(descriptor: usize) -> bool {
+    // SAFETY: it only asks.
+    unsafe { libc::fcntl(descriptor as i32, libc::F_GETFD) >= 0 }
+}
+
+pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the handlers are safe functions.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+/// Has `exit` call `handler`, which may give another status to end with at once.
+pub fn at_exit(handler: fn() -> Option<i32>) {
+    static HANDLER: OnceLock<fn() -> Option<i32>> = OnceLock::new();
+    extern "C" fn call() {
+        if let Some(status) = HANDLER.get().and_then(|handler| handler()) {
+            // SAFETY: no precondition.
+            unsafe { libc::_exit(status) };
+        }
+    }
+    if HANDLER.set(handler).is_ok() {
+        // SAFETY: it is a safe function.
+        unsafe { libc::atexit(call) };
     }
 }
 
@@ -111,7 +153,7 @@ fn main_heap_bytes() -> i64 {
     start.map_or(0, |start| unsafe { libc::sbrk(0) } as i64 - start)
 }
 
-fn first_number(text: &str) -> Option<i64> {
+pub(super) fn first_number(text: &str) -> Option<i64> {
     text.split_whitespace().next()?.parse().ok()
 }
 
@@ -130,29 +172,39 @@ pub fn running_threads() -> Option<usize> {
     Some(flags.filter(|flags: &u64| flags & PF_EXITING == 0).count())
 }
 
-/// How many processes descend from this one, and the bytes of their data. Resident memory would
-/// rise for long, as a forked child touches pages that it shared. `None` if the kernel lists none.
-pub fn descendants() -> Option<(i64, i64)> {
-    let children_of = |process: &str| -> Option<Vec<String>> {
+/// The processes that descend from this one, zombies too. `None` if the kernel lists none.
+pub fn descendants() -> Option<Vec<u32>> {
+    static IS_LISTED: OnceLock<bool> = OnceLock::new();
+    let children_of = |process: u32| -> Option<Vec<u32>> {
         let tasks = fs::read_dir(format!("/proc/{process}/task")).ok()?.flatten();
         let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
         let joined = lists.reduce(|all, list| all + " " + &list)?;
-        Some(joined.split_whitespace().map(str::to_owned).collect())
+        Some(joined.split_whitespace().filter_map(|child| child.parse().ok()).collect())
     };
-    let ours = leakgate_probe::mapping::SPARSE_BYTES_MAX as i64 / page_bytes();
-    let (mut pending, mut count, mut pages) = (children_of("self")?, 0, 0);
-    while let Some(child) = pending.pop() {
-        let sizes = fs::read_to_string(format!("/proc/{child}/statm")).unwrap_or_default();
-        let data = sizes.split_whitespace().nth(5).and_then(first_number).unwrap_or(0);
-        // A forked child has our private mapping too.
-        pages += data - if data >= ours { ours } else { 0 };
-        count += 1;
-        pending.extend(children_of(&child).unwrap_or_default());
+    IS_LISTED.get_or_init(|| fs::metadata("/proc/thread-self/children").is_ok()).then_some(())?;
+    let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: it fills the struct, and reaps nothing. It fails at once if there is no child.
+    if unsafe { libc::waitid(libc::P_ALL, 0, &mut std::mem::zeroed(), peek) } != 0 {
+        return Some(Vec::new());
     }
-    Some((count, pages * page_bytes()))
+    let (mut all, mut done) = (children_of(std::process::id()).unwrap_or_default(), 0);
+    while let Some(&child) = all.get(done) {
+        all.extend(children_of(child).unwrap_or_default());
+        done += 1;
+    }
+    Some(all)
 }
 
-pub(super) fn page_bytes() -> i64 {
+/// The address space of another process's data.
+pub fn data_bytes(process: u32) -> i64 {
+    let sizes = fs::read_to_string(format!("/proc/{process}/statm")).unwrap_or_default();
+    let bytes = sizes.split_whitespace().nth(5).and_then(first_number).unwrap_or(0) * page_bytes();
+    // A forked child has our private mapping too.
+    let ours = leakgate_probe::mapping::SPARSE_BYTES_MAX as i64;
+    bytes - if bytes >= ours { ours } else { 0 }
+}
+
+pub fn page_bytes() -> i64 {
     // SAFETY: no precondition.
     (unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) as i64
 }

@@ -1,22 +1,49 @@
 //! Linux: the files that the process has loaded, and the frames of a stack.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::{ptr, slice};
 
-use super::LoadedFile;
+use super::{LoadedFile, Symbol};
 
 pub fn loaded_files() -> Vec<LoadedFile> {
+    files_with(None)
+}
+
+pub fn file_at(address: usize) -> Option<LoadedFile> {
+    files_with(Some(address)).pop()
+}
+
+/// How many files the loader has ever loaded, and unloaded.
+pub fn loads_and_unloads() -> (u64, u64) {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        counts: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a file, and `loads_and_unloads` gave the pair.
+        unsafe { *counts.cast() = ((*info).dlpi_adds, (*info).dlpi_subs) };
+        1
+    }
+    let mut counts: (u64, u64) = (0, 0);
+    // SAFETY: `visit` takes such a pair.
+    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut counts).cast()) };
+    counts
+}
+
+fn files_with(address: Option<usize>) -> Vec<LoadedFile> {
+    type Search = (Option<usize>, Vec<LoadedFile>);
     unsafe extern "C" fn visit(
         info: *mut libc::dl_phdr_info,
         _: usize,
         files: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader describes a file, and `loaded_files` gave the list.
-        let (info, files, path, headers) = unsafe {
+        // SAFETY: the loader describes a file, and `files_with` gave the search.
+        let (info, (address, files), path, headers) = unsafe {
             let info = &*info;
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            (info, &mut *files.cast::<Vec<LoadedFile>>(), CStr::from_ptr(info.dlpi_name), headers)
+            (info, &mut *files.cast::<Search>(), CStr::from_ptr(info.dlpi_name), headers)
         };
         let bias = info.dlpi_addr as usize;
         let ranges = |kind, flags| {
@@ -27,6 +54,9 @@ pub fn loaded_files() -> Vec<LoadedFile> {
                 bias + header.p_vaddr as usize..bias + (header.p_vaddr + header.p_memsz) as usize
             })
         };
+        if address.is_some_and(|at| !ranges(libc::PT_LOAD, 0).any(|range| range.contains(&at))) {
+            return 0;
+        }
         let locals = info.dlpi_tls_data as usize;
         files.push(LoadedFile {
             // The program itself has no name there.
@@ -44,16 +74,17 @@ pub fn loaded_files() -> Vec<LoadedFile> {
                 .filter(|_| locals != 0)
                 .map(|range| locals..locals + range.len()),
         });
-        0
+        address.is_some().into()
     }
-    let mut files = Vec::new();
-    // SAFETY: `visit` takes such a list.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut files).cast()) };
-    files
+    let mut search: Search = (address, Vec::new());
+    // SAFETY: `visit` takes such a search.
+    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut search).cast()) };
+    search.1
 }
 
 /// Gives `visit` an address within each call and the bottom of its frame, from the innermost, for as
-/// long as it says yes. It allocates nothing, and gets past a signal handler.
+/// long as it says yes.
+#[cfg(not(target_arch = "x86_64"))]
 #[inline(never)]
 pub fn walk_stack(mut visit: &mut dyn FnMut(usize, usize) -> bool) {
     unsafe extern "C" {
@@ -84,15 +115,34 @@ pub fn is_switched_on(name: &CStr) -> bool {
     }
 }
 
-/// The file that holds the code at `address`, and the function if that file exports it.
-pub fn exported_symbol(address: usize) -> Option<(String, Option<String>)> {
-    // SAFETY: `dladdr` fills the struct with C strings or null pointers.
+/// The first definition in the process's global scope.
+pub fn global_symbol(name: &CStr) -> Option<Symbol> {
+    // SAFETY: the name is a C string, and `dladdr1` gives null or an entry of a loaded symbol table.
     unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(address as *const c_void, &mut found);
-        let text = |text: *const libc::c_char| {
-            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
-        };
-        Some((text(found.dli_fname)?, text(found.dli_sname)))
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        let mut entry: *const libc::Elf64_Sym = ptr::null();
+        #[cfg(target_env = "gnu")]
+        {
+            const RTLD_DL_SYMENT: c_int = 1;
+            let entry = ptr::from_mut(&mut entry).cast();
+            libc::dladdr1(address, &mut std::mem::zeroed(), entry, RTLD_DL_SYMENT);
+        }
+        (!address.is_null()).then(|| Symbol {
+            address: address as usize,
+            bytes: entry.as_ref().map_or(0, |entry| entry.st_size as usize),
+            is_defined_there: entry.as_ref().is_none_or(|entry| entry.st_shndx != 0),
+        })
+    }
+}
+
+pub(super) fn library_symbol_if_loaded(library: &Path, name: &CStr) -> Option<usize> {
+    let library = CString::new(library.as_os_str().as_bytes()).ok()?;
+    // SAFETY: both are C strings, and a handle that is not null is valid until it is closed.
+    unsafe {
+        let handle =
+            ptr::NonNull::new(libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD))?;
+        let address = libc::dlsym(handle.as_ptr(), name.as_ptr());
+        libc::dlclose(handle.as_ptr());
+        (!address.is_null()).then_some(address as usize)
     }
 }

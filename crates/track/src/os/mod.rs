@@ -7,13 +7,16 @@ use std::path::PathBuf;
 
 cfg_select! {
     all(target_os = "linux", not(leakgate_portable)) => {
+        mod hooks;
         mod intercept;
         mod linux;
         mod loaded;
+        mod memory;
         mod pause;
         pub use intercept::*;
         pub use linux::*;
         pub use loaded::*;
+        pub use memory::*;
         pub use pause::Others;
     }
     _ => {
@@ -28,13 +31,16 @@ pub struct MallocBytes {
     pub in_use: i64,
     /// The part of `in_use` that has mappings of its own.
     pub mapped: i64,
+    /// What it has taken from the system, and has not given out.
+    pub free: i64,
 }
 
-/// Is called for each `malloc` and `free`, with its address and its size.
 #[cfg_attr(any(leakgate_portable, not(target_os = "linux")), allow(dead_code))]
-pub struct MallocListener {
-    pub starts: fn(usize, usize),
-    pub ends: fn(usize, usize),
+pub struct Symbol {
+    pub address: usize,
+    pub bytes: usize,
+    /// False for a program's PLT entry that stands for a function of a library.
+    pub is_defined_there: bool,
 }
 
 /// One look at the process.
@@ -44,6 +50,8 @@ pub struct Usage {
     pub descriptors: i64,
     /// Address space, less the heap that `sbrk` grows.
     pub mapped_bytes: i64,
+    /// RSS, less the pages of files.
+    pub resident_bytes: i64,
 }
 
 /// The program, or a library.
@@ -70,6 +78,8 @@ impl LoadedFile {
 #[derive(Default)]
 pub struct ThreadView {
     pub name: String,
+    /// The kernel's number for it.
+    pub id: u32,
     pub registers: [usize; 32],
     /// The address of one thread-local, the same for each thread.
     pub landmark: usize,

@@ -5,7 +5,7 @@ use std::io;
 use std::process::Command;
 use std::ptr::NonNull;
 
-use super::{LoadedFile, MallocBytes, ThreadView, Usage};
+use super::{LoadedFile, MallocBytes, Symbol, ThreadView, Usage};
 
 /// # Safety
 /// None here. It has the signature of Linux's.
@@ -37,7 +37,7 @@ pub fn running_threads() -> Option<usize> {
     None
 }
 
-pub fn descendants() -> Option<(i64, i64)> {
+pub fn descendants() -> Option<Vec<u32>> {
     None
 }
 
@@ -84,16 +84,69 @@ impl Others {
     pub fn pause_for<T>(
         self,
         _name: String,
+        _files: &[LoadedFile],
         work: impl FnOnce(&[&ThreadView], Vec<String>) -> T,
     ) -> T {
         work(&[], Vec::new())
     }
 }
 
-pub fn intercept_malloc(_listener: Option<&'static super::MallocListener>) -> bool {
+pub fn intercept() -> bool {
     false
 }
 
-pub fn exported_symbol(_address: usize) -> Option<(String, Option<String>)> {
+pub fn restore() {}
+
+pub fn global_symbol(_name: &CStr) -> Option<Symbol> {
     None
+}
+
+pub fn file_at(_address: usize) -> Option<LoadedFile> {
+    None
+}
+
+pub fn thread_id() -> u32 {
+    0
+}
+
+pub fn is_open(_descriptor: usize) -> bool {
+    false
+}
+
+pub fn at_fork(_before: extern "C" fn(), _in_parent: extern "C" fn(), _in_child: extern "C" fn()) {}
+
+pub fn at_exit(_handler: fn() -> Option<i32>) {}
+
+pub fn data_bytes(_process: u32) -> i64 {
+    0
+}
+
+pub fn available_memory() -> Option<i64> {
+    None
+}
+
+pub fn resident_bytes_in(_range: std::ops::Range<usize>) -> i64 {
+    0
+}
+
+pub fn private_and_data_bytes(_process: u32) -> Option<(i64, i64)> {
+    None
+}
+
+pub fn trim_malloc() {}
+
+pub fn partly_filled_bytes() -> i64 {
+    0
+}
+
+pub struct OwnMemory;
+
+impl OwnMemory {
+    pub fn open() -> Self {
+        Self
+    }
+
+    pub fn read(&self, _address: usize, _words: &mut [usize]) -> bool {
+        false
+    }
 }

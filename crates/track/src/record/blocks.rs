@@ -1,11 +1,12 @@
-//! The live blocks of the Rust heap.
+//! The live blocks of the Rust heap, of `malloc` and of Python's allocator.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use leakgate_probe::private::untracked;
+use leakgate_probe::private::{is_untracked, untracked};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{AllocationSite, Space, lock};
+use super::{AllocationSite, Space, fork, lock, peak, takes_new_blocks};
 
 #[derive(Clone, Copy)]
 pub struct RecordedBlock {
@@ -16,8 +17,7 @@ pub struct RecordedBlock {
 }
 
 impl RecordedBlock {
-    pub(super) fn made_here(space: Space, start: usize, bytes: usize) -> Self {
-        let site = AllocationSite::here(space);
+    pub(super) fn made_by(site: &'static AllocationSite, start: usize, bytes: usize) -> Self {
         Self { start, bytes, site, made_at: site.note_made(bytes as u64) }
     }
 
@@ -26,35 +26,119 @@ impl RecordedBlock {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Entry {
+    bytes: usize,
+    site: &'static AllocationSite,
+    made_at: u64,
+    was_resized: bool,
+}
+
+impl Entry {
+    fn end(self) {
+        self.site.note_freed(self.bytes as u64);
+        peak::note(self.site.space, self.bytes, -1);
+    }
+}
+
+/// A block that `realloc` is at work on. Its site still counts it.
+pub struct Taken(usize, Entry);
+
 const SHARDS: usize = 64;
 
 /// On a cache line of its own.
 #[repr(align(64))]
-struct Shard(Mutex<FxHashMap<usize, RecordedBlock>>);
+struct Shard(Mutex<FxHashMap<usize, Entry>>);
 
 static LIVE: [Shard; SHARDS] =
     [const { Shard(Mutex::new(FxHashMap::with_hasher(FxBuildHasher))) }; SHARDS];
 
-fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, RecordedBlock>> {
+/// For each of [`Space::heap`], the bytes and blocks that were freed and had been made before tracking began.
+static OLDER_FREED: [[AtomicI64; 2]; 3] = [const { [const { AtomicI64::new(0) }; 2] }; 3];
+
+fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, Entry>> {
     // glibc puts the arenas of threads at multiples of 64 MiB, so the high bits must count too.
     &LIVE[((start >> 16) + 11 * (start >> 26)) % SHARDS].0
 }
 
-pub(crate) fn heap_block_starts(start: usize, bytes: usize) {
+/// `start` is null if the allocation failed. `resized` is the block that this one replaces.
+pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Option<Taken>) {
+    let resized = resized.map(|Taken(_, entry)| entry);
+    let is_wanted = start != 0 && !is_untracked() && takes_new_blocks(space) && fork::is_safe();
     untracked(|| {
-        let block = RecordedBlock::made_here(Space::Heap, start, bytes);
-        lock(shard(start)).insert(start, block);
+        if is_wanted {
+            // A container stays with the site that first enlarged it, whichever does so later.
+            let earlier = resized.filter(|entry| entry.was_resized);
+            let site = earlier.map_or_else(|| AllocationSite::here(space), |entry| entry.site);
+            let made_at = site.note_made(bytes as u64);
+            let entry = Entry { bytes, site, made_at, was_resized: resized.is_some() };
+            // A block at this address has been freed by a call that no hook saw.
+            let unseen = lock(shard(start)).insert(start, entry);
+            unseen.into_iter().for_each(Entry::end);
+        }
+        resized.into_iter().for_each(Entry::end);
+        if is_wanted {
+            peak::note(space, bytes, 1);
+        }
     });
 }
 
-pub(crate) fn heap_block_ends(start: usize) {
-    if let Some(block) = lock(shard(start)).remove(&start) {
-        block.site.note_freed(block.bytes as u64);
+/// `bytes` is asked only of a block from before tracking began.
+pub(crate) fn take_block(
+    space: Space,
+    start: usize,
+    bytes: impl FnOnce() -> usize,
+) -> Option<Taken> {
+    if start == 0 || !fork::is_safe() {
+        return None;
+    }
+    let entry = untracked(|| lock(shard(start)).remove(&start));
+    if entry.is_none()
+        && !is_untracked()
+        && let Some(heap) = space.heap()
+    {
+        let bytes = bytes();
+        OLDER_FREED[heap][0].fetch_add(bytes as i64, Relaxed);
+        OLDER_FREED[heap][1].fetch_add(1, Relaxed);
+        peak::note(space, bytes, -1);
+    }
+    Some(Taken(start, entry?))
+}
+
+pub(crate) fn put_back(taken: Option<Taken>) {
+    taken.map(|Taken(start, entry)| untracked(|| lock(shard(start)).insert(start, entry)));
+}
+
+pub(crate) fn block_ends(space: Space, start: usize, bytes: impl FnOnce() -> usize) {
+    if let Some(Taken(_, entry)) = take_block(space, start, bytes) {
+        untracked(|| entry.end());
     }
 }
 
+pub(super) fn older_freed() -> [[i64; 2]; 3] {
+    OLDER_FREED.each_ref().map(|pair| pair.each_ref().map(|count| count.load(Relaxed)))
+}
+
 pub fn is_start_of_block(address: usize) -> bool {
-    lock(shard(address)).contains_key(&address)
+    site_at(address).is_some()
+}
+
+/// That of the block which starts there.
+pub fn site_at(start: usize) -> Option<&'static AllocationSite> {
+    lock(shard(start)).get(&start).map(|entry| entry.site)
+}
+
+fn blocks_of(shard: &FxHashMap<usize, Entry>) -> impl Iterator<Item = RecordedBlock> {
+    shard.iter().map(|(&start, &Entry { bytes, site, made_at, .. })| RecordedBlock {
+        start,
+        bytes,
+        site,
+        made_at,
+    })
+}
+
+pub(super) fn for_each(visit: &mut dyn FnMut(RecordedBlock)) {
+    LIVE.iter().for_each(|shard| blocks_of(&lock(&shard.0)).for_each(&mut *visit));
 }
 
 /// Gives `work` the live blocks, none of which can be freed until it returns. So it must itself
@@ -62,6 +146,20 @@ pub fn is_start_of_block(address: usize) -> bool {
 pub fn with_blocks_frozen<T>(work: impl FnOnce(Vec<RecordedBlock>) -> T) -> T {
     let shards = LIVE.each_ref().map(|shard| lock(&shard.0));
     let mut blocks = Vec::with_capacity(shards.iter().map(|shard| shard.len()).sum());
-    shards.iter().for_each(|shard| blocks.extend(shard.values()));
+    shards.iter().for_each(|shard| blocks.extend(blocks_of(shard)));
     work(blocks)
+}
+
+pub(super) fn forget(is_forgotten: impl Fn(Space) -> bool) {
+    for shard in &LIVE {
+        let mut shard = lock(&shard.0);
+        shard
+            .extract_if(|_, entry| is_forgotten(entry.site.space))
+            .for_each(|(_, entry)| entry.end());
+        shard.shrink_to_fit();
+    }
+}
+
+pub(super) fn is_locked() -> bool {
+    LIVE.iter().any(|shard| fork::is_held(&shard.0))
 }

@@ -1,42 +1,130 @@
-//! Recording: every live block, with the stack that made it.
+//! The tracker: every live allocation, with the stack that made it.
 //!
-//! It is chosen once, by the first allocation, since a block from before would be invisible to the
-//! search for holders.
+//! A check tracks for as long as it runs. The search for holders needs the Rust heap's earlier blocks
+//! too, and so a process that records from its first allocation.
 
 mod blocks;
-mod pools;
+mod fork;
+pub(crate) mod peak;
+mod ranges;
 mod site_history;
 mod sites;
-mod unwind;
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-pub use blocks::is_start_of_block;
-pub use blocks::{RecordedBlock, with_blocks_frozen};
-pub(super) use blocks::{heap_block_ends, heap_block_starts};
+pub use blocks::{RecordedBlock, is_start_of_block, site_at, with_blocks_frozen};
+pub(crate) use blocks::{Taken, block_ends, block_starts, put_back, take_block};
 use leakgate_probe::lock;
-pub use pools::set_trap;
-pub use pools::{Usage, with_pools};
-pub use site_history::SiteHistory;
+use leakgate_probe::private::untracked;
+pub use ranges::{Usage, set_trap, with_ranges};
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
+pub(crate) use ranges::{handle_ends, handle_starts, map, unmap};
+pub use site_history::{SiteHistory, SiteRise};
 pub use sites::{AllocationSite, Space, all_sites, now, time_of_peak};
 
 use super::heap::Extra;
 use super::os;
 
-/// `1` in a process's environment makes it record, and `0` keeps a test's own process from it.
+/// `1` in a process's environment makes it record from its start, and `0` keeps it from tracking at all.
 pub const VARIABLE: &str = "LEAKGATE_RECORD";
 
 static STATEMENT: AtomicU32 = AtomicU32::new(0);
+static IS_FROM_START: AtomicBool = AtomicBool::new(false);
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+static IS_INTERCEPTING: AtomicBool = AtomicBool::new(false);
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn decide() {
     if os::is_switched_on(c"LEAKGATE_RECORD") {
-        leakgate_probe::observe_with(pools::observe);
+        leakgate_probe::observe_with(ranges::observe);
+        fork::register_handlers();
+        IS_FROM_START.store(true, Relaxed);
         Extra::Record.switch_on();
     }
 }
 
+/// Whether the process has recorded the Rust heap and the pools from its start.
 pub fn is_on() -> bool {
-    Extra::Record.is_on()
+    IS_FROM_START.load(Relaxed)
+}
+
+#[inline]
+pub(crate) fn is_intercepting() -> bool {
+    IS_INTERCEPTING.load(Relaxed)
+}
+
+fn takes_new_blocks(space: Space) -> bool {
+    !IS_PAUSED.load(Relaxed) || space.is_recorded_from_start()
+}
+
+fn stop_in_child(is_table_locked: bool) {
+    IS_INTERCEPTING.store(false, Relaxed);
+    if is_table_locked {
+        IS_FROM_START.store(false, Relaxed);
+    }
+    if !is_on() {
+        Extra::Record.switch_off();
+    }
+}
+
+/// Tracks `malloc`, `mmap`, threads and descriptors, for as long as it lives.
+pub struct Tracking {
+    process: u32,
+}
+
+impl Tracking {
+    /// `None` if this system has no hooks, or another is running.
+    pub fn start() -> Option<Self> {
+        if IS_TAKEN.swap(true, Relaxed) {
+            return None;
+        }
+        let tracking = Self { process: std::process::id() };
+        fork::register_handlers();
+        untracked(forget_temporary);
+        IS_PAUSED.store(false, Relaxed);
+        IS_INTERCEPTING.store(untracked(os::intercept), Relaxed);
+        is_intercepting().then_some(tracking)
+    }
+
+    /// Tracks the Rust heap too, if the process does not record it anyway.
+    pub fn with_rust_heap(self) -> Self {
+        Extra::Record.switch_on();
+        self
+    }
+
+    /// From now on it only sees blocks end.
+    pub fn pause(&self) {
+        IS_PAUSED.store(true, Relaxed);
+    }
+}
+
+impl Drop for Tracking {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            return;
+        }
+        IS_INTERCEPTING.store(false, Relaxed);
+        peak::follow(false);
+        if !is_on() {
+            Extra::Record.switch_off();
+        }
+        untracked(|| {
+            os::restore();
+            forget_temporary();
+        });
+        IS_TAKEN.store(false, Relaxed);
+    }
+}
+
+fn forget_temporary() {
+    blocks::forget(|space| !space.is_recorded_from_start());
+    with_ranges(|ranges| ranges.forget(|space| !space.is_recorded_from_start()));
+}
+
+/// In no order. `visit` must neither make nor free a tracked block.
+pub fn for_each_block(mut visit: impl FnMut(RecordedBlock)) {
+    untracked(|| blocks::for_each(&mut visit));
+    with_ranges(|ranges| ranges.all().for_each(visit));
 }
 
 /// Marks what is allocated from now on with a line of a `.leak` program. 0 is none.

@@ -1,20 +1,62 @@
 //! Each stack that has allocated, and what it has made.
 
-use std::ptr;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::{mem, ptr};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{lock, statement, unwind};
+use super::{fork, lock, statement};
+use crate::python::{self, PythonFrame, RawFrame};
+use crate::unwind;
 
-/// Where a block lies. A pool's blocks lie inside its segments.
+const DEPTH_MAX: usize = 96;
+const PYTHON_DEPTH_MAX: usize = 128;
+/// Python's allocator takes larger blocks from `malloc`.
+const SMALL_OBJECT_MAX: usize = 512;
+
+/// Where an allocation lies. A pool's blocks lie inside its segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Space {
+    /// The Rust heap.
     Heap,
-    Blocks { is_pinned: bool },
-    Segments { is_pinned: bool },
+    Malloc,
+    /// Python's allocator has one domain for objects, and one for their buffers.
+    Python {
+        is_object: bool,
+    },
+    Mapped,
+    Blocks {
+        is_pinned: bool,
+    },
+    Segments {
+        is_pinned: bool,
+    },
+    Threads,
+    Descriptors,
+}
+
+impl Space {
+    /// The number of a host allocator.
+    pub fn heap(self) -> Option<usize> {
+        match self {
+            Self::Heap => Some(0),
+            Self::Malloc => Some(1),
+            Self::Python { .. } => Some(2),
+            _ => None,
+        }
+    }
+
+    pub fn is_on_c_heap(self, block_bytes: usize) -> bool {
+        self == Self::Malloc
+            || matches!(self, Self::Python { .. }) && block_bytes > SMALL_OBJECT_MAX
+    }
+
+    pub(crate) fn is_recorded_from_start(self) -> bool {
+        matches!(self, Self::Heap | Self::Blocks { .. } | Self::Segments { .. }) && super::is_on()
+    }
 }
 
 pub struct AllocationSite {
@@ -24,9 +66,14 @@ pub struct AllocationSite {
     pub statement: u32,
     /// Each lies within a call, the innermost first.
     pub addresses: Box<[usize]>,
-    hash: u64,
+    /// The Python frames of the same thread, which lie outside those calls.
+    pub python: Box<[&'static PythonFrame]>,
+    /// The Python package's own bookkeeping made its blocks.
+    pub is_own: bool,
     /// What it held at the heap's peak at `known_peak`. Of a later peak, that is what it holds now.
     at_peak: [AtomicU64; 2],
+    /// It is in [`CHANGED`].
+    is_changed: AtomicBool,
     counts: Counts,
 }
 
@@ -53,13 +100,105 @@ static TOTALS: Totals = Totals { time: AtomicU64::new(1), bytes: AtomicU64::new(
 static PEAK_BYTES: AtomicU64 = AtomicU64::new(0);
 static TIME_OF_PEAK: AtomicU64 = AtomicU64::new(0);
 
-static BY_HASH: Mutex<FxHashMap<(u64, Space), &AllocationSite>> =
-    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
-/// The last site found for each range of hashes. It spares threads the lock of `BY_HASH`.
-static RECENT: [AtomicPtr<AllocationSite>; 1 << RECENT_BITS] =
+/// A site under the hash of one raw stack. Several instructions of one Python line share a site.
+struct Alias(u64, &'static AllocationSite);
+
+struct Interned {
+    all: Vec<&'static AllocationSite>,
+    by_raw_stack: FxHashMap<u64, &'static Alias>,
+    by_lines: FxHashMap<u64, &'static AllocationSite>,
+    by_raw_frame: FxHashMap<RawFrame, &'static PythonFrame>,
+    frames: FxHashSet<&'static PythonFrame>,
+}
+
+static INTERNED: Mutex<Interned> = Mutex::new(Interned {
+    all: Vec::new(),
+    by_raw_stack: FxHashMap::with_hasher(FxBuildHasher),
+    by_lines: FxHashMap::with_hasher(FxBuildHasher),
+    by_raw_frame: FxHashMap::with_hasher(FxBuildHasher),
+    frames: FxHashSet::with_hasher(FxBuildHasher),
+});
+/// The last alias found for each range of hashes. It spares threads the lock of `INTERNED`.
+static RECENT: [AtomicPtr<Alias>; 1 << RECENT_BITS] =
     [const { AtomicPtr::new(ptr::null_mut()) }; 1 << RECENT_BITS];
-const RECENT_BITS: u32 = 14;
-static ALL: Mutex<Vec<&AllocationSite>> = Mutex::new(Vec::new());
+const RECENT_BITS: u32 = 16;
+/// The sites that have made or freed a block since this was last taken.
+static CHANGED: Mutex<Vec<&AllocationSite>> = Mutex::new(Vec::new());
+
+pub(super) fn take_changed() -> Vec<&'static AllocationSite> {
+    let changed = mem::take(&mut *lock(&CHANGED));
+    changed.iter().for_each(|site| site.is_changed.store(false, SeqCst));
+    changed
+}
+
+pub(super) fn is_locked() -> bool {
+    fork::is_held(&INTERNED) || fork::is_held(&CHANGED)
+}
+
+#[inline(always)]
+fn mixed(hash: u64, word: usize) -> u64 {
+    (hash.rotate_left(23) ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// Gives `visit` this thread's Python frames, and says whether they are the check's own.
+#[inline]
+fn walk_python(mut visit: impl FnMut(RawFrame)) -> bool {
+    let Some(frames) = python::interpreter().and_then(|it| it.frames.as_ref()) else {
+        return false;
+    };
+    let mut depth = 0;
+    // SAFETY: the state is this thread's.
+    unsafe {
+        frames.walk(frames.this_thread(), |frame| {
+            visit(frame);
+            depth += 1;
+            depth < PYTHON_DEPTH_MAX
+        })
+    }
+}
+
+impl Interned {
+    /// The site of this thread's stack, whose native part has `native_hash`.
+    fn site(
+        &mut self,
+        space: Space,
+        statement: u32,
+        addresses: &[usize],
+        native_hash: u64,
+    ) -> &'static AllocationSite {
+        let mut python = Vec::new();
+        let is_own = walk_python(|raw| {
+            python.push(*self.by_raw_frame.entry(raw).or_insert_with(|| {
+                let frames = python::interpreter().and_then(|it| it.frames.as_ref());
+                // SAFETY: the frame is on this thread's stack.
+                let frame = unsafe { frames.expect("it has given a frame").resolve(raw) };
+                let known = self.frames.get(&frame).copied();
+                let frame = known.unwrap_or_else(|| Box::leak(Box::new(frame)));
+                self.frames.insert(frame);
+                frame
+            }));
+        });
+        let start = mixed(native_hash, is_own.into());
+        let hash =
+            python.iter().fold(start, |hash, &frame| mixed(hash, ptr::from_ref(frame) as usize));
+        self.by_lines.entry(hash).or_insert_with(|| {
+            let (at_peak, is_changed, counts) = Default::default();
+            let (number, addresses, python) = (self.all.len(), addresses.into(), python.into());
+            let site = AllocationSite {
+                number,
+                space,
+                statement,
+                addresses,
+                python,
+                is_own,
+                at_peak,
+                is_changed,
+                counts,
+            };
+            self.all.push_mut(Box::leak(Box::new(site)))
+        })
+    }
+}
 
 /// Time is counted in allocations.
 pub fn now() -> u64 {
@@ -71,7 +210,7 @@ pub fn time_of_peak() -> u64 {
 }
 
 pub fn all_sites() -> Vec<&'static AllocationSite> {
-    lock(&ALL).clone()
+    lock(&INTERNED).all.clone()
 }
 
 fn read(pair: &[AtomicU64; 2]) -> [u64; 2] {
@@ -86,29 +225,46 @@ fn write(pair: &[AtomicU64; 2], [bytes, blocks]: [u64; 2]) {
 impl AllocationSite {
     /// The site of the present stack.
     pub(super) fn here(space: Space) -> &'static Self {
-        let (mut addresses, statement) = ([0; unwind::DEPTH_MAX], statement());
-        let (depth, hash) = unwind::capture(&mut addresses);
-        let hash = hash ^ u64::from(statement) << 32;
+        let (mut addresses, mut depth, statement) = ([0; DEPTH_MAX], 0, statement());
+        let (interpreter, mut native_hash) =
+            (python::interpreter(), FxBuildHasher.hash_one((space, statement)));
+        unwind::walk(|address, _| match interpreter {
+            Some(interpreter) if interpreter.hides(address) => !interpreter.is_evaluating(address),
+            _ => {
+                (addresses[depth], native_hash) = (address, mixed(native_hash, address));
+                depth += 1;
+                depth < DEPTH_MAX
+            }
+        });
+        let mut hash = native_hash;
+        let is_own = walk_python(|RawFrame { code, offset, file, name }| {
+            hash = mixed(mixed(hash, code ^ offset << 44), file ^ name << 16);
+        });
+        let hash = mixed(hash, is_own.into());
         let recent = &RECENT[(hash >> (u64::BITS - RECENT_BITS)) as usize];
-        // SAFETY: a slot is null, or has a site, which is never freed.
-        if let Some(site) = unsafe { recent.load(Acquire).as_ref() }
-            && (site.hash, site.space) == (hash, space)
+        // SAFETY: a slot is null, or has an alias, which is never freed.
+        if let Some(&Alias(known, site)) = unsafe { recent.load(Acquire).as_ref() }
+            && known == hash
         {
             return site;
         }
-        let site = *lock(&BY_HASH).entry((hash, space)).or_insert_with(|| {
-            let mut all = lock(&ALL);
-            let (at_peak, counts) = Default::default();
-            let (number, addresses) = (all.len(), addresses[..depth].into());
-            let site = Self { number, space, statement, addresses, hash, at_peak, counts };
-            all.push_mut(Box::leak(Box::new(site)))
+        let interned = &mut *lock(&INTERNED);
+        let alias = interned.by_raw_stack.get(&hash).copied().unwrap_or_else(|| {
+            let site = interned.site(space, statement, &addresses[..depth], native_hash);
+            interned.by_raw_stack.entry(hash).or_insert(Box::leak(Box::new(Alias(hash, site))))
         });
-        recent.store(ptr::from_ref(site).cast_mut(), Release);
-        site
+        recent.store(ptr::from_ref(alias).cast_mut(), Release);
+        alias.1
+    }
+
+    fn note_change(&'static self) {
+        if !self.is_changed.load(SeqCst) && !self.is_changed.swap(true, SeqCst) {
+            lock(&CHANGED).push(self);
+        }
     }
 
     /// Gives the time of the allocation.
-    pub(super) fn note_made(&self, bytes: u64) -> u64 {
+    pub(super) fn note_made(&'static self, bytes: u64) -> u64 {
         let time = TOTALS.time.fetch_add(1, Relaxed);
         let is_on_heap = self.space == Space::Heap;
         let level = if is_on_heap { TOTALS.bytes.fetch_add(bytes, Relaxed) + bytes } else { 0 };
@@ -124,10 +280,11 @@ impl AllocationSite {
             PEAK_BYTES.store(level, Relaxed);
             TIME_OF_PEAK.store(time, Relaxed);
         }
+        self.note_change();
         time
     }
 
-    pub(super) fn note_freed(&self, bytes: u64) {
+    pub(super) fn note_freed(&'static self, bytes: u64) {
         if self.space == Space::Heap {
             TOTALS.bytes.fetch_sub(bytes, Relaxed);
         }
@@ -136,6 +293,7 @@ impl AllocationSite {
         self.counts.freed[0].fetch_add(bytes, Relaxed);
         self.counts.freed[1].fetch_add(1, Relaxed);
         self.counts.balance_of_times.fetch_add(time, Relaxed);
+        self.note_change();
     }
 
     fn catch_up_with_peak(&self) {

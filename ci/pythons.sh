@@ -1,0 +1,21 @@
+# shellcheck shell=sh disable=SC2154 # common.sh sets $target.
+# Installs interpreters under the target folder, with micromamba and pip.
+
+from_conda() { micromamba create --quiet --yes --prefix "$folder" --channel conda-forge pip "$@"; }
+from_pypi() { "$python" -m pip install --quiet "$@"; }
+
+# Sets $python to an interpreter that has the release $1 of PyTorch, or to a bare one for `python3.N`.
+use() {
+    folder=$target/torch-$1
+    python=$folder/bin/python
+    [ ! -e "$folder/installed" ] || return 0
+    case $1 in
+    1.12.1) from_conda python=3.10 && from_pypi torch==1.12.1 'numpy==1.23.*' ;;
+    2.1.2) from_conda python=3.11 pytorch-cpu=2.1.2 'numpy<2' ;;
+    2.9.1) from_conda python=3.12 pytorch-cpu=2.9.1 numpy ;;
+    2.13.0) from_conda python=3.12 'pytorch=2.13.0=cpu_generic*' numpy && from_pypi transformers pytest ;;
+    python3.*) from_conda "python=${1#python}" ;;
+    newest) python3 -m venv "$folder" && from_pypi --upgrade torch numpy ;;
+    esac || exit 3
+    [ "$1" = newest ] || touch "$folder/installed"
+}

@@ -1,0 +1,132 @@
+//! Hooks Python's own allocator, whichever that is.
+
+use std::ffi::c_int;
+
+use leakgate_probe::private::untracked;
+
+use super::{free_lists, function};
+use crate::record::{self, Space};
+
+/// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`. The raw domain is `malloc`.
+const DOMAINS: [(c_int, Space); 2] =
+    [(1, Space::Python { is_object: false }), (2, Space::Python { is_object: true })];
+
+/// `PyMemAllocatorEx`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Allocator {
+    context: usize,
+    malloc: unsafe extern "C" fn(usize, usize) -> usize,
+    calloc: unsafe extern "C" fn(usize, usize, usize) -> usize,
+    realloc: unsafe extern "C" fn(usize, usize, usize) -> usize,
+    free: unsafe extern "C" fn(usize, usize),
+}
+
+const HOOKS: Allocator = Allocator { context: 0, malloc, calloc, realloc, free };
+
+/// The context of our functions. It is never freed, since another hook may have wrapped ours.
+struct Wrapped(Allocator, Space);
+
+type Access = unsafe extern "C" fn(c_int, *mut Allocator);
+
+/// It must be made and dropped under the GIL.
+pub struct AllocatorHooks {
+    get: Access,
+    set: Access,
+    wrapped: [&'static Wrapped; 2],
+}
+
+impl AllocatorHooks {
+    pub fn install() -> Option<Self> {
+        // SAFETY: both functions have this type. A running interpreter allows an allocator that passes each call on.
+        unsafe {
+            let (get, set): (Access, Access) =
+                (function(c"PyMem_GetAllocator")?, function(c"PyMem_SetAllocator")?);
+            let wrapped = DOMAINS.map(|(domain, space)| {
+                let mut inner = HOOKS;
+                get(domain, &mut inner);
+                let wrapped = &*untracked(|| Box::leak(Box::new(Wrapped(inner, space))));
+                set(
+                    domain,
+                    &mut Allocator { context: std::ptr::from_ref(wrapped) as usize, ..HOOKS },
+                );
+                wrapped
+            });
+            free_lists::bypass(true);
+            Some(Self { get, set, wrapped })
+        }
+    }
+
+    fn is_outermost(&self, index: usize) -> bool {
+        let mut present = HOOKS;
+        // SAFETY: it only fills the struct.
+        unsafe { (self.get)(DOMAINS[index].0, &mut present) };
+        present.context == std::ptr::from_ref(self.wrapped[index]) as usize
+    }
+}
+
+impl Drop for AllocatorHooks {
+    fn drop(&mut self) {
+        free_lists::bypass(false);
+        for index in (0..DOMAINS.len()).filter(|&index| self.is_outermost(index)) {
+            // SAFETY: this is the allocator that every block came from.
+            unsafe { (self.set)(DOMAINS[index].0, &mut { self.wrapped[index].0 }) };
+        }
+    }
+}
+
+/// # Safety
+/// `context` is one that [`AllocatorHooks::install`] has made.
+unsafe fn allocate(context: usize, bytes: usize, call: impl FnOnce(&Allocator) -> usize) -> usize {
+    // SAFETY: the caller's promise.
+    let Wrapped(inner, space) = unsafe { &*(context as *const Wrapped) };
+    if !record::is_intercepting() {
+        return call(inner);
+    }
+    let block = untracked(|| call(inner));
+    record::block_starts(*space, block, bytes, None);
+    block
+}
+
+unsafe extern "C" fn malloc(context: usize, bytes: usize) -> usize {
+    // SAFETY: Python gives each of these four our context, and arguments that suit the inner function.
+    unsafe { allocate(context, bytes, |inner| (inner.malloc)(inner.context, bytes)) }
+}
+
+unsafe extern "C" fn calloc(context: usize, count: usize, bytes: usize) -> usize {
+    // SAFETY: as for `malloc`.
+    unsafe {
+        allocate(context, count.wrapping_mul(bytes), |inner| {
+            (inner.calloc)(inner.context, count, bytes)
+        })
+    }
+}
+
+unsafe extern "C" fn realloc(context: usize, block: usize, bytes: usize) -> usize {
+    // SAFETY: as for `malloc`.
+    unsafe {
+        let Wrapped(inner, space) = &*(context as *const Wrapped);
+        if !record::is_intercepting() {
+            return (inner.realloc)(inner.context, block, bytes);
+        }
+        let old = record::take_block(*space, block, || 0);
+        let moved = untracked(|| (inner.realloc)(inner.context, block, bytes));
+        match moved {
+            0 => record::put_back(old),
+            _ => record::block_starts(*space, moved, bytes, old),
+        }
+        moved
+    }
+}
+
+unsafe extern "C" fn free(context: usize, block: usize) {
+    // SAFETY: as for `malloc`.
+    unsafe {
+        let Wrapped(inner, space) = &*(context as *const Wrapped);
+        if !record::is_intercepting() {
+            return (inner.free)(inner.context, block);
+        }
+        record::block_ends(*space, block, || 0);
+        untracked(|| (inner.free)(inner.context, block));
+    }
+}

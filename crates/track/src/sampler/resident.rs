@@ -1,0 +1,159 @@
+//! Resident memory that tracked blocks do not account for, in this process and in its forked children.
+
+use std::collections::BTreeMap;
+
+use leakgate_core::steady::{Floor, Quantity, Trend};
+use leakgate_probe::{arena, mapping};
+
+use crate::counters::SystemReading;
+use crate::os;
+
+/// Allocators take and return memory in pieces of megabytes.
+const RSS: Quantity = Quantity::Coarse(RSS_RESOLUTION);
+const RSS_RESOLUTION: i64 = 16 << 20;
+const LIBRARY_RESOLUTION: i64 = 64 << 10;
+/// Copying slows as it nears the size of what was inherited, so it is judged by its amount.
+const COPIED_MAX: i64 = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ResidentGrowth {
+    /// `malloc` has this many more free bytes than after the first pass.
+    Fragmentation {
+        free_bytes: i64,
+    },
+    /// In a pool that a library manages itself, with its name and its bytes if it reports them.
+    Untracked(Option<(String, i64)>),
+    CopyOnWrite {
+        process: u32,
+        bytes: i64,
+    },
+}
+
+#[derive(Default)]
+pub struct Resident {
+    floors: Option<Floors>,
+    /// What libraries say of their own pools.
+    libraries: BTreeMap<String, Floor>,
+    workers: BTreeMap<u32, Worker>,
+    own_bytes: i64,
+    next_pass: usize,
+}
+
+struct Floors {
+    /// RSS, less the pages of files and our own.
+    total: Floor,
+    /// That, less what is tracked.
+    unexplained: Floor,
+    free_in_malloc: Floor,
+}
+
+/// A forked child.
+#[derive(Default)]
+struct Worker {
+    /// Its private bytes and those of its data, as last read.
+    latest: (i64, i64),
+    /// At each reading, the pass and the bytes that became private with no allocation.
+    copied: Vec<(usize, i64)>,
+}
+
+impl Worker {
+    /// Without its start-up, and without the few jumps in which a collection writes to every object.
+    fn copied_after(&self, pass: usize) -> i64 {
+        let later = self.copied.iter().skip(2).filter(|(at, _)| *at > pass);
+        let mut amounts = Vec::from_iter(later.map(|&(_, bytes)| bytes));
+        amounts.sort_unstable();
+        amounts.iter().rev().skip(3).sum()
+    }
+}
+
+impl Resident {
+    /// These readings take milliseconds, so they come ever further apart.
+    pub(super) fn note(&mut self, pass: usize, system: &SystemReading, tracked_bytes: i64) {
+        let Some(resident_bytes) = system.resident_bytes.filter(|_| pass >= self.next_pass) else {
+            return;
+        };
+        self.next_pass = pass + 1 + pass / 64;
+        self.own_bytes = os::resident_bytes_in(arena::used_range());
+        let total = resident_bytes - self.own_bytes;
+        let readings = [total, total - tracked_bytes, system.free_in_malloc];
+        let Floors { total, unexplained, free_in_malloc } = self.floors.get_or_insert_with(|| {
+            let [total, unexplained, free_in_malloc] = readings.map(Floor::new);
+            Floors { total, unexplained, free_in_malloc }
+        });
+        for (floor, reading) in [total, unexplained, free_in_malloc].into_iter().zip(readings) {
+            floor.push(pass, reading);
+        }
+        self.workers.retain(|id, worker| {
+            system.children.contains(id) || worker.copied_after(0) >= COPIED_MAX
+        });
+        for &child in &system.children {
+            // Only a forked child has our private mapping.
+            let is_forked = |sizes: &(i64, i64)| sizes.1 >= mapping::SPARSE_BYTES_MAX as i64;
+            let Some((private, data)) = os::private_and_data_bytes(child).filter(is_forked) else {
+                continue;
+            };
+            let worker = self.workers.entry(child).or_default();
+            let allocated = (data - worker.latest.1).max(0);
+            worker.copied.push((pass, (private - worker.latest.0 - allocated).max(0)));
+            worker.latest = (private, data);
+        }
+    }
+
+    /// `bytes` are in use in the library's pool after `pass`.
+    pub fn note_library(&mut self, pass: usize, name: &str, bytes: i64) {
+        self.libraries.entry(name.into()).or_insert_with(|| Floor::new(bytes)).push(pass, bytes);
+    }
+
+    /// How far RSS ended above its level after the first pass.
+    pub fn kept_bytes(&self, passes: usize) -> i64 {
+        self.floors.as_ref().map_or(0, |it| it.total.settled(passes) - it.total.at(1))
+    }
+
+    pub(super) fn is_level(&self, passes: usize) -> bool {
+        self.floors.iter().all(|it| {
+            [&it.total, &it.unexplained].iter().any(|it| it.is_level(passes, RSS_RESOLUTION))
+        }) && self.libraries.values().all(|floor| floor.is_level(passes, LIBRARY_RESOLUTION))
+            && self.workers.values().all(|it| it.copied_after(passes / 4) <= RSS_RESOLUTION / 4)
+    }
+
+    /// With its bytes a pass. `tracked_rate` is that of the sites that grow.
+    pub(super) fn growth(&self, passes: usize, tracked_rate: f64) -> Option<(ResidentGrowth, f64)> {
+        let Floors { total, unexplained, free_in_malloc } = self.floors.as_ref()?;
+        let growth = |floor, quantity| Trend::of(floor, passes, quantity).growth();
+        let rate = growth(total, RSS).and(growth(unexplained, RSS));
+        let pools = self.libraries.iter().filter_map(|(name, floor)| {
+            Some((name, floor.latest(), growth(floor, Quantity::Coarse(LIBRARY_RESOLUTION))?))
+        });
+        // A pool that takes its blocks from `malloc` has been judged by its sites.
+        let pool =
+            pools.filter(|pool| 0.75 * pool.2 > tracked_rate).max_by(|a, b| a.2.total_cmp(&b.2));
+        if let Some((name, bytes, own_rate)) = pool.filter(|pool| rate < Some(2.0 * pool.2)) {
+            return Some((ResidentGrowth::Untracked(Some((name.clone(), bytes))), own_rate));
+        }
+        let (rate, rise) = (rate?, unexplained.rise(passes / 8, passes));
+        if 2.0 * free_in_malloc.rise(passes / 8, passes) >= rise {
+            let free_bytes = free_in_malloc.rise(1, passes) as i64;
+            return Some((ResidentGrowth::Fragmentation { free_bytes }, rate));
+        }
+        ((os::partly_filled_bytes() as f64) < 0.75 * rise)
+            .then_some((ResidentGrowth::Untracked(None), rate))
+    }
+
+    /// The worker that has copied the most, with its bytes a pass.
+    pub(super) fn copying(&self) -> Option<(ResidentGrowth, f64)> {
+        let (&process, worker) = self.workers.iter().max_by_key(|(_, it)| it.copied_after(0))?;
+        // Our own writes to the table leave the worker with pages too.
+        let bytes = worker.copied_after(0);
+        let passes = worker.copied.last()?.0 - worker.copied.first()?.0;
+        (bytes - self.own_bytes >= COPIED_MAX)
+            .then(|| (ResidentGrowth::CopyOnWrite { process, bytes }, bytes as f64 / passes as f64))
+    }
+
+    /// Calls `malloc_trim`, and says how many bytes of RSS that gave back.
+    pub fn trim() -> Option<i64> {
+        let process = os::Process::open().ok()?;
+        let before = process.usage().ok()?.resident_bytes;
+        os::trim_malloc();
+        Some(before - process.usage().ok()?.resident_bytes)
+    }
+}

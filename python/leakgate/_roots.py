@@ -1,0 +1,77 @@
+"""Where the search for holders starts."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import sys
+from collections.abc import Iterator
+from types import FrameType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ._messages import Roots
+from ._references import has_hidden_references, hidden_references
+
+Named = tuple[str | None, object]
+"""A variable's name and its value, or a namespace with no name."""
+
+
+def _frames() -> Iterator[FrameType]:
+    for innermost in sys._current_frames().values():
+        frame: FrameType | None = innermost
+        while frame is not None:
+            if frame.f_globals.get("__package__") != __package__:
+                yield frame
+            frame = frame.f_back
+
+
+def _named_by(function: Any) -> list[Named]:
+    """What the body itself names makes the best start of a path."""
+    named: list[Named] = []
+    whole = ("body", function)
+    if isinstance(function, MethodType):
+        named.append(("self", function.__self__))
+        function = function.__func__
+    function = inspect.unwrap(function)
+    if isinstance(function, FunctionType):
+        named += zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        named.append((None, function.__globals__))
+    return [*named, whole]
+
+
+def _all_types() -> list[type]:
+    found: dict[int, type] = {}
+    pending: list[type] = [object]
+    while pending:
+        kind = pending.pop()
+        if id(kind) not in found:
+            found[id(kind)] = kind
+            pending += type.__subclasses__(kind)
+    return list(found.values())
+
+
+def _namespace_of(module: object) -> object:
+    """`vars` would load a lazy module."""
+    referents = gc.get_referents(module) if issubclass(type(module), ModuleType) else []
+    return next((it for it in referents if type(it) is dict), module)
+
+
+def roots_of(function: object) -> tuple[Roots, list[str | None]]:
+    """With the name of each, through all the tiers."""
+    modules = sys.modules.copy()
+    own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
+    tiers: list[list[Named]] = [
+        _named_by(function),
+        [(None, module) for module in modules.values()],
+        [pair for frame in _frames() for pair in frame.f_locals.items()],
+    ]
+    types = _all_types()
+    roots = Roots(
+        tiers=[[value for _, value in tier] for tier in tiers],
+        namespaces=[id(_namespace_of(module)) for module in modules.values()],
+        skipped=[*map(id, own), *(id(_namespace_of(module)) for module in own)],
+        types=types,
+        types_with_edges=[id(kind) for kind in types if has_hidden_references(kind)],
+        edges=hidden_references,
+    )
+    return roots, [name for tier in tiers for name, _ in tier]

@@ -1,0 +1,242 @@
+//! The tracked blocks, the Python objects in them, and the pointers among them.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use leakgate_track::OwnMemory;
+use leakgate_track::record::{self, AllocationSite, SiteRise, Space};
+use pyo3::ffi;
+use pyo3::prelude::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::objects::Node;
+
+pub const WORD: usize = size_of::<usize>();
+/// Past this it is a tensor's data, or a table whose start says enough.
+const SCANNED_BYTES_MAX: usize = 1 << 20;
+/// The search gives up after this, which leaves time to read symbols within 20 s.
+const TIME_MAX: Duration = Duration::from_secs(12);
+
+pub struct Block {
+    pub start: usize,
+    pub bytes: usize,
+    pub site: &'static AllocationSite,
+    made_at: u64,
+    /// Its part of the bytes that its site gains in a pass.
+    pub weight: f32,
+    /// How far into it a Python object starts.
+    object: Option<u8>,
+    pub owner: Option<Node>,
+}
+
+pub struct Blocks {
+    /// In the order of their addresses.
+    pub all: Vec<Block>,
+    /// The bytes a pass of each suspect site.
+    pub rates: FxHashMap<usize, f64>,
+    since: u64,
+    /// Those that have an owner, and have yet to be scanned.
+    pending: VecDeque<usize>,
+    memory: OwnMemory,
+    deadline: Instant,
+}
+
+/// Where the object of a block starts: after the collector's header and the pointers to a managed
+/// `__dict__`, if its type has them.
+///
+/// # Safety
+/// The block is live, and `types` has only live types.
+unsafe fn object_offset(start: usize, bytes: usize, types: &FxHashSet<usize>) -> Option<u8> {
+    const MANAGED_WEAKREF_OR_DICT: std::ffi::c_ulong = 3 << 3;
+    [0_u8, 16, 32].into_iter().filter(|&offset| usize::from(offset) + 2 * WORD <= bytes).find(
+        |&offset| {
+            // SAFETY: the two words are in the block, and the second is asked only if it is a type.
+            unsafe {
+                let [references, kind] =
+                    ((start + usize::from(offset)) as *const [usize; 2]).read();
+                (1..1 << 30).contains(&(references as u32)) && types.contains(&kind) && {
+                    let flags = ffi::PyType_GetFlags(kind as _);
+                    let headers = [ffi::Py_TPFLAGS_HAVE_GC, MANAGED_WEAKREF_OR_DICT];
+                    usize::from(offset)
+                        == 16 * headers.iter().filter(|&&flag| flags & flag != 0).count()
+                }
+            }
+        },
+    )
+}
+
+impl Blocks {
+    /// The caller holds the GIL. A block from before the time `since` is no part of a leak.
+    pub fn take(since: u64, suspects: &[SiteRise], types: &[Bound<'_, PyAny>]) -> Self {
+        let types = FxHashSet::from_iter(types.iter().map(|kind| kind.as_ptr() as usize));
+        let rates = FxHashMap::from_iter(
+            suspects.iter().map(|rise| (rise.site.number, rise.bytes.max(1e-6))),
+        );
+        let (mut all, mut totals) = (Vec::new(), FxHashMap::<usize, f64>::default());
+        let is_leaked =
+            |site: &AllocationSite, made_at| made_at >= since && rates.contains_key(&site.number);
+        record::for_each_block(|record::RecordedBlock { start, bytes, site, made_at }| {
+            if site.space.heap().is_some() && !site.is_own {
+                let may_be_object = site.space == Space::Python { is_object: true };
+                // SAFETY: Python's blocks are freed under the GIL.
+                let object =
+                    may_be_object.then(|| unsafe { object_offset(start, bytes, &types) }).flatten();
+                all.push(Block { start, bytes, site, made_at, weight: 0.0, object, owner: None });
+                if is_leaked(site, made_at) {
+                    *totals.entry(site.number).or_default() += bytes.max(1) as f64;
+                }
+            }
+        });
+        for block in all.iter_mut().filter(|block| is_leaked(block.site, block.made_at)) {
+            let site = &block.site.number;
+            block.weight = (rates[site] * block.bytes.max(1) as f64 / totals[site]) as f32;
+        }
+        all.sort_unstable_by_key(|block| block.start);
+        let (memory, deadline) = (OwnMemory::open(), Instant::now() + TIME_MAX);
+        Self { all, rates, since, pending: VecDeque::new(), memory, deadline }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        Instant::now() > self.deadline
+    }
+
+    fn object_in<'py>(py: Python<'py>, block: &Block) -> Option<Bound<'py, PyAny>> {
+        // SAFETY: it has a type and references, and no Python code has run since that was seen.
+        Some(unsafe {
+            Bound::from_borrowed_ptr(py, (block.start + usize::from(block.object?)) as _)
+        })
+    }
+
+    /// For each site, one of its leaked objects, or else one that points to a block of it, and the site
+    /// of that object. Call it before any Python code runs.
+    pub fn samples<'py>(&self, py: Python<'py>) -> FxHashMap<usize, (Bound<'py, PyAny>, usize)> {
+        const FIELD_BYTES: usize = 64;
+        let mut objects = FxHashMap::<usize, &Block>::default();
+        for block in self.all.iter().filter(|block| block.weight > 0.0 && block.object.is_some()) {
+            objects.entry(block.site.number).or_insert(block);
+        }
+        let mut owners = Vec::from_iter(objects.values().copied());
+        owners.sort_by_key(|block| block.site.number);
+        for owner in owners {
+            let header = owner.object.map_or(0, usize::from);
+            for target in self.targets(owner.start + header, FIELD_BYTES.min(owner.bytes - header))
+            {
+                objects.entry(self.all[target].site.number).or_insert(owner);
+            }
+        }
+        let samples = objects.into_iter();
+        samples
+            .filter_map(|(site, block)| {
+                Some((site, (Self::object_in(py, block)?, block.site.number)))
+            })
+            .collect()
+    }
+
+    /// About `count` of them, each with its block. Call it before any Python code runs.
+    pub fn leaked_objects<'py>(
+        &self,
+        py: Python<'py>,
+        count: usize,
+    ) -> Vec<(usize, Bound<'py, PyAny>)> {
+        let leaked =
+            || self.all.iter().enumerate().filter(|(_, it)| it.weight > 0.0 && it.object.is_some());
+        let spaced = leaked().step_by((leaked().count() / count) | 1);
+        spaced.filter_map(|(place, block)| Some((place, Self::object_in(py, block)?))).collect()
+    }
+
+    /// The block that a pointer is to. The collector's own links, to an object's header, are none.
+    pub fn at(&self, pointer: usize) -> Option<usize> {
+        (pointer >= self.all.first()?.start && pointer < 1 << 56).then_some(())?;
+        let place = self.all.partition_point(|block| block.start <= pointer) - 1;
+        let (block, offset) = (&self.all[place], pointer - self.all[place].start);
+        block
+            .object
+            .map_or(offset < block.bytes, |object| offset == usize::from(object))
+            .then_some(place)
+    }
+
+    pub fn is_new(&self, block: usize) -> bool {
+        self.all[block].made_at >= self.since
+    }
+
+    pub fn is_object(&self, block: usize) -> bool {
+        self.all[block].object.is_some()
+    }
+
+    /// The first owner of a block keeps it.
+    pub fn claim(&mut self, block: usize, owner: Node) {
+        if self.all[block].owner.is_none() {
+            self.all[block].owner = Some(owner);
+            self.pending.push_back(block);
+        }
+    }
+
+    /// The blocks that the words of this range point to.
+    pub fn targets(&self, start: usize, bytes: usize) -> Vec<usize> {
+        let mut words = vec![0; bytes.min(SCANNED_BYTES_MAX) / WORD];
+        let is_read = self.memory.read(start, &mut words);
+        words.into_iter().filter(|_| is_read).filter_map(|word| self.at(word)).collect()
+    }
+
+    /// The size of the small glibc chunk that starts at `pointer`, if it looks like one in use.
+    pub fn chunk_bytes(&self, pointer: usize) -> Option<usize> {
+        const IS_PREVIOUS_IN_USE: usize = 1;
+        let word_at = |address| {
+            let mut word = [0];
+            self.memory.read(address, &mut word).then_some(word[0])
+        };
+        (pointer >= 1 << 16 && pointer.is_multiple_of(16)).then_some(())?;
+        let size = Some(word_at(pointer - WORD)? & !7)
+            .filter(|size| (32..=4096).contains(size) && size % 16 == 0)?;
+        (word_at(pointer - WORD + size)? & IS_PREVIOUS_IN_USE != 0).then_some(size - WORD)
+    }
+
+    fn targets_of(&self, block: &Block) -> Vec<usize> {
+        let header = block.object.map_or(0, usize::from);
+        self.targets(block.start + header, block.bytes - header)
+    }
+
+    /// Gives each block the owner of the nearest one that leads to it.
+    pub fn follow_pointers(&mut self) {
+        while let Some(block) = self.pending.pop_front().filter(|_| !self.is_out_of_time()) {
+            let owner = self.all[block].owner.expect("it has been claimed");
+            self.targets_of(&self.all[block])
+                .into_iter()
+                .for_each(|target| self.claim(target, owner));
+        }
+    }
+
+    pub fn owned(&self) -> impl Iterator<Item = (&Block, Node)> {
+        self.all.iter().filter_map(|block| Some((block, block.owner?)))
+    }
+
+    pub fn unowned_share(&self) -> f64 {
+        let unowned = self.all.iter().filter(|block| block.owner.is_none());
+        unowned.map(|block| f64::from(block.weight)).sum::<f64>() / self.rates.values().sum::<f64>()
+    }
+
+    /// For each block, whether one that has no owner points to it.
+    pub fn pointed_to(&self) -> Vec<bool> {
+        let mut is_pointed_to = vec![false; self.all.len()];
+        let unowned = || self.all.iter().enumerate().filter(|(_, block)| block.owner.is_none());
+        for (place, block) in unowned().take_while(|_| !self.is_out_of_time()) {
+            self.targets_of(block)
+                .into_iter()
+                .filter(|&it| it != place)
+                .for_each(|it| is_pointed_to[it] = true);
+        }
+        is_pointed_to
+    }
+
+    /// A native container has one block that nothing tracked points to. Lost memory has one for each loss.
+    pub fn has_lost(&self, is_pointed_to: &[bool]) -> bool {
+        const LOSSES_MIN: usize = 4;
+        let mut by_site = FxHashMap::<usize, [usize; 2]>::default();
+        for (place, block) in
+            self.all.iter().enumerate().filter(|(_, it)| it.owner.is_none() && it.weight > 0.0)
+        {
+            by_site.entry(block.site.number).or_default()[usize::from(is_pointed_to[place])] += 1;
+        }
+        by_site.values().any(|&[sources, others]| sources >= LOSSES_MIN.max(others))
+    }
+}
