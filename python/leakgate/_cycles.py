@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from collections.abc import Container
 
 from ._references import (
     Holder,
@@ -33,15 +34,16 @@ def unreachable() -> list[object]:
     return garbage
 
 
-def _ring_through(start: object) -> list[object]:
+def _ring_through(start: object, dead: Container[int]) -> list[object]:
     """The shortest way from it back to itself, or nothing."""
-    order, parents = reach([it for it in children(start) if not is_namespace(it)], limit=20_000)
+    firsts = [it for it in children(start) if id(it) in dead or not is_namespace(it)]
+    order, parents = reach(firsts, 20_000, dead)
     at = next((at for at, obj in enumerate(order) if obj is start), None)
     return [] if at is None else [start, *path_to(at, order, parents)]
 
 
-def cycle_through(start: object, may_show: MayShow) -> Holder | None:
-    ring = _ring_through(start)
+def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Holder | None:
+    ring = _ring_through(start, dead)
     if not ring:
         return None
     route = steps(ring, may_show)[1:]
@@ -56,17 +58,17 @@ def cycle_through(start: object, may_show: MayShow) -> Holder | None:
     if ".grad" in parts:
         parts = {".grad"}
     if not any(is_array(obj) for _, obj in route):
-        order, parents = reach([start], limit=20_000)
+        order, parents = reach([start], 20_000, dead)
         at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
         hops += [hop(*step, may_show) for step in steps(path_to(at, order, parents), may_show)[1:]]
     return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts)), "share": None}
 
 
-def cycle_among(candidates: list[object], may_show: MayShow = show_nothing) -> Holder | None:
+def cycle_among(candidates: list[object], may_show: MayShow = show_nothing, dead: Container[int] = ()) -> Holder | None:
     """The first that holds an array, or else the first."""
-    found = ((it, cycle_through(it, may_show)) for it in candidates[:_CANDIDATES_MAX])
+    found = ((it, cycle_through(it, may_show, dead)) for it in candidates[:_CANDIDATES_MAX])
     cycles = [(it, cycle) for it, cycle in found if cycle]
-    holding = (cycle for it, cycle in cycles if any(map(is_array, reach([it], limit=20_000)[0])))
+    holding = (cycle for it, cycle in cycles if any(map(is_array, reach([it], 20_000, dead)[0])))
     return next(holding, cycles[0][1] if cycles else None)
 
 

@@ -12,7 +12,7 @@ from ._cycles import cycle_among
 from ._holders import bound_of, holder_of, holder_of_unreached
 from ._messages import Evidence, Explanation, Group, Roots, Search, Site, SiteLabel
 from ._origins import Places
-from ._pytest_state import is_capture
+from ._pytest_state import captures
 from ._references import CONTAINERS, Holder, describe
 from ._roots import roots_of
 from ._storages import watch
@@ -66,7 +66,9 @@ class Explainer:
         sizes = [found.bytes if (found := watch(it)) else 0 for it in members]
         largest = members[sizes.index(max(sizes))]
         number, stack = _native.site_of(largest) or (None, [])
-        cycle, function = cycle_among(garbage, self._may_show), self.places.function(stack)
+        # A class that is defined anew in each pass is a cycle too.
+        cycle = cycle_among(garbage, self._may_show) or cycle_among(garbage, self._may_show, set(map(id, garbage)))
+        function = self.places.function(stack)
         what = describe(largest, self._may_show)
         self.cycle = Explanation(
             sites={} if number is None else {number: {"what": what, "shown_at": number}},
@@ -75,7 +77,8 @@ class Explainer:
         )
 
     def explain_growth(self, evidence: Evidence, search: Callable[[Roots], Search]) -> None:
-        roots, names = roots_of(self._body.function)
+        pytests = captures()
+        roots, names = roots_of(self._body.function, pytests)
         found = search(roots)
         if not found["is_complete"]:
             evidence.growth.help = "the search for holders ran out of time"
@@ -84,15 +87,16 @@ class Explainer:
         def holder(group: Group) -> Holder:
             return holder_of(group, names[group["root"]], self._may_show)
 
-        groups = self._without_caches(found, holder, evidence)
+        groups = self._without_caches(found, holder, len(pytests), evidence)
         sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]
         if sites:
             self._describe_sites(evidence.growth, sites, groups)
             self._describe_holders(evidence.growth, found, sites, groups, holder)
 
     def _without_caches(
-        self, found: Search, holder: Callable[[Group], Holder], evidence: Evidence
+        self, found: Search, holder: Callable[[Group], Holder], ignored: int, evidence: Evidence
     ) -> list[Group]:
+        """What the first `ignored` roots hold is no leak either."""
         gains_blocks = {site["number"] for site in found["sites"] if site["blocks"] > 0}
         rest, bounded = [], Counter[int]()
         for group in found["groups"]:
@@ -102,7 +106,7 @@ class Explainer:
                 gains_blocks & group["sites"].keys()
             )
             is_dict = issubclass(type(group["path"][at]), (dict, set))
-            if bound or (is_full and is_dict) or any(map(is_capture, group["path"][max(at - 2, 0) : at + 1])):
+            if bound or (is_full and is_dict) or group["root"] < ignored:
                 bounded.update(group["sites"])
             else:
                 rest.append(group)

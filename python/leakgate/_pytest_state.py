@@ -58,9 +58,16 @@ def _is_pytests(obj: object) -> bool:
     return type(obj).__module__.startswith("_pytest.")
 
 
-def is_capture(obj: object) -> bool:
-    """Whether pytest keeps a test's output or log records in it."""
-    return _is_pytests(obj) and issubclass(type(obj), (io.IOBase, logging.Handler))
+def _log_handlers() -> list[Any]:
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = {it for logger in loggers for it in getattr(logger, "handlers", [])}
+    return [it for it in handlers if _is_pytests(it) and hasattr(it, "records")]
+
+
+def captures() -> list[object]:
+    """The containers in which pytest keeps a test's output and log records."""
+    logs = [it for handler in _log_handlers() for it in (handler.records, handler.stream)]
+    return [*logs, *filter(_is_pytests, (sys.stdout, sys.stderr))]
 
 
 @contextlib.contextmanager
@@ -69,12 +76,12 @@ def capture_suspended() -> Iterator[None]:
     fixtures = running.fixtures if running else ()
     with contextlib.ExitStack() as undo:
         undo.enter_context(_warning_once())
-        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
-        handlers = {it for logger in loggers for it in getattr(logger, "handlers", [])}
-        for handler in filter(_is_pytests, handlers):
-            if hasattr(handler, "records") and "caplog" not in fixtures:
-                undo.callback(handler.setLevel, handler.level)
-                handler.setLevel(sys.maxsize)
+        for handler in _log_handlers():
+            # A read has a `StringIO` keep its text in a buffer, which the search for holders finds.
+            handler.stream.readline(0)
+        for handler in () if "caplog" in fixtures else _log_handlers():
+            undo.callback(handler.setLevel, handler.level)
+            handler.setLevel(sys.maxsize)
         for name, redirect in [
             ("stdout", contextlib.redirect_stdout),
             ("stderr", contextlib.redirect_stderr),

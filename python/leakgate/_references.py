@@ -8,7 +8,7 @@ import gc
 import reprlib
 import sys
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal, TypedDict, cast
 
@@ -42,6 +42,12 @@ CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 # PyTorch drops the nodes that Python has seen by recursion, and 50,000 in a row overflow the stack.
 NODES_MAX = 8000
 _SAMPLE_LENGTH = 60
+_DICT, _MRO = (vars(type)[name] for name in ("__dict__", "__mro__"))
+
+
+def _declares(kind: type, name: str) -> bool:
+    """`hasattr` would run the code of a metaclass."""
+    return any(name in _DICT.__get__(base) for base in _MRO.__get__(kind))
 
 
 def is_tensor(obj: object) -> bool:
@@ -56,17 +62,17 @@ def is_storage(obj: object) -> bool:
 
 def is_array(obj: object) -> bool:
     """Of any library."""
-    return hasattr(type(obj), "__dlpack__") or is_storage(obj)
+    return _declares(type(obj), "__dlpack__") or is_storage(obj)
 
 
 def is_node(obj: object) -> bool:
-    return hasattr(type(obj), "next_functions")
+    return _declares(type(obj), "next_functions")
 
 
 @functools.lru_cache(maxsize=4096)
 def _attributes(kind: Any) -> tuple[str, ...]:
     """Those that lead through C++, where the collector does not look."""
-    if hasattr(kind, "next_functions"):
+    if _declares(kind, "next_functions"):
         return ("variable", *(name for name in dir(kind) if name.startswith("_raw_saved_")))
     if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
         return ("grad", "grad_fn", "_base")
@@ -90,7 +96,7 @@ def _native_edges(obj: Any, skipped: str | None = None) -> Iterator[tuple[str, o
 
 
 def has_hidden_references(kind: type) -> bool:
-    return not hasattr(kind, "next_functions") and bool(_attributes(cast(Hashable, kind)))
+    return not _declares(kind, "next_functions") and bool(_attributes.__wrapped__(kind))
 
 
 def hidden_references(obj: object) -> list[object]:
@@ -195,8 +201,9 @@ def hop(label: str, obj: object, may_show: MayShow, *, is_in_cycle: bool = False
     return {"label": label, "description": describe(obj, may_show), "is_in_cycle": is_in_cycle}
 
 
-def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], list[int]]:
-    """What `starts` lead to, the nearest first, and the place of what leads to each, or -1."""
+def reach(starts: list[object], limit: int = 200_000, dead: Container[int] = ()) -> tuple[list[object], list[int]]:
+    """What `starts` lead to, the nearest first, and the place of what leads to each, or -1.
+    It enters only those classes and modules whose addresses are in `dead`."""
     order, parents, seen = list(starts), [-1] * len(starts), set(map(id, starts))
     nodes = 0
     for at, obj in enumerate(order):
@@ -204,7 +211,7 @@ def reach(starts: list[object], limit: int = 200_000) -> tuple[list[object], lis
         if len(order) > limit or nodes > NODES_MAX:
             break
         for child in children(obj):
-            if id(child) not in seen and not is_namespace(child):
+            if id(child) not in seen and (id(child) in dead or not is_namespace(child)):
                 seen.add(id(child))
                 order.append(child)
                 parents.append(at)

@@ -56,12 +56,12 @@ def _namespace_of(module: object) -> object:
     return next((it for it in referents if type(it) is dict), module)
 
 
-def roots_of(function: object) -> tuple[Roots, list[str | None]]:
-    """With the name of each, through all the tiers."""
+def roots_of(function: object, first: list[object]) -> tuple[Roots, list[str | None]]:
+    """With the name of each, through all the tiers. They start with `first`."""
     modules = sys.modules.copy()
     own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
     tiers: list[list[Named]] = [
-        _named_by(function),
+        [*((None, it) for it in first), *_named_by(function)],
         [(None, module) for module in modules.values()],
         [pair for frame in _frames() for pair in frame.f_locals.items()],
     ]

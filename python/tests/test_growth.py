@@ -73,8 +73,8 @@ def test_a_block_of_the_c_heap_that_no_object_holds():
 
     leakgate.assert_steady(lambda: DELETE(NEW(200)))
     finding = the_finding(leakgate.check(lose), "growth")
-    assert (finding.resource, finding.holder) == ("c-heap", None)
-    assert 200 <= finding.bytes_per_pass <= 216
+    assert (finding.resource, finding.holder, finding.cause) == ("c-heap", None, "lost")
+    assert finding.bytes_per_pass == 200
     assert blamed_line(finding) == "NEW(200)"
 
 
@@ -211,11 +211,11 @@ def test_a_stray_block_is_not_blamed_for_a_list_that_seldom_moves():
     assert {blamed_line(it) for it in findings} == {"kept.extend([number + 1000] * 64)"}
 
 
-def test_a_finding_outlives_a_body_that_raises_once_the_passes_are_over():
+def test_a_finding_is_explained_with_no_further_pass():
     kept, batches = [], iter(range(256))
     report = leakgate.check(lambda: kept.append([next(batches)]), passes=256)
-    assert the_finding(report, "growth").resource == "python-objects"
-    assert "an iterator ran out in pass 256" in str(report)
+    finding = the_finding(report, "growth")
+    assert (finding.resource, finding.holder, finding.cause) == ("python-objects", "kept", "held")
     with pytest.raises(RuntimeError, match="an iterator ran out in pass 0"):
         leakgate.check(lambda: next(batches))
 
@@ -243,7 +243,8 @@ def test_an_async_body():
 def test_one_leak_has_one_fingerprint_and_another_has_another():
     kept = []
     bodies = [Trainer(keeps=True).step, Trainer(keeps=True).step, lambda: kept.append([])]
-    first, again, other = (leakgate.check(body).findings[0].fingerprint for body in bodies)
+    reports = map(lambda body, passes: leakgate.check(body, passes=passes), bodies, [16, 4096, 16])
+    first, again, other = (report.findings[0].fingerprint for report in reports)
     assert first == again != other
 
 
@@ -280,7 +281,7 @@ def test_a_decorated_body_is_held_by_its_own_variable():
     assert the_finding(leakgate.check(step), "growth").holder == "kept"
 
 
-def test_a_cache_that_fills_while_a_finding_is_explained_is_no_holder():
+def test_a_cache_that_fills_late_is_no_holder():
     kept, late = [], []
 
     def make(fills_at):
@@ -291,6 +292,6 @@ def test_a_cache_that_fills_while_a_finding_is_explained_is_no_holder():
 
         return step
 
-    plain, disturbed = (leakgate.check(make(at), passes=2048).findings[0] for at in (-1, 2050))
+    plain, disturbed = (leakgate.check(make(at), passes=2048).findings[0] for at in (-1, 2000))
     assert len(late) == 1000
     assert (disturbed.holder, disturbed.fingerprint) == ("kept", plain.fingerprint)

@@ -2,7 +2,9 @@
 
 import linecache
 import os
+import random
 
+import distilgpt2_step
 import pytest
 import torch
 import torch.utils.checkpoint
@@ -54,6 +56,30 @@ def loader():
     return forever().__next__
 
 
+def truncated_backpropagation():
+    cell, hidden, steps = nn.GRUCell(16, 16), torch.zeros(4, 16), 0
+
+    def step():
+        nonlocal hidden, steps
+        hidden, steps = cell(torch.randn(4, 16), hidden), steps + 1
+        if steps % 35 == 0:
+            hidden.sum().backward()
+            hidden = hidden.detach()
+
+    return step
+
+
+def varied_shapes():
+    model = nn.Sequential(nn.Linear(64, 64), nn.GELU())
+    return training(model, lambda: model(torch.randn(random.randint(1, 4), random.randint(4, 99), 64)))
+
+
+def compiled():
+    model = mlp()
+    forward = torch.compile(model, backend="aot_eager")
+    return training(model, lambda: forward(torch.randn(8, 16)))
+
+
 def distilgpt2():
     transformers = pytest.importorskip("transformers")
     model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
@@ -68,7 +94,7 @@ def distilgpt2():
 each_run = pytest.mark.parametrize("run", range(int(os.environ.get("LEAKGATE_RUNS", 1))))
 
 
-@pytest.mark.parametrize("make", [adam, convolution, checkpointed, loader])
+@pytest.mark.parametrize("make", [adam, convolution, checkpointed, loader, truncated_backpropagation, varied_shapes, compiled])
 @each_run
 def test_steady(steady, make, run):
     steady(make())
@@ -81,6 +107,16 @@ def test_distilgpt2_under_the_whole_rule(steady, run):
 
 def test_distilgpt2_until_time_runs_out(steady):
     steady(distilgpt2())
+
+
+@pytest.mark.parametrize("fault", distilgpt2_step.FAULTS)
+def test_16_training_steps_of_distilgpt2(fault):
+    report = leakgate.check(distilgpt2_step.make(fault), passes=16)
+    if fault == "none":
+        assert report.is_clean, report
+    else:
+        finding = report.findings[0]
+        assert (finding.kind, finding.holder) == ("growth", None if fault == "malloc" else "kept"), report
 
 
 def caught(make, **options):

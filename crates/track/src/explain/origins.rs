@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::{Allocation, AllocationKind, Frame, Origin};
+use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, Origin};
 use rustc_hash::FxHashMap;
 
 use super::allocations::Allocations;
@@ -109,7 +109,10 @@ pub(super) fn by_place(
 
 /// Stacks that differ only in library code or far from the allocation are one place.
 fn place_of(allocation: &Allocation) -> impl Ord + use<> {
-    let line = |frame: &Frame| (frame.file.clone(), frame.line.map_or(frame.address, u64::from));
+    let line = |frame: &Frame| match (frame.line, &frame.function) {
+        (None, Some(function)) if frame.code == Code::Library => (Some(function.clone()), 0),
+        (line, _) => (frame.file.clone(), line.map_or(frame.address, u64::from)),
+    };
     // With no symbols, the innermost frames may all be the allocator's.
     let depth =
         if allocation.place().is_some_and(|frame| frame.function.is_none()) { 12 } else { 3 };

@@ -162,7 +162,8 @@ unsafe fn pass_on(index: usize, arguments: [usize; 6]) -> usize {
     let size_of_old =
         || if target.is_global { unsafe { libc::malloc_usable_size(a as _) } } else { 0 };
     match target.call {
-        Call::Malloc => made(allocate(), a),
+        // SAFETY: the block is new.
+        Call::Malloc => made(unsafe { record::clear_new(allocate(), a) }, a),
         Call::Calloc => made(allocate(), a.wrapping_mul(b)),
         Call::Memalign => made(allocate(), b),
         Call::PosixMemalign => {

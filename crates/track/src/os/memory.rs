@@ -50,13 +50,22 @@ pub fn resident_bytes_in(range: Range<usize>) -> i64 {
     residency(&range).iter().filter(|&&page| page & 1 != 0).count() as i64 * page_bytes()
 }
 
-/// The pages that a process shares with no other, and the address space of its data.
-pub fn private_and_data_bytes(process: u32) -> Option<(i64, i64)> {
-    let read = |name| fs::read_to_string(format!("/proc/{process}/{name}")).ok();
-    Some((
-        field(&read("smaps_rollup")?, "Private_Dirty:")? << 10,
-        field(&read("status")?, "VmData:")? << 10,
-    ))
+/// That of the mapping which a line of `maps` or `smaps` starts, if it starts one.
+fn range_of(line: &str) -> Option<Range<usize>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
+}
+
+/// The bytes that a process shares with no other, apart from the mapping at the address `except`, and
+/// the address space of its data.
+pub fn private_and_data_bytes(process: u32, except: usize) -> Option<(i64, i64)> {
+    let read = |name| Some(String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{name}")).ok()?).into_owned());
+    let (mut private, mut is_counted) = (0, true);
+    for line in read("smaps")?.lines() {
+        is_counted = range_of(line).map_or(is_counted, |range| !range.contains(&except));
+        private += field(line, "Private_Dirty:").filter(|_| is_counted).unwrap_or(0);
+    }
+    Some((private << 10, field(&read("status")?, "VmData:")? << 10))
 }
 
 /// Has `malloc` give its free pages back to the system.
@@ -75,13 +84,16 @@ pub fn partly_filled_bytes() -> i64 {
     let (page, memory) = (page_bytes() as usize, OwnMemory::open());
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
-    let anonymous = maps.lines().filter_map(|line| {
-        let [range, "rw-p", _, _, "0"] = Vec::from_iter(line.split_whitespace())[..] else {
-            return None;
-        };
-        let (start, end) = range.split_once('-')?;
-        Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
-    });
+    // `madvise` splits one block's mapping.
+    let mut anonymous: Vec<Range<usize>> = Vec::new();
+    let is_anonymous = |line: &&str| matches!(Vec::from_iter(line.split_whitespace())[..], [_, "rw-p", _, _, "0"]);
+    let ours = leakgate_probe::arena::used_range().start;
+    for range in maps.lines().filter(is_anonymous).filter_map(range_of).filter(|it| !it.contains(&ours)) {
+        match anonymous.last_mut() {
+            Some(last) if last.end == range.start => last.end = range.end,
+            _ => anonymous.push(range),
+        }
+    }
     let mut filled = 0;
     for range in anonymous {
         let (pages, mut at) = (residency(&range), 0);

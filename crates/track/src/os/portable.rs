@@ -129,7 +129,7 @@ pub fn resident_bytes_in(_range: std::ops::Range<usize>) -> i64 {
     0
 }
 
-pub fn private_and_data_bytes(_process: u32) -> Option<(i64, i64)> {
+pub fn private_and_data_bytes(_process: u32, _except: usize) -> Option<(i64, i64)> {
     None
 }
 

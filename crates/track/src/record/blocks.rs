@@ -61,6 +61,19 @@ fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, Entry>> {
     &LIVE[((start >> 16) + 11 * (start >> 26)) % SHARDS].0
 }
 
+/// Zeroes the start of a new block, where a stale pointer or type would mislead the search for holders.
+///
+/// # Safety
+/// The block is null, or has these bytes and no contents yet.
+pub(crate) unsafe fn clear_new(start: usize, bytes: usize) -> usize {
+    const BYTES_MAX: usize = 512;
+    if start != 0 {
+        // SAFETY: the caller's promise.
+        unsafe { (start as *mut u8).write_bytes(0, bytes.min(BYTES_MAX)) };
+    }
+    start
+}
+
 /// `start` is null if the allocation failed. `resized` is the block that this one replaces.
 pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Option<Taken>) {
     let resized = resized.map(|Taken(_, entry)| entry);

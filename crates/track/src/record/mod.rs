@@ -13,7 +13,7 @@ mod sites;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 pub use blocks::{RecordedBlock, is_start_of_block, site_at, with_blocks_frozen};
-pub(crate) use blocks::{Taken, block_ends, block_starts, put_back, take_block};
+pub(crate) use blocks::{Taken, block_ends, block_starts, clear_new, put_back, take_block};
 use leakgate_probe::lock;
 use leakgate_probe::private::untracked;
 pub use ranges::{Usage, set_trap, with_ranges};

@@ -35,7 +35,6 @@ pub struct Resident {
     /// What libraries say of their own pools.
     libraries: BTreeMap<String, Floor>,
     workers: BTreeMap<u32, Worker>,
-    own_bytes: i64,
     next_pass: usize,
 }
 
@@ -73,8 +72,7 @@ impl Resident {
             return;
         };
         self.next_pass = pass + 1 + pass / 64;
-        self.own_bytes = os::resident_bytes_in(arena::used_range());
-        let total = resident_bytes - self.own_bytes;
+        let total = resident_bytes - os::resident_bytes_in(arena::used_range());
         let readings = [total, total - tracked_bytes, system.free_in_malloc];
         let Floors { total, unexplained, free_in_malloc } = self.floors.get_or_insert_with(|| {
             let [total, unexplained, free_in_malloc] = readings.map(Floor::new);
@@ -89,7 +87,7 @@ impl Resident {
         for &child in &system.children {
             // Only a forked child has our private mapping.
             let is_forked = |sizes: &(i64, i64)| sizes.1 >= mapping::SPARSE_BYTES_MAX as i64;
-            let Some((private, data)) = os::private_and_data_bytes(child).filter(is_forked) else {
+            let Some((private, data)) = os::private_and_data_bytes(child, arena::used_range().start).filter(is_forked) else {
                 continue;
             };
             let worker = self.workers.entry(child).or_default();
@@ -142,10 +140,9 @@ impl Resident {
     /// The worker that has copied the most, with its bytes a pass.
     pub(super) fn copying(&self) -> Option<(ResidentGrowth, f64)> {
         let (&process, worker) = self.workers.iter().max_by_key(|(_, it)| it.copied_after(0))?;
-        // Our own writes to the table leave the worker with pages too.
         let bytes = worker.copied_after(0);
         let passes = worker.copied.last()?.0 - worker.copied.first()?.0;
-        (bytes - self.own_bytes >= COPIED_MAX)
+        (bytes >= COPIED_MAX)
             .then(|| (ResidentGrowth::CopyOnWrite { process, bytes }, bytes as f64 / passes as f64))
     }
 

@@ -24,6 +24,8 @@ pub struct Block {
     made_at: u64,
     /// Its part of the bytes that its site gains in a pass.
     pub weight: f32,
+    /// Its site grows by enlarging its blocks.
+    pub is_table: bool,
     /// How far into it a Python object starts.
     object: Option<u8>,
     pub owner: Option<Node>,
@@ -72,6 +74,7 @@ impl Blocks {
         let rates = FxHashMap::from_iter(
             suspects.iter().map(|rise| (rise.site.number, rise.bytes.max(1e-6))),
         );
+        let tables = FxHashSet::from_iter(suspects.iter().filter(|it| it.blocks == 0.0).map(|it| it.site.number));
         let (mut all, mut totals) = (Vec::new(), FxHashMap::<usize, f64>::default());
         let is_leaked =
             |site: &AllocationSite, made_at| made_at >= since && rates.contains_key(&site.number);
@@ -81,7 +84,7 @@ impl Blocks {
                 // SAFETY: Python's blocks are freed under the GIL.
                 let object =
                     may_be_object.then(|| unsafe { object_offset(start, bytes, &types) }).flatten();
-                all.push(Block { start, bytes, site, made_at, weight: 0.0, object, owner: None });
+                all.push(Block { start, bytes, site, made_at, weight: 0.0, is_table: tables.contains(&site.number), object, owner: None });
                 if is_leaked(site, made_at) {
                     *totals.entry(site.number).or_default() += bytes.max(1) as f64;
                 }
@@ -171,11 +174,15 @@ impl Blocks {
         }
     }
 
-    /// The blocks that the words of this range point to.
-    pub fn targets(&self, start: usize, bytes: usize) -> Vec<usize> {
+    /// None, if the range is not mapped.
+    pub fn words(&self, start: usize, bytes: usize) -> Vec<usize> {
         let mut words = vec![0; bytes.min(SCANNED_BYTES_MAX) / WORD];
-        let is_read = self.memory.read(start, &mut words);
-        words.into_iter().filter(|_| is_read).filter_map(|word| self.at(word)).collect()
+        if self.memory.read(start, &mut words) { words } else { Vec::new() }
+    }
+
+    /// The blocks that the words of this range point to.
+    fn targets(&self, start: usize, bytes: usize) -> Vec<usize> {
+        self.words(start, bytes).into_iter().filter_map(|word| self.at(word)).collect()
     }
 
     /// The size of the small glibc chunk that starts at `pointer`, if it looks like one in use.
@@ -208,11 +215,6 @@ impl Blocks {
 
     pub fn owned(&self) -> impl Iterator<Item = (&Block, Node)> {
         self.all.iter().filter_map(|block| Some((block, block.owner?)))
-    }
-
-    pub fn unowned_share(&self) -> f64 {
-        let unowned = self.all.iter().filter(|block| block.owner.is_none());
-        unowned.map(|block| f64::from(block.weight)).sum::<f64>() / self.rates.values().sum::<f64>()
     }
 
     /// For each block, whether one that has no owner points to it.

@@ -83,10 +83,8 @@ pub fn search<'py>(
     }));
     let mut candidates = blocks.leaked_objects(py, UNREACHED_MAX);
     let objects = Objects::walk(&roots, &mut blocks)?;
+    objects.claim_tables_of_older_native_objects(&mut blocks);
     blocks.follow_pointers();
-    if blocks.unowned_share() > 0.1 {
-        objects.follow_older_native_objects(&mut blocks);
-    }
     let is_pointed_to = blocks.pointed_to();
     candidates.sort_by_key(|&(block, _)| is_pointed_to[block]);
     let unreached = candidates.into_iter().filter(|&(block, _)| blocks.all[block].owner.is_none());

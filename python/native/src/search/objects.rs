@@ -167,17 +167,21 @@ impl<'py> Objects<'py> {
 
     /// An extension's object may point to a C++ object from before the check, which has no record and
     /// holds a table that grows.
-    pub fn follow_older_native_objects(&self, blocks: &mut Blocks) {
+    pub fn claim_tables_of_older_native_objects(&self, blocks: &mut Blocks) {
+        if !blocks.all.iter().any(|block| block.is_table && block.owner.is_none()) {
+            return;
+        }
         let is_native =
             |object: &Bound<'_, PyAny>| !is_plain(object) && traverse_of(object).is_none();
         for (node, object) in (0..).zip(&self.objects).filter(|(_, object)| is_native(object)) {
             for &word in fields(object).iter().take(4) {
                 let older = blocks.at(word).is_none().then(|| blocks.chunk_bytes(word)).flatten();
-                let targets = older.map_or(Vec::new(), |bytes| blocks.targets(word, bytes));
-                targets.into_iter().for_each(|block| blocks.claim(block, node));
+                for pointer in older.map_or(Vec::new(), |bytes| blocks.words(word, bytes)) {
+                    let table = blocks.at(pointer).filter(|&it| blocks.all[it].is_table && blocks.all[it].start == pointer);
+                    table.into_iter().for_each(|block| blocks.claim(block, node));
+                }
             }
         }
-        blocks.follow_pointers();
     }
 
     pub fn len(&self) -> usize {
