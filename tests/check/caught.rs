@@ -66,6 +66,37 @@ fn a_small_leak_beside_a_big_buffer_that_shrinks() {
     black_box(buffer);
 }
 
+/// `ci/soak` counts how many seeds catch each.
+fn at_random(check: impl Fn() -> Check<'static>, one_in: usize) {
+    let seed = std::env::var("LEAKGATE_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let run = |most| {
+        let (mut rng, mut kept) = (fastrand::Rng::with_seed(seed), Vec::new());
+        check().run(|_| {
+            kept.extend((rng.usize(..one_in) == 0).then(|| vec![1_u8; 1_000_000]));
+            kept.truncate(most);
+        })
+    };
+    assert!(run(0).is_clean());
+    let report = run(usize::MAX);
+    let finding = report.findings().first().map(|it| (it.kind, &it.resource));
+    assert_eq!(finding, Some((Kind::Growth, &Resource::RustHeap)), "{report}");
+}
+
+#[leakgate::test]
+fn random_1_in_500() {
+    at_random(Check::new, 500);
+}
+
+#[leakgate::test]
+fn random_1_in_1000() {
+    at_random(Check::new, 1000);
+}
+
+#[leakgate::test]
+fn random_1_in_40_over_512_passes() {
+    at_random(|| Check::new().passes(512), 40);
+}
+
 #[leakgate::test]
 fn an_rc_cycle() {
     struct Link(RefCell<Option<Rc<Link>>>);
@@ -120,6 +151,7 @@ mod on_linux {
             }
         });
         assert_eq!((finding.bytes_per_pass, finding.count_per_pass), (Some(1.0), Some(1.0)));
+        assert_eq!(finding.growth_cause(), Some(leakgate::GrowthCause::Lost));
     }
 
     #[leakgate::test]

@@ -13,6 +13,8 @@ mod options;
 #[path = "../fingerprints/mod.rs"]
 mod released;
 mod steady;
+#[cfg(all(target_os = "linux", not(leakgate_portable), not(leakgate_sanitized)))]
+mod system;
 
 #[global_allocator]
 static HEAP: leakgate::Heap = leakgate::Heap::new();

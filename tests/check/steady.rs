@@ -1,6 +1,7 @@
 //! Loops that look like leaks and are not. `ci/soak` runs these thousands of times.
 
-use std::collections::{HashMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet, VecDeque};
 use std::hint::black_box;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread;
@@ -96,6 +97,154 @@ fn a_thread_pool() {
 fn a_body_that_prints() {
     let mut rng = rng();
     Check::new().assert_steady(|pass| println!("pass {pass:width$}", width = rng.usize(..80)));
+}
+
+fn exponential(rng: &mut Rng, mean: f64) -> usize {
+    (-mean * (1.0 - rng.f64()).ln()) as usize
+}
+
+#[leakgate::test]
+fn a_ring_buffer_of_up_to_3000() {
+    let (mut ring, size) = (VecDeque::new(), rng().usize(1..3000));
+    assert_steady(|| {
+        ring.push_front(black_box(Box::new([0_u8; 100])));
+        ring.truncate(size);
+    });
+}
+
+#[leakgate::test]
+fn a_ring_buffer_of_1000_that_the_warm_up_fills_over_16_passes() {
+    let (mut rng, mut ring) = (rng(), VecDeque::new());
+    Check::new().warmup(1100).passes(16).assert_steady(|_| {
+        ring.push_front(vec![0_u8; rng.usize(1..5000)]);
+        ring.truncate(1000);
+    });
+}
+
+#[leakgate::test]
+fn a_cache_of_up_to_2000_random_keys() {
+    let (mut rng, mut cache) = (rng(), HashMap::new());
+    let keys = rng.usize(8..2000);
+    assert_steady(|| _ = cache.entry(rng.usize(..keys)).or_insert_with(|| vec![0_u8; 100]));
+}
+
+#[leakgate::test]
+fn a_cache_of_up_to_100_random_keys_over_512_passes() {
+    let (mut rng, mut cache) = (rng(), BTreeMap::new());
+    let keys = rng.usize(8..100);
+    let check = Check::new().passes(512);
+    check.assert_steady(|_| _ = cache.entry(rng.usize(..keys)).or_insert_with(|| vec![0_u8; 100]));
+}
+
+#[leakgate::test]
+fn a_table_of_1000_random_keys_whose_values_are_replaced() {
+    let (mut rng, mut latest) = (rng(), BTreeMap::new());
+    assert_steady(|| _ = latest.insert(rng.usize(..1000), vec![0_u8; rng.usize(1..500)]));
+}
+
+#[leakgate::test]
+fn a_cache_of_20_000_entries() {
+    let (mut rng, mut cache) = (rng(), HashMap::new());
+    Check::new().assert_steady(|pass| {
+        cache.entry(pass % 20_000).or_insert_with(|| vec![0_u8; rng.usize(1..100)]);
+    });
+}
+
+#[leakgate::test]
+fn a_set_that_is_cleared_at_up_to_2000_entries() {
+    let (mut rng, mut seen) = (rng(), HashSet::new());
+    let most = rng.usize(10..2000);
+    assert_steady(|| {
+        seen.insert(rng.u64(..).to_string());
+        if seen.len() >= most {
+            seen.clear();
+        }
+    });
+}
+
+#[leakgate::test]
+fn eight_high_water_buffers_with_sizes_that_have_no_bound() {
+    let (mut rng, mut buffers) = (rng(), vec![Vec::<u8>::new(); 8]);
+    Check::new().passes(2048).assert_steady(|_| {
+        buffers
+            .iter_mut()
+            .for_each(|it| black_box(it).reserve_exact(exponential(&mut rng, 4096.0)));
+    });
+}
+
+#[leakgate::test]
+fn a_high_water_buffer_over_16_passes() {
+    let (mut rng, mut buffer) = (rng(), Vec::<u8>::new());
+    let check = Check::new().passes(16);
+    check.assert_steady(|_| black_box(&mut buffer).reserve_exact(rng.usize(1..1 << 20)));
+}
+
+#[leakgate::test]
+fn a_pool_that_grows_to_the_most_buffers_ever_needed() {
+    let (mut rng, mut pool) = (rng(), Vec::new());
+    Check::new().passes(512).assert_steady(|_| {
+        let needed = rng.usize(1..64);
+        pool.resize_with(needed.max(pool.len()), || vec![0_u8; 1000]);
+    });
+}
+
+fn sessions(check: Check, mean_life: f64) {
+    let (mut rng, mut open) = (rng(), BinaryHeap::new());
+    check.assert_steady(|pass| {
+        open.push((Reverse(pass + exponential(&mut rng, mean_life)), vec![0_u8; 200]));
+        while open.peek().is_some_and(|(end, _)| end.0 <= pass) {
+            open.pop();
+        }
+    });
+}
+
+#[leakgate::test]
+fn sessions_that_live_for_500_passes_on_average() {
+    sessions(Check::new(), 500.0);
+}
+
+#[leakgate::test]
+fn sessions_that_live_for_30_of_512_passes_on_average() {
+    sessions(Check::new().passes(512), 30.0);
+}
+
+#[leakgate::test]
+fn a_reservoir_sample_of_200() {
+    let (mut rng, mut sample) = (rng(), Vec::new());
+    Check::new().passes(2048).assert_steady(|pass| match rng.usize(..=pass) {
+        _ if pass < 200 => sample.push(Box::new(pass)),
+        place if place < 200 => sample[place] = black_box(Box::new(pass)),
+        _ => {}
+    });
+}
+
+#[leakgate::test]
+fn a_block_that_is_lost_once() {
+    let when = rng().usize(..64);
+    let lose = |pass| _ = (pass == when).then(|| black_box(vec![0_u8; 100_000]).leak());
+    Check::new().passes(64).assert_steady(lose);
+}
+
+#[leakgate::test]
+fn threads_that_are_joined() {
+    let mut rng = rng();
+    Check::new().passes(64).assert_steady(|_| {
+        thread::scope(|scope| {
+            (0..rng.usize(1..5)).for_each(|_| _ = scope.spawn(|| vec![0_u8; 99]))
+        });
+    });
+}
+
+#[leakgate::test]
+fn tasks_on_a_tokio_runtime_of_four_threads() {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).build().unwrap();
+    let mut rng = rng();
+    Check::new().passes(512).assert_steady(|_| {
+        let sizes = (0..rng.usize(1..16)).map(|_| rng.usize(1..5000));
+        let tasks =
+            Vec::from_iter(sizes.map(|size| runtime.spawn(async move { vec![0_u8; size] })));
+        tasks.into_iter().for_each(|task| drop(runtime.block_on(task)));
+    });
 }
 
 #[leakgate::test]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use leakgate_check::conclusion::add_origins_by_resource;
 use leakgate_core::finding::{
-    Allocation, AllocationKind, Cause, Code, Culprit, Explanation, Finding, GrowthCause, Kind, Origin,
-    Resource, RootKind,
+    Allocation, AllocationKind, Cause, Code, Culprit, Explanation, Finding, GrowthCause, Kind,
+    Origin, Resource, RootKind,
 };
 use leakgate_track::explain::{self, python};
 use leakgate_track::record::{self, AllocationSite, SiteHistory, SiteRise, Space};
@@ -72,9 +72,15 @@ pub fn explain(
     {
         allocation.frames.extend(python::body_frame());
     }
-    let has_lost_reference = finding.explanation.iter().flat_map(|it| &it.holders).any(|it| it.root.kind == RootKind::Lost);
+    let has_lost_reference = finding
+        .explanation
+        .iter()
+        .flat_map(|it| &it.holders)
+        .any(|it| it.root.kind == RootKind::Lost);
     if has_lost_reference {
-        finding.notes.extend(finding.explanation.as_ref().and_then(|it| extensions_called(it.origins.first()?)));
+        finding.notes.extend(
+            finding.explanation.as_ref().and_then(|it| extensions_called(it.origins.first()?)),
+        );
     }
     finding.attribute_to(Culprit::PythonLoop { holder_keys: &keys, functions: &functions, test });
 }
@@ -83,18 +89,28 @@ pub fn explain(
 /// kept it. The extensions that allocate under the same line are the suspects.
 fn extensions_called(Origin { allocation, .. }: &Origin) -> Option<String> {
     const SITES_MAX: usize = 1000;
-    let line = allocation.frames.iter().find(|frame| frame.code <= Code::Library).filter(|it| it.binary.is_empty())?;
+    let line = allocation
+        .frames
+        .iter()
+        .find(|frame| frame.code <= Code::Library)
+        .filter(|it| it.binary.is_empty())?;
     let is_under_line = |site: &&AllocationSite| {
-        site.python.iter().any(|it| (Some(&it.file), Some(it.line)) == (line.file.as_ref(), line.line))
+        site.python
+            .iter()
+            .any(|it| (Some(&it.file), Some(it.line)) == (line.file.as_ref(), line.line))
     };
     let sites = record::all_sites().into_iter().filter(is_under_line).take(SITES_MAX);
     let names = BTreeSet::from_iter(sites.filter_map(|site| {
         let frames = explain::describe(site).frames;
-        let entry = frames.iter().rfind(|frame| frame.code == Code::Library && !frame.binary.is_empty())?;
+        let entry =
+            frames.iter().rfind(|frame| frame.code == Code::Library && !frame.binary.is_empty())?;
         Some(format!("`{}`", entry.binary.rsplit('/').next()?.split('.').next()?))
     }));
     (!names.is_empty()).then(|| {
-        format!("this line calls {}; look there for a missing `Py_DECREF`", Vec::from_iter(names).join(" and "))
+        format!(
+            "this line calls {}; look there for a missing `Py_DECREF`",
+            Vec::from_iter(names).join(" and ")
+        )
     })
 }
 

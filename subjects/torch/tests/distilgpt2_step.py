@@ -35,15 +35,25 @@ def make(fault):
     return step
 
 
-def seconds(work):
+def seconds(work, *arguments):
     started = time.perf_counter()
-    work()
+    work(*arguments)
     return time.perf_counter() - started
+
+
+def bare(step):
+    for _ in range(16):
+        step()
+
+
+def checked(step):
+    print(str(leakgate.check(step, passes=16)).splitlines()[0])
 
 
 if __name__ == "__main__":
     for fault in sys.argv[1:] or FAULTS:
-        bare, checked = make(fault), make(fault)
-        alone = seconds(lambda step=bare: [step() for _ in range(16)])
-        in_check = seconds(lambda step=checked: print(leakgate.check(step, passes=16)))
-        print(f"{fault}: {in_check:.1f} s beside {alone:.1f} s, a ratio of {in_check / alone:.2f}")
+        step = make(fault)
+        step()
+        before, during, after = (seconds(work, step) for work in (bare, checked, bare))
+        ratio = 2 * during / (before + after)
+        print(f"{fault}: {during:.1f} s between {before:.1f} s and {after:.1f} s, ratio {ratio:.2f}")

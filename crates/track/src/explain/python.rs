@@ -31,7 +31,8 @@ impl PythonFiles {
         PythonFrame { file, function, line }: &PythonFrame,
     ) -> Option<Frame> {
         let is_users = self.body.as_ref().is_some_and(|body| body.0 == *file)
-            || !(self.libraries.iter().any(|start| file.starts_with(start)) || file.contains("/site-packages/"));
+            || !(self.libraries.iter().any(|start| file.starts_with(start))
+                || file.contains("/site-packages/"));
         (file != "<shim>").then(|| Frame {
             function: Some(function.clone()),
             file: Some(file.clone()),

@@ -59,7 +59,12 @@ fn range_of(line: &str) -> Option<Range<usize>> {
 /// The bytes that a process shares with no other, apart from the mapping at the address `except`, and
 /// the address space of its data.
 pub fn private_and_data_bytes(process: u32, except: usize) -> Option<(i64, i64)> {
-    let read = |name| Some(String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{name}")).ok()?).into_owned());
+    let read = |name| {
+        Some(
+            String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{name}")).ok()?)
+                .into_owned(),
+        )
+    };
     let (mut private, mut is_counted) = (0, true);
     for line in read("smaps")?.lines() {
         is_counted = range_of(line).map_or(is_counted, |range| !range.contains(&except));
@@ -86,9 +91,12 @@ pub fn partly_filled_bytes() -> i64 {
     let maps = String::from_utf8_lossy(&maps);
     // `madvise` splits one block's mapping.
     let mut anonymous: Vec<Range<usize>> = Vec::new();
-    let is_anonymous = |line: &&str| matches!(Vec::from_iter(line.split_whitespace())[..], [_, "rw-p", _, _, "0"]);
+    let is_anonymous =
+        |line: &&str| matches!(Vec::from_iter(line.split_whitespace())[..], [_, "rw-p", _, _, "0"]);
     let ours = leakgate_probe::arena::used_range().start;
-    for range in maps.lines().filter(is_anonymous).filter_map(range_of).filter(|it| !it.contains(&ours)) {
+    for range in
+        maps.lines().filter(is_anonymous).filter_map(range_of).filter(|it| !it.contains(&ours))
+    {
         match anonymous.last_mut() {
             Some(last) if last.end == range.start => last.end = range.end,
             _ => anonymous.push(range),

@@ -90,7 +90,11 @@ unsafe fn allocate(context: usize, bytes: usize, call: impl FnOnce(&Allocator) -
 
 unsafe extern "C" fn malloc(context: usize, bytes: usize) -> usize {
     // SAFETY: Python gives each of these four our context, and arguments that suit the inner function.
-    unsafe { allocate(context, bytes, |inner| record::clear_new((inner.malloc)(inner.context, bytes), bytes)) }
+    unsafe {
+        allocate(context, bytes, |inner| {
+            record::clear_new((inner.malloc)(inner.context, bytes), bytes)
+        })
+    }
 }
 
 unsafe extern "C" fn calloc(context: usize, count: usize, bytes: usize) -> usize {

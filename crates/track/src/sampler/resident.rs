@@ -87,7 +87,9 @@ impl Resident {
         for &child in &system.children {
             // Only a forked child has our private mapping.
             let is_forked = |sizes: &(i64, i64)| sizes.1 >= mapping::SPARSE_BYTES_MAX as i64;
-            let Some((private, data)) = os::private_and_data_bytes(child, arena::used_range().start).filter(is_forked) else {
+            let Some((private, data)) =
+                os::private_and_data_bytes(child, arena::used_range().start).filter(is_forked)
+            else {
                 continue;
             };
             let worker = self.workers.entry(child).or_default();

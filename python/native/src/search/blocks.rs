@@ -74,7 +74,9 @@ impl Blocks {
         let rates = FxHashMap::from_iter(
             suspects.iter().map(|rise| (rise.site.number, rise.bytes.max(1e-6))),
         );
-        let tables = FxHashSet::from_iter(suspects.iter().filter(|it| it.blocks == 0.0).map(|it| it.site.number));
+        let tables = FxHashSet::from_iter(
+            suspects.iter().filter(|it| it.blocks == 0.0).map(|it| it.site.number),
+        );
         let (mut all, mut totals) = (Vec::new(), FxHashMap::<usize, f64>::default());
         let is_leaked =
             |site: &AllocationSite, made_at| made_at >= since && rates.contains_key(&site.number);
@@ -84,7 +86,16 @@ impl Blocks {
                 // SAFETY: Python's blocks are freed under the GIL.
                 let object =
                     may_be_object.then(|| unsafe { object_offset(start, bytes, &types) }).flatten();
-                all.push(Block { start, bytes, site, made_at, weight: 0.0, is_table: tables.contains(&site.number), object, owner: None });
+                all.push(Block {
+                    start,
+                    bytes,
+                    site,
+                    made_at,
+                    weight: 0.0,
+                    is_table: tables.contains(&site.number),
+                    object,
+                    owner: None,
+                });
                 if is_leaked(site, made_at) {
                     *totals.entry(site.number).or_default() += bytes.max(1) as f64;
                 }

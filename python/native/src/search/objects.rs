@@ -177,7 +177,9 @@ impl<'py> Objects<'py> {
             for &word in fields(object).iter().take(4) {
                 let older = blocks.at(word).is_none().then(|| blocks.chunk_bytes(word)).flatten();
                 for pointer in older.map_or(Vec::new(), |bytes| blocks.words(word, bytes)) {
-                    let table = blocks.at(pointer).filter(|&it| blocks.all[it].is_table && blocks.all[it].start == pointer);
+                    let table = blocks
+                        .at(pointer)
+                        .filter(|&it| blocks.all[it].is_table && blocks.all[it].start == pointer);
                     table.into_iter().for_each(|block| blocks.claim(block, node));
                 }
             }
