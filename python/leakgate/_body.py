@@ -71,7 +71,9 @@ class Body:
                 "have the body start it again, as `while True: yield from loader` does"
             ) from error
         except SystemExit as error:
-            raise RuntimeError(f"the body exits in pass {self.passes}, so there is no verdict") from error
+            raise RuntimeError(
+                f"the body exits in pass {self.passes}, so there is no verdict"
+            ) from error
 
     def _run(self) -> None:
         result = self.function(self.passes) if self._takes_number else self.function()

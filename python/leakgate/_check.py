@@ -54,7 +54,9 @@ class _Run:
             must_grow=must_grow,
         )
         bases = id(Body._run.__code__), id(_Run._wants_pass.__code__)
-        self.has_lines = _native.attach(id(sys._getframe().f_code), bases, id(Storages.add.__code__))
+        self.has_lines = _native.attach(
+            id(sys._getframe().f_code), bases, id(Storages.add.__code__)
+        )
 
     @contextlib.contextmanager
     def passes(self) -> Iterator[Session]:

@@ -39,7 +39,7 @@ class Collector:
     """Inside it, cycles are collected at the end of each pass and at no other time."""
 
     def __init__(self, inspect: Callable[[list[object], list[object]], None]) -> None:
-        """`inspect` is shown each pass's garbage, and the arrays among it, before they are freed."""
+        """`inspect` is shown each pass's garbage and its arrays, before they are freed."""
         self._inspect = inspect
         self.storages = Storages()
         self._freezing_took = 0.0

@@ -61,10 +61,18 @@ def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Hol
         order, parents = reach([start], 20_000, dead)
         at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
         hops += [hop(*step, may_show) for step in steps(path_to(at, order, parents), may_show)[1:]]
-    return {"root": "cycle", "name": None, "hops": hops, "key": ",".join(sorted(parts)), "share": None}
+    return {
+        "root": "cycle",
+        "name": None,
+        "hops": hops,
+        "key": ",".join(sorted(parts)),
+        "share": None,
+    }
 
 
-def cycle_among(candidates: list[object], may_show: MayShow = show_nothing, dead: Container[int] = ()) -> Holder | None:
+def cycle_among(
+    candidates: list[object], may_show: MayShow = show_nothing, dead: Container[int] = ()
+) -> Holder | None:
     """The first that holds an array, or else the first."""
     found = ((it, cycle_through(it, may_show, dead)) for it in candidates[:_CANDIDATES_MAX])
     cycles = [(it, cycle) for it, cycle in found if cycle]

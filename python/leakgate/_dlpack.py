@@ -234,7 +234,9 @@ def check_dlpack(
     if not any(case.is_accepted for case in runs):
         side = "the consumer refused every capsule" if runs else "no export worked"
         cause = runs[0].refusal if runs else refusal
-        return report_without_passes(settings, Evidence(undecided=f"{side} ({cause})" if cause else side))
+        return report_without_passes(
+            settings, Evidence(undecided=f"{side} ({cause})" if cause else side)
+        )
     orders = itertools.cycle(itertools.permutations(range(3)))
 
     def every_life() -> None:

@@ -34,7 +34,9 @@ def _literals(code: object) -> Iterator[object]:
 def _advice(holder: Holder) -> str | None:
     labels = [hop["label"] for hop in holder["hops"]]
     if holder["key"] == ".grad":
-        return "`backward(create_graph=True)` ties a leaf to its gradient; use `torch.autograd.grad`"
+        return (
+            "`backward(create_graph=True)` ties a leaf to its gradient; use `torch.autograd.grad`"
+        )
     if ".grad_fn" in labels:
         return (
             "a tensor keeps its whole graph; `detach()` a value that is carried to the next step, "
@@ -67,7 +69,9 @@ class Explainer:
         largest = members[sizes.index(max(sizes))]
         number, stack = _native.site_of(largest) or (None, [])
         # A class that is defined anew in each pass is a cycle too.
-        cycle = cycle_among(garbage, self._may_show) or cycle_among(garbage, self._may_show, set(map(id, garbage)))
+        cycle = cycle_among(garbage, self._may_show) or cycle_among(
+            garbage, self._may_show, set(map(id, garbage))
+        )
         function = self.places.function(stack)
         what = describe(largest, self._may_show)
         self.cycle = Explanation(
@@ -110,7 +114,11 @@ class Explainer:
                 bounded.update(group["sites"])
             else:
                 rest.append(group)
-            if bound and (note := f"`{holder(group)['name']}` reaches {bound}, still filling") not in evidence.caches:
+            if (
+                bound
+                and (note := f"`{holder(group)['name']}` reaches {bound}, still filling")
+                not in evidence.caches
+            ):
                 evidence.caches.append(note)
         evidence.bounded_sites = [site for site, part in bounded.items() if part >= 0.5]
         return rest
@@ -122,7 +130,9 @@ class Explainer:
         by_number = {site["number"]: site for site in sites}
         for site in sites:
             shown = site
-            group, buffer = next((it for it in buffers if site["number"] in it[0]["sites"]), (None, site))
+            group, buffer = next(
+                (it for it in buffers if site["number"] in it[0]["sites"]), (None, site)
+            )
             if (sample := site["sample"]) is not None:
                 # The bytecode interpreter has free lists for floats and for the tables of small
                 # dicts, whose blocks may so have been allocated by another line.
@@ -130,7 +140,10 @@ class Explainer:
                     shown = buffer
                 elif type(sample) is dict:
                     shown = by_number.get(site["buffer_of"] or -1, site)
-                label: SiteLabel = {"what": describe(sample, self._may_show), "shown_at": shown["number"]}
+                label: SiteLabel = {
+                    "what": describe(sample, self._may_show),
+                    "shown_at": shown["number"],
+                }
                 growth.sites[site["number"]] = label
             elif group and buffer["number"] == site["number"]:
                 container = group["path"][group["container"]]
@@ -140,7 +153,9 @@ class Explainer:
             is_frequent = total_blocks > 0 and site["blocks"] >= min(total_blocks, 1) / 2
             if is_frequent or site["bytes"] >= total_bytes / 2:
                 functions.add(self.places.function(shown["stack"]))
-        growth.functions = sorted(filter(None, functions or [self.places.function(sites[0]["stack"])]))
+        growth.functions = sorted(
+            filter(None, functions or [self.places.function(sites[0]["stack"])])
+        )
 
     def _describe_holders(
         self,
@@ -160,7 +175,9 @@ class Explainer:
         ranked = sorted(by_key.values(), key=lambda it: -(it["share"] or 0))
         growth.holders = [it for it in ranked if (it["share"] or 0) >= _SHARE_MIN][:_HOLDERS_MAX]
         held = sum(group["bytes"] for group in groups) / total
-        if not growth.holders and (lost := holder_of_unreached(found["unreached"], 4, self._may_show)):
+        if not growth.holders and (
+            lost := holder_of_unreached(found["unreached"], 4, self._may_show)
+        ):
             growth.holders = [lost]
         is_cycle = bool(growth.holders) and growth.holders[0]["root"] == "cycle"
         growth.cause = "held" if held >= 0.5 else "lost" if found["has_lost"] or is_cycle else None

@@ -41,10 +41,12 @@ class Places:
         """The text of each file that has been asked about. A notebook's cell is on no disk."""
 
     def is_users(self, file: str) -> bool:
-        return (self._body is not None and file == self._body[0]) or not (file.startswith(_LIBRARIES) or "/site-packages/" in file)
+        return (self._body is not None and file == self._body[0]) or not (
+            file.startswith(_LIBRARIES) or "/site-packages/" in file
+        )
 
     def function(self, stack: Stack) -> str | None:
-        """The user's innermost function, for a fingerprint. A lambda counts as the one around it."""
+        """The user's innermost function, for a fingerprint. A lambda counts as its parent."""
         body = (self._body[0], self._body[2]) if self._body else None
         place = next((it for it in stack if self.is_users(it[0])), body)
         if place is None:

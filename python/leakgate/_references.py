@@ -57,7 +57,10 @@ def is_tensor(obj: object) -> bool:
 
 def is_storage(obj: object) -> bool:
     torch = sys.modules.get("torch")
-    return type(obj) in (getattr(torch, "UntypedStorage", None), getattr(torch, "TypedStorage", None))
+    return type(obj) in (
+        getattr(torch, "UntypedStorage", None),
+        getattr(torch, "TypedStorage", None),
+    )
 
 
 def is_array(obj: object) -> bool:
@@ -201,7 +204,9 @@ def hop(label: str, obj: object, may_show: MayShow, *, is_in_cycle: bool = False
     return {"label": label, "description": describe(obj, may_show), "is_in_cycle": is_in_cycle}
 
 
-def reach(starts: list[object], limit: int = 200_000, dead: Container[int] = ()) -> tuple[list[object], list[int]]:
+def reach(
+    starts: list[object], limit: int = 200_000, dead: Container[int] = ()
+) -> tuple[list[object], list[int]]:
     """What `starts` lead to, the nearest first, and the place of what leads to each, or -1.
     It enters only those classes and modules whose addresses are in `dead`."""
     order, parents, seen = list(starts), [-1] * len(starts), set(map(id, starts))

@@ -2,7 +2,8 @@
 # bad: onnxruntime==1.19.2 onnx==1.16.2 numpy==1.26.4
 # good: onnxruntime==1.32.0 onnx
 # python: 3.11
-# culprit: CopyDataToTensor in onnxruntime_pybind_mlvalue.cc: the result of PyArray_GETITEM is never released
+# culprit: CopyDataToTensor in onnxruntime_pybind_mlvalue.cc: the result of PyArray_GETITEM is never
+#   released
 import numpy as np
 import onnxruntime as ort
 from onnx import TensorProto, helper
@@ -16,4 +17,4 @@ session = ort.InferenceSession(model.SerializeToString(), options)
 
 
 def step(i):
-    session.run(None, {"a": np.array(["request number %d" % i], dtype=object)})
+    session.run(None, {"a": np.array([f"request number {i}"], dtype=object)})

@@ -2,7 +2,8 @@
 # bad: torch==2.9.1
 # There is no fixed release.
 # python: 3.12
-# culprit: glibc fragmentation: small aligned blocks that are kept split the holes of large ones (the thread's diagnosis; this loop is not its LSTM script)
+# culprit: glibc fragmentation: small aligned blocks that are kept split the holes of large ones
+#   (the thread's diagnosis; this loop is not its LSTM script)
 import torch
 
 totals = []

@@ -2,7 +2,8 @@
 # bad: torch==2.13.0 pandas
 # good: FIXED=1
 # python: 3.12
-# culprit: copy-on-write in the forked worker: Rows.__getitem__ touches the reference counts of the objects in self.frame
+# culprit: copy-on-write in the forked worker: Rows.__getitem__ touches the reference counts of the
+#   objects in self.frame
 import os
 
 import numpy as np
@@ -17,7 +18,9 @@ class Rows(torch.utils.data.Dataset):
         if os.environ.get("FIXED"):
             self.frame = pd.DataFrame({"cell": np.arange(N)})
         else:
-            self.frame = pd.DataFrame({"cell": pd.Series([bytes(400) for _ in range(N)], dtype=object)})
+            self.frame = pd.DataFrame(
+                {"cell": pd.Series([bytes(400) for _ in range(N)], dtype=object)}
+            )
 
     def __len__(self):
         return N

@@ -1,4 +1,4 @@
-"""A training step of distilgpt2, with one of four leaks. As a script, it times a check beside bare steps."""
+"""A training step of distilgpt2 with one of four leaks. As a script, it times a check."""
 
 import ctypes
 import sys
@@ -17,7 +17,9 @@ def make(fault):
     model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").train()
     optimizer, kept = torch.optim.AdamW(model.parameters()), []
     if fault == "hook":
-        model.transformer.h[0].register_forward_hook(lambda _, __, out: kept.append(out[0].detach()))
+        model.transformer.h[0].register_forward_hook(
+            lambda _, __, out: kept.append(out[0].detach())
+        )
 
     def step():
         tokens = torch.randint(50_000, (2, 32))
@@ -56,4 +58,6 @@ if __name__ == "__main__":
         step()
         before, during, after = (seconds(work, step) for work in (bare, checked, bare))
         ratio = 2 * during / (before + after)
-        print(f"{fault}: {during:.1f} s between {before:.1f} s and {after:.1f} s, ratio {ratio:.2f}")
+        print(
+            f"{fault}: {during:.1f} s between {before:.1f} s and {after:.1f} s, ratio {ratio:.2f}"
+        )

@@ -71,7 +71,9 @@ def truncated_backpropagation():
 
 def varied_shapes():
     model = nn.Sequential(nn.Linear(64, 64), nn.GELU())
-    return training(model, lambda: model(torch.randn(random.randint(1, 4), random.randint(4, 99), 64)))
+    return training(
+        model, lambda: model(torch.randn(random.randint(1, 4), random.randint(4, 99), 64))
+    )
 
 
 def compiled():
@@ -94,7 +96,10 @@ def distilgpt2():
 each_run = pytest.mark.parametrize("run", range(int(os.environ.get("LEAKGATE_RUNS", 1))))
 
 
-@pytest.mark.parametrize("make", [adam, convolution, checkpointed, loader, truncated_backpropagation, varied_shapes, compiled])
+@pytest.mark.parametrize(
+    "make",
+    [adam, convolution, checkpointed, loader, truncated_backpropagation, varied_shapes, compiled],
+)
 @each_run
 def test_steady(steady, make, run):
     steady(make())
@@ -116,7 +121,10 @@ def test_16_training_steps_of_distilgpt2(fault):
         assert report.is_clean, report
     else:
         finding = report.findings[0]
-        assert (finding.kind, finding.holder) == ("growth", None if fault == "malloc" else "kept"), report
+        assert (finding.kind, finding.holder) == (
+            "growth",
+            None if fault == "malloc" else "kept",
+        ), report
 
 
 def caught(make, **options):

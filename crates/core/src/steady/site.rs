@@ -63,7 +63,33 @@ impl SiteFloors {
     }
 
     pub fn is_level(&self, passes: usize) -> bool {
-        self.blocks.is_level(passes, 0) && self.bytes.is_level(passes, 0)
+        self.blocks.is_level(passes, 0)
+            && self.bytes.is_level(passes, 0)
+            && !self.may_leak_rarely(passes)
+    }
+
+    /// A few large blocks from after start-up, which one more pause would not explain away.
+    fn may_leak_rarely(&self, passes: usize) -> bool {
+        const START_UP: usize = 64;
+        passes >= 16 * START_UP
+            && (1..=8).contains(&self.blocks.step_count())
+            && self.blocks.noise(passes) == 0.0
+            && self.blocks.rise(START_UP, passes) > 0.0
+            && self.bytes.rise(START_UP, passes) >= f64::from(64 << 10)
+    }
+
+    /// Whether it has risen only in passes in which `cache` did, too often for chance. The nodes and the
+    /// table of a map do so, and their own few steps may look even.
+    pub fn is_part_of(&self, cache: &Self, passes: usize) -> bool {
+        const CHANCE_MAX: f64 = 1e-3;
+        let (own, theirs) = (self.bytes.step_count(), cache.blocks.step_count());
+        own < theirs
+            && (theirs as f64 / passes as f64).powi(own as i32) <= CHANCE_MAX
+            && self
+                .bytes
+                .steps(1, passes)
+                .iter()
+                .all(|it| cache.blocks.rise(it.pass - 1, it.pass) > 0.0)
     }
 
     /// Whether blocks come and go, so that only their ages can tell a leak from turnover.

@@ -158,9 +158,11 @@ unsafe fn pass_on(index: usize, arguments: [usize; 6]) -> usize {
         keeping_errno(|| record::block_starts(Space::Malloc, block, bytes, None));
         block
     };
-    // SAFETY: the block is live, and from the allocator that is asked.
-    let size_of_old =
-        || if target.is_global { unsafe { libc::malloc_usable_size(a as _) } } else { 0 };
+    let size_of_old = || match target.is_global {
+        // SAFETY: the block is live, and from the allocator that is asked.
+        true => unsafe { libc::malloc_usable_size(a as _) },
+        false => 0,
+    };
     match target.call {
         // SAFETY: the block is new.
         Call::Malloc => made(unsafe { record::clear_new(allocate(), a) }, a),

@@ -223,9 +223,8 @@ impl File<'_> {
         for (table, size) in RELOCATION_TABLES {
             let Some((start, bytes)) = place(table).zip(tag(size)) else { continue };
             // SAFETY: the table is loaded, and each entry is an offset, a symbol with a kind, and an addend.
-            for &[offset, info, _] in
-                unsafe { slice::from_raw_parts(start as *const [u64; 3], bytes / 24) }
-            {
+            let entries = unsafe { slice::from_raw_parts(start as *const [u64; 3], bytes / 24) };
+            for &[offset, info, _] in entries {
                 let kind = match info & 0xffff_ffff {
                     kind if kind == data && offset % 8 == 0 => SlotKind::Data,
                     kind if kind == address => SlotKind::Address,

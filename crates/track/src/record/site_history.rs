@@ -169,7 +169,7 @@ impl SiteHistory {
                 }
             });
         }
-        let (mut growing, mut undecided) = (Vec::new(), Vec::new());
+        let (mut growing, mut undecided, mut caches) = (Vec::new(), Vec::new(), Vec::new());
         for &(site, ref floors) in self.judged(is_meant) {
             match floors.trend(passes, survivors.remove(&site.number)) {
                 SiteTrend::Growing { bytes, blocks } => {
@@ -178,8 +178,15 @@ impl SiteHistory {
                 SiteTrend::Undecided { bytes, blocks } => {
                     undecided.push(SiteRise { site, bytes, blocks })
                 }
-                SiteTrend::Level | SiteTrend::Settling => {}
+                SiteTrend::Settling => caches.push(floors),
+                SiteTrend::Level => {}
             }
+        }
+        for rises in [&mut growing, &mut undecided] {
+            let floors_of = |rise: &SiteRise| &self.floors[&rise.site.number].1;
+            rises.retain(|rise| {
+                !caches.iter().any(|cache| floors_of(rise).is_part_of(cache, passes))
+            });
         }
         // A leak from ever new stacks, or a container that moves between sites, shows only in the sum.
         for (&space, sum) in self.sums.iter().filter(|(space, _)| is_meant(**space)) {
