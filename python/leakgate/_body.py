@@ -50,7 +50,7 @@ class Body:
             raise TypeError("the body is a generator function, so a call would run none of it")
         self.function, self._settle = function, settle
         self._takes_number = _takes_number(function)
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self.loop: asyncio.AbstractEventLoop | None = None
         self._count = _COUNT_START
 
     @property
@@ -78,13 +78,13 @@ class Body:
     def _run(self) -> None:
         result = self.function(self.passes) if self._takes_number else self.function()
         if inspect.isawaitable(result):
-            self._loop = self._loop or _new_loop(result)
-            self._loop.run_until_complete(_awaited(result))
+            self.loop = self.loop or _new_loop(result)
+            self.loop.run_until_complete(_awaited(result))
         del result
         self._count += 1
         if self._settle is not None:
             self._settle()
 
     def close(self) -> None:
-        if self._loop is not None:
-            self._loop.close()
+        if self.loop is not None:
+            self.loop.close()

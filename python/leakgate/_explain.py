@@ -9,7 +9,7 @@ from types import CodeType
 from . import _native
 from ._body import Body
 from ._cycles import cycle_among
-from ._holders import bound_of, holder_of, holder_of_unreached
+from ._holders import bound_of, holder_of, holder_of_unreached, is_dead_reference
 from ._messages import Evidence, Explanation, Group, Roots, Search, Site, SiteLabel
 from ._origins import Places
 from ._pytest_state import captures
@@ -17,10 +17,13 @@ from ._references import CONTAINERS, Holder, describe
 from ._roots import roots_of
 from ._storages import watch
 
+_CACHE = "if this is a cache with a bound, set a `warmup` that fills it"
 _HOLDERS_MAX = 3
 _SHARE_MIN = 0.03
 _GROUPS_DESCRIBED = 128
 _ENTRIES_OF_A_CACHE_MIN = 64
+# pandas and sqlite3 purge their dead weak references once they have some hundreds.
+_PASSES_FOR_A_PURGE = 2048
 
 
 def _literals(code: object) -> Iterator[object]:
@@ -42,8 +45,10 @@ def _advice(holder: Holder) -> str | None:
             "a tensor keeps its whole graph; `detach()` a value that is carried to the next step, "
             "and add `item()` to a running total in place of a list"
         )
+    if holder["root"] in ("cycle", "lost"):
+        return None
     is_hook = any("_hooks" in label for label in labels)
-    return "`remove()` the handle that registering a hook gives" if is_hook else None
+    return "`remove()` the handle that registering a hook gives" if is_hook else _CACHE
 
 
 class Explainer:
@@ -82,7 +87,7 @@ class Explainer:
 
     def explain_growth(self, evidence: Evidence, search: Callable[[Roots], Search]) -> None:
         pytests = captures()
-        roots, names = roots_of(self._body.function, pytests)
+        roots, names = roots_of(self._body, pytests)
         found = search(roots)
         if not found["is_complete"]:
             evidence.growth.help = "the search for holders ran out of time"
@@ -102,7 +107,15 @@ class Explainer:
     ) -> list[Group]:
         """What the first `ignored` roots hold is no leak either."""
         gains_blocks = {site["number"] for site in found["sites"] if site["blocks"] > 0}
-        rest, bounded = [], Counter[int]()
+        rest, bounded, dead = [], Counter[int](), set()
+        if self._body.passes < _PASSES_FOR_A_PURGE:
+            dead = {site["number"] for site in found["sites"] if is_dead_reference(site["sample"])}
+        if dead:
+            bounded.update(dead)
+            evidence.caches.append(
+                "dead weak references pile up; libraries purge those now and then, "
+                f"and it takes {_PASSES_FOR_A_PURGE:,} passes to see whether this one does"
+            )
         for group in found["groups"]:
             bound, at = bound_of(group), group["container"]
             # A full dictionary is enlarged once more as its entries turn over.
@@ -110,7 +123,10 @@ class Explainer:
                 gains_blocks & group["sites"].keys()
             )
             is_dict = issubclass(type(group["path"][at]), (dict, set))
-            if bound or (is_full and is_dict) or group["root"] < ignored:
+            is_of_dead = (
+                bool(dead & group["sites"].keys()) and gains_blocks & group["sites"].keys() <= dead
+            )
+            if bound or is_of_dead or (is_full and is_dict) or group["root"] < ignored:
                 bounded.update(group["sites"])
             else:
                 rest.append(group)
@@ -182,7 +198,7 @@ class Explainer:
         is_cycle = bool(growth.holders) and growth.holders[0]["root"] == "cycle"
         growth.cause = "held" if held >= 0.5 else "lost" if found["has_lost"] or is_cycle else None
         if held < 0.5 and not is_cycle and found["is_complete"]:
-            fate = "has lost it" if found["has_lost"] else "holds it"
+            fate = "has lost it, or keeps it in a cycle" if found["has_lost"] else "holds it"
             part = f"{1 - held:.0%} of it" if growth.holders and held >= _SHARE_MIN else "it"
             growth.help = f"no Python variable reaches {part}, so native code {fate}"
         elif growth.holders:

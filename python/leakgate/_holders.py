@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import re
+import sys
+import weakref
 from collections import Counter, deque
 from types import CellType
 from typing import Any, Literal
@@ -46,6 +49,9 @@ def bound_of(group: Group) -> str | None:
     """The bound of the cache that the group's container is, or is the table of."""
     path, at = group["path"], group["container"]
     container: Any = path[at]
+    sharing = sys.modules.get("torch.multiprocessing.reductions")
+    if sharing is not None and container is sharing.shared_cache:
+        return f"a table that PyTorch purges at {container.limit} entries"
     if issubclass(type(container), deque) and container.maxlen is not None:
         return f"a `deque` with `maxlen={container.maxlen}`"
     cache: Any = next((it for it in path[max(at - 1, 0) : at + 1] if type(it) is _LRU_CACHE), None)
@@ -55,12 +61,19 @@ def bound_of(group: Group) -> str | None:
     return None
 
 
+def is_dead_reference(obj: object) -> bool:
+    return type(obj) is weakref.ref and obj() is None
+
+
 def holder_of_unreached(unreached: list[object], least: float, may_show: MayShow) -> Holder | None:
     """For objects that no root reaches, if `least` of them are alike."""
     tensors = [it for it in unreached if is_tensor(it)]
     if len(tensors) >= least and (cycle := cycle_among(tensors, may_show)):
         return cycle
-    counts = Counter(map(type, unreached))
+    # A container says more than the numbers in it.
+    counts = Counter(map(type, [it for it in unreached if gc.is_tracked(it)]))
+    if max(counts.values(), default=0) < least:
+        counts = Counter(map(type, unreached))
     for kind, count in counts.items():
         if count >= max(least, 0.8 * max(counts.values())):
             hops = [hop("", next(it for it in unreached if type(it) is kind), may_show)]

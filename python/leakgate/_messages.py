@@ -25,6 +25,7 @@ class TestPlace(TypedDict):
 class Files(TypedDict):
     libraries: list[str]
     """How the names of libraries' files start."""
+    own: list[str]
     body: tuple[str, str, int] | None
     """Its file, its name and its first line."""
 
@@ -41,7 +42,7 @@ class Settings:
     report: RawPath | None = None
     counters: list[str] = field(default_factory=list)
     libraries: list[str] = field(default_factory=list)
-    files: Files = field(default_factory=lambda: Files(libraries=[], body=None))
+    files: Files = field(default_factory=lambda: Files(libraries=[], own=[], body=None))
     terminal: int | None = None
     must_grow: bool = False
     test: TestPlace | None = None

@@ -16,9 +16,10 @@ _FOLDERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    os.path.dirname(__file__),
 )
-_LIBRARIES = (*(os.path.join(folder, "") for folder in _FOLDERS), "<frozen ", "<shim>")
+_OWN = (os.path.join(os.path.dirname(__file__), ""), "<shim>")
+# `<string>` is the code that `namedtuple` and `dataclass` generate.
+_LIBRARIES = (*(os.path.join(folder, "") for folder in _FOLDERS), *_OWN, "<frozen ", "<string>")
 
 
 @functools.lru_cache(maxsize=32)
@@ -36,7 +37,7 @@ class Places:
     def __init__(self, body: Body) -> None:
         code = body.code
         self._body = (code.co_filename, code.co_name, code.co_firstlineno) if code else None
-        self.files: Files = {"libraries": list(_LIBRARIES), "body": self._body}
+        self.files: Files = {"libraries": list(_LIBRARIES), "own": list(_OWN), "body": self._body}
         self.sources: dict[str, str] = {}
         """The text of each file that has been asked about. A notebook's cell is on no disk."""
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from ._body import Body
 from ._messages import Roots
 from ._references import has_hidden_references, hidden_references
 
@@ -56,12 +57,12 @@ def _namespace_of(module: object) -> object:
     return next((it for it in referents if type(it) is dict), module)
 
 
-def roots_of(function: object, first: list[object]) -> tuple[Roots, list[str | None]]:
+def roots_of(body: Body, first: list[object]) -> tuple[Roots, list[str | None]]:
     """With the name of each, through all the tiers. They start with `first`."""
     modules = sys.modules.copy()
     own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
     tiers: list[list[Named]] = [
-        [*((None, it) for it in first), *_named_by(function)],
+        [*((None, it) for it in first), *_named_by(body.function), ("event loop", body.loop)],
         [(None, module) for module in modules.values()],
         [pair for frame in _frames() for pair in frame.f_locals.items()],
     ]

@@ -1,5 +1,6 @@
 """What a report says of a leak, and what it must not say."""
 
+import asyncio
 import importlib
 import secrets
 import subprocess
@@ -114,3 +115,14 @@ def test_a_long_path_keeps_both_ends():
     del outer
     text = str(leakgate.check(step, passes=16))
     assert text.index("['first']") < text.index("more steps") < text.index("list of 16")
+
+
+def test_timers_are_held_by_the_event_loop():
+    async def step(cancels):
+        timer = asyncio.get_running_loop().call_later(1000, print)
+        if cancels:
+            timer.cancel()
+
+    leakgate.assert_steady(lambda: step(cancels=True), passes=512)
+    finding = the_finding(leakgate.check(lambda: step(cancels=False), passes=16), "growth")
+    assert finding.holder == "event loop" and finding.chain[1].startswith("._scheduled")

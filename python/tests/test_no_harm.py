@@ -1,6 +1,7 @@
 """A check leaves the process as it found it, and works beside what else is in it."""
 
 import ctypes
+import ctypes.util
 import gc
 import logging
 import os
@@ -16,15 +17,20 @@ from helpers import the_finding
 import leakgate
 
 LEAK_AND_TWIN = """
-import leakgate
+import leakgate, threading
 kept = []
 leakgate.assert_steady(lambda: [bytearray(5000), {"a": 1}], passes=16)
 assert leakgate.check(lambda: kept.append(bytearray(5000)), passes=16).findings[0].line == 5
+def in_thread():
+    thread = threading.Thread(target=lambda: bytearray(1 << 24))
+    thread.start()
+    thread.join()
+leakgate.assert_steady(in_thread, passes=16)
 """
 
 
-def python(code, **environment):
-    command = [sys.executable, "-c", code]
+def python(code, interpreter=sys.executable, **environment):
+    command = ["timeout", "60", interpreter, "-c", code]
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
@@ -33,6 +39,21 @@ def test_each_allocator_of_python(allocator):
     if python("", PYTHONMALLOC=allocator).returncode:
         pytest.skip("this Python lacks it")
     ran = python(LEAK_AND_TWIN, PYTHONMALLOC=allocator)
+    assert ran.returncode == 0, ran.stderr
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal"])
+def test_a_preloaded_allocator(name):
+    library = ctypes.util.find_library(name) or pytest.skip("it is not installed")
+    ran = python(LEAK_AND_TWIN, LD_PRELOAD=library)
+    assert ran.returncode == 0, ran.stderr
+
+
+def test_the_systems_python_which_may_not_be_position_independent(tmp_path):
+    if python("import sys; assert sys.version_info >= (3, 10)", "/usr/bin/python3").returncode:
+        pytest.skip("there is none")
+    (tmp_path / "leakgate").symlink_to(os.path.dirname(leakgate.__file__))
+    ran = python(LEAK_AND_TWIN, "/usr/bin/python3", PYTHONPATH=str(tmp_path))
     assert ran.returncode == 0, ran.stderr
 
 

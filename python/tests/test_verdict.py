@@ -3,11 +3,14 @@
 import collections
 import ctypes
 import functools
+import io
 import mmap
 import multiprocessing
 import os
 import random
+import sqlite3
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -196,3 +199,31 @@ def test_a_forked_worker_that_copies_what_it_inherited():
 def test_a_body_that_exits_gives_no_pass():
     with pytest.raises(RuntimeError, match="exits in pass 0"):
         leakgate.check(lambda: sys.exit(0))
+
+
+@pytest.mark.parametrize("make", [bytearray, io.BytesIO])
+def test_one_buffer_that_grows_in_16_passes(make):
+    buffer, chunk = make(), bytes(MIB)
+    add = getattr(buffer, "write", None) or buffer.extend
+    leakgate.assert_steady(lambda: make(chunk), passes=16)
+    assert the_finding(leakgate.check(lambda: add(chunk), passes=16), "growth").holder
+
+
+def test_dead_weak_references_get_the_passes_to_be_purged():
+    database, kept = sqlite3.connect(":memory:"), []
+    report = leakgate.assert_steady(lambda: database.execute("select 1").fetchall(), passes=16)
+    assert "dead weak references" in str(report) or sys.version_info >= (3, 14)
+    report = leakgate.check(lambda: kept.append(weakref.ref(set())), passes=2048)
+    assert the_finding(report, "growth").holder == "kept"
+
+
+def test_rows_that_older_native_memory_points_to_are_not_lost():
+    database = sqlite3.connect(":memory:", isolation_level=None)
+    cursor = database.execute("create table rows (body)")
+
+    def insert():
+        cursor.execute("insert into rows values (zeroblob(4000))")
+
+    for _ in range(1100):
+        insert()
+    assert the_finding(leakgate.check(insert, passes=128), "growth").cause != "lost"

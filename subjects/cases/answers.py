@@ -91,6 +91,29 @@ def scikit_learn_34256(step):
     assert 0.75 < finding.bytes_per_pass / 4800 < 1.25 and "liblinear" in text
 
 
+def msgspec_379(step):
+    finding, text = growth(step)
+    assert "mpack_decode_list" in text and finding.chain == ("list of 24",)
+    assert "end_pass" not in text
+
+
+def scipy_23563(step):
+    finding, text = growth(step)
+    assert (finding.bytes_per_pass, finding.cause) == (96, "lost") and "`nnls`" in text
+
+
+def h5py_2771(step):
+    assert "__Pyx_DelItemInt_Fast" in growth(step, passes=512)[1]
+
+
+def pydantic_8239(step):
+    assert "SchemaValidator" in growth(step, passes=512)[1]
+
+
+def aiohttp_9852(step):
+    assert growth(step, passes=512)[0].holder.endswith("_build_middlewares")
+
+
 def arrow_stream(step):
     assert "Arrow's memory pool" in growth(step)[1]
 

@@ -116,7 +116,8 @@ fn extensions_called(Origin { allocation, .. }: &Origin) -> Option<String> {
 
 fn labelled(sites: Vec<SiteRise>, found: &messages::Explanation) -> Vec<Origin> {
     let all = record::all_sites();
-    let shown = sites.into_iter().map(|rise| {
+    let least = sites.iter().map(|rise| rise.bytes).sum::<f64>() / 10_000.0;
+    let shown = sites.into_iter().filter(|rise| rise.bytes >= least).map(|rise| {
         let label = found.sites.get(&rise.site.number);
         let site = label.map_or(rise.site, |label| all[label.shown_at]);
         (

@@ -112,6 +112,9 @@ impl SiteFloors {
                 (bytes, blocks) = (Trend::Settling, Trend::Settling);
             }
         }
+        if bytes == Trend::Settling && passes < LONG_RUN && self.blocks.latest() == 1 {
+            bytes = Run::of(&self.bytes, passes).short_trend_of_container();
+        }
         let bytes_with = |blocks: f64| {
             let [more_bytes, more_blocks] = [&self.bytes, &self.blocks]
                 .map(|floor| floor.rise((passes / 8).max(1), self.blocks.last_sure_pass(passes)));

@@ -171,6 +171,20 @@ fn a_container_is_growth_whatever_it_adds_when_full_unless_it_is_bounded() {
 }
 
 #[test]
+fn a_container_is_never_steady_in_a_short_run() {
+    for passes in 16..64 {
+        let mut capacity = 0;
+        let adding_an_eighth = buffer(SLOW.exactly(passes), |pass| {
+            capacity = if 1000 * pass > capacity { 1125 * pass } else { capacity };
+            capacity
+        });
+        assert!(!is_steady(adding_an_eighth), "{passes}");
+        assert!(passes != 16 || grows(adding_an_eighth));
+        assert!(!is_steady(buffer(SLOW.exactly(passes), usize::next_power_of_two)), "{passes}");
+    }
+}
+
+#[test]
 fn a_warm_up_does_not_hide_a_doubling_container() {
     for warmup in [1025, 2049, 2500, 3000, 4097, 5000, 10_000] {
         let capacity = |pass: usize| (pass + warmup).next_power_of_two();

@@ -122,6 +122,20 @@ impl<'a> Run<'a> {
         self.floor.steps(self.passes / 4, self.end).len() == self.end - self.passes / 4
     }
 
+    /// For one block in a short run. One that adds a little when it is full rises alike in each quarter.
+    /// One that doubles may as well have reached its bound.
+    pub fn short_trend_of_container(&self) -> Trend {
+        let quarter = self.passes / 4;
+        let ends = [2, 1, 0].map(|back| self.end - back * quarter);
+        let [first, middle, last] = ends.map(|to| self.floor.rise(to - quarter, to));
+        let pace = if self.noise == 0.0 { middle.min(last) / first } else { 0.0 };
+        match self.floor.steps(quarter, self.end).len() {
+            6.. if (0.65..2.0).contains(&pace) => Trend::Growing(self.rate_from(quarter)),
+            5.. if (0.5..3.0).contains(&pace) => Trend::Undecided(self.rate_from(quarter)),
+            _ => self.container_rate().map_or(Trend::Settling, Trend::Undecided),
+        }
+    }
+
     /// Whether the typical step of the last quarter is at least half of that of the second.
     fn keeps_its_pace(&self) -> bool {
         let median = |from, to| {

@@ -13,6 +13,8 @@ use crate::python::PythonFrame;
 pub struct PythonFiles {
     /// How the names of libraries' files start.
     libraries: Vec<String>,
+    /// The same for the package's own, which no report shows.
+    own: Vec<String>,
     /// The file, the name and the first line of the body, which is the user's wherever it lies.
     body: Option<(String, String, u32)>,
 }
@@ -25,7 +27,7 @@ impl PythonFiles {
         });
     }
 
-    /// `None` for one of the interpreter's own.
+    /// `None` for one of the package's or the interpreter's own.
     pub(super) fn frame(
         &self,
         PythonFrame { file, function, line }: &PythonFrame,
@@ -33,7 +35,7 @@ impl PythonFiles {
         let is_users = self.body.as_ref().is_some_and(|body| body.0 == *file)
             || !(self.libraries.iter().any(|start| file.starts_with(start))
                 || file.contains("/site-packages/"));
-        (file != "<shim>").then(|| Frame {
+        (is_users || !self.own.iter().any(|start| file.starts_with(start))).then(|| Frame {
             function: Some(function.clone()),
             file: Some(file.clone()),
             line: Some(*line),

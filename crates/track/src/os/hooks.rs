@@ -5,6 +5,8 @@
 use std::ffi::{CStr, c_int};
 use std::mem;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use leakgate_probe::private::{is_untracked, untracked};
 
@@ -33,6 +35,13 @@ pub(super) enum Call {
     OpenPair(usize),
     /// libffi's call of a function by its address.
     Libffi,
+}
+
+impl Call {
+    pub fn is_of_malloc(self) -> bool {
+        use Call::*;
+        matches!(self, Malloc | Calloc | Memalign | PosixMemalign | Realloc | Free)
+    }
 }
 
 pub(super) const FUNCTIONS: [(Call, &[&CStr]); 18] = [
@@ -116,7 +125,48 @@ unsafe extern "C-unwind" fn hook<const INDEX: usize>(
     f: usize,
 ) -> usize {
     // SAFETY: the caller keeps the contract of the function that this hook was made for.
-    unsafe { pass_on(INDEX, [a, b, c, d, e, f]) }
+    unsafe { enter(INDEX, [a, b, c, d, e, f]) }
+}
+
+/// # Safety
+/// The arguments are right for the target.
+#[inline(never)]
+unsafe fn enter(index: usize, arguments: [usize; 6]) -> usize {
+    let target = TARGETS[index].get().expect("a hook is given out with its target");
+    let [a, b, c, d, e, f] = arguments;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match record::is_intercepting() && has_thread_locals() {
+            true => pass_on(target, arguments),
+            false => mem::transmute::<usize, Function>(target.function)(a, b, c, d, e, f),
+        }
+    }
+}
+
+/// False in a call of `malloc` by the loader, which allocates a library's thread-locals at their
+/// first use in each thread. That call reaches a hook if the program is not position-independent.
+fn has_thread_locals() -> bool {
+    #[repr(align(64))]
+    struct Slot(AtomicUsize);
+    /// The threads that are in the middle of that first use, or of a later one.
+    static ENTERING: [Slot; 256] = [const { Slot(AtomicUsize::new(0)) }; 256];
+    #[inline(never)]
+    fn touch() {
+        std::hint::black_box(is_untracked());
+    }
+    // SAFETY: no precondition.
+    let thread = unsafe { libc::pthread_self() } as usize;
+    let Slot(slot) =
+        &ENTERING[((thread as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+    while let Err(other) = slot.compare_exchange(0, thread, Acquire, Relaxed) {
+        if other == thread {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+    touch();
+    slot.store(0, Release);
+    true
 }
 
 /// `None` if every hook is taken.
@@ -144,14 +194,10 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 /// # Safety
 /// The arguments are right for the target.
 #[inline(never)]
-unsafe fn pass_on(index: usize, arguments: [usize; 6]) -> usize {
-    let target = TARGETS[index].get().expect("a hook is given out with its target");
+unsafe fn pass_on(target: &Target, arguments: [usize; 6]) -> usize {
     let [a, b, c, d, e, f] = arguments;
     // SAFETY: the caller's promise.
     let call = |b| unsafe { mem::transmute::<usize, Function>(target.function)(a, b, c, d, e, f) };
-    if !record::is_intercepting() {
-        return call(b);
-    }
     // An allocator's own calls of `malloc` and `mmap` are not the program's.
     let allocate = || untracked(|| call(b));
     let made = |block: usize, bytes| {

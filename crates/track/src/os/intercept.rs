@@ -120,6 +120,10 @@ impl Patches {
         // SAFETY: a relocation's target is a word of its file.
         let held = unsafe { AtomicUsize::from_ptr(address as *mut usize) }.load(Relaxed);
         let is_own = |address| file.ranges(libc::PT_LOAD, 0).any(|it| it.contains(&address));
+        // The allocator makes its system calls under its locks, and a hook may need `malloc`.
+        if !call.is_of_malloc() && self.functions[c"malloc"].1.is_some_and(is_own) {
+            return;
+        }
         let function = match kind {
             _ if Some(held) == definition => definition,
             // The program may have put anything in a variable.

@@ -132,6 +132,26 @@ impl OwnMemory {
         Self(File::open("/proc/self/mem").ok())
     }
 
+    /// Gives `visit` the words of all resident, writable memory but our own and the main stack, in
+    /// pieces, for as long as it says yes. Says whether it came to the end.
+    pub fn scan(&self, mut visit: impl FnMut(&[usize]) -> bool) -> bool {
+        const PAGES_AT_ONCE: usize = 64;
+        let (page, ours) = (page_bytes() as usize, leakgate_probe::arena::used_range().start);
+        let maps = fs::read("/proc/self/maps").unwrap_or_default();
+        let maps = String::from_utf8_lossy(&maps);
+        let writable =
+            maps.lines().filter(|line| line.contains(" rw-p ") && !line.ends_with("[stack]"));
+        let mut words = vec![0; PAGES_AT_ONCE * page / size_of::<usize>()];
+        writable.filter_map(range_of).filter(|range| !range.contains(&ours)).all(|range| {
+            residency(&range).chunks(PAGES_AT_ONCE).enumerate().all(|(piece, pages)| {
+                let words = &mut words[..pages.len() * page / size_of::<usize>()];
+                let is_resident = pages.iter().any(|&page| page & 1 != 0);
+                !(is_resident && self.read(range.start + piece * PAGES_AT_ONCE * page, words))
+                    || visit(words)
+            })
+        })
+    }
+
     /// Says whether it has filled `words`.
     pub fn read(&self, address: usize, words: &mut [usize]) -> bool {
         // SAFETY: any bytes make a word.

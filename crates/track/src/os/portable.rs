@@ -146,6 +146,10 @@ impl OwnMemory {
         Self
     }
 
+    pub fn scan(&self, _visit: impl FnMut(&[usize]) -> bool) -> bool {
+        false
+    }
+
     pub fn read(&self, _address: usize, _words: &mut [usize]) -> bool {
         false
     }

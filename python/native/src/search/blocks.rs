@@ -241,15 +241,37 @@ impl Blocks {
         is_pointed_to
     }
 
-    /// A native container has one block that nothing tracked points to. Lost memory has one for each loss.
+    /// A native container has one block that nothing tracked points to. Lost memory has one for each
+    /// loss, and no older memory points to those either.
     pub fn has_lost(&self, is_pointed_to: &[bool]) -> bool {
         const LOSSES_MIN: usize = 4;
-        let mut by_site = FxHashMap::<usize, [usize; 2]>::default();
+        const SAMPLES: usize = 16;
+        let mut by_site = FxHashMap::<usize, [Vec<usize>; 2]>::default();
         for (place, block) in
             self.all.iter().enumerate().filter(|(_, it)| it.owner.is_none() && it.weight > 0.0)
         {
-            by_site.entry(block.site.number).or_default()[usize::from(is_pointed_to[place])] += 1;
+            by_site.entry(block.site.number).or_default()[usize::from(is_pointed_to[place])]
+                .push(place);
         }
-        by_site.values().any(|&[sources, others]| sources >= LOSSES_MIN.max(others))
+        let losing = by_site
+            .into_values()
+            .filter(|[sources, others]| sources.len() >= LOSSES_MIN.max(others.len()));
+        let Some([sources, _]) = losing.max_by_key(|[sources, _]| (sources.len(), sources[0]))
+        else {
+            return false;
+        };
+        let samples =
+            Vec::from_iter(sources.iter().copied().step_by(sources.len().div_ceil(SAMPLES)));
+        let span = self.all[samples[0]].start
+            ..self.all[samples[samples.len() - 1]].start + SCANNED_BYTES_MAX;
+        let mut seen = FxHashSet::default();
+        let is_whole = self.memory.scan(|words| {
+            let pointed =
+                words.iter().filter(|word| span.contains(word)).filter_map(|&word| self.at(word));
+            seen.extend(pointed.filter(|block| samples.contains(block)));
+            !self.is_out_of_time()
+        });
+        // Free memory has stale pointers to a few.
+        is_whole && 4 * seen.len() < 3 * samples.len()
     }
 }
