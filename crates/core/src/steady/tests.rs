@@ -260,18 +260,20 @@ fn a_reservoir_sample_is_steady() {
 }
 
 #[test]
-fn high_water_buffers_are_steady() {
+fn high_water_buffers_are_no_growth_and_seldom_undecided() {
     let uniform = |rng: &mut Rng| rng.usize(..1 << 20);
     for size in [uniform, |rng: &mut Rng| exponential(rng, 4096.0)] {
         for (passes, buffers) in [(16, 1), (512, 1), (512, 8), (4096, 1)] {
             let is_steady = |rng: &mut Rng| {
                 let mut largest = vec![0; buffers];
-                is_steady(buffer(SLOW.exactly(passes), |_| {
+                let trend = buffer(SLOW.exactly(passes), |_| {
                     largest.iter_mut().for_each(|bytes| *bytes = size(rng).max(*bytes));
                     largest.iter().sum()
-                }))
+                });
+                assert!(!grows(trend), "{buffers} in {passes} passes");
+                is_steady(trend)
             };
-            assert_eq!(share(is_steady), 1.0, "{buffers} in {passes} passes");
+            assert!(share(is_steady) >= 0.995, "{buffers} in {passes} passes");
         }
     }
 }

@@ -129,8 +129,13 @@ impl<'a> Run<'a> {
         let ends = [2, 1, 0].map(|back| self.end - back * quarter);
         let [first, middle, last] = ends.map(|to| self.floor.rise(to - quarter, to));
         let pace = if self.noise == 0.0 { middle.min(last) / first } else { 0.0 };
-        match self.floor.steps(quarter, self.end).len() {
-            6.. if (0.65..2.0).contains(&pace) => Trend::Growing(self.rate_from(quarter)),
+        let steps = self.floor.steps(quarter, self.end);
+        let are_alike =
+            steps.windows(2).all(|pair| (0.75..2.5).contains(&(pair[1].amount / pair[0].amount)));
+        match steps.len() {
+            6.. if are_alike && (0.65..2.0).contains(&pace) => {
+                Trend::Growing(self.rate_from(quarter))
+            }
             5.. if (0.5..3.0).contains(&pace) => Trend::Undecided(self.rate_from(quarter)),
             _ => self.container_rate().map_or(Trend::Settling, Trend::Undecided),
         }
