@@ -165,6 +165,10 @@ impl Searcher {
                 _ => {}
             }
         }
+        // The generator's short dry run can take a loop that grows by its own fault for a steady one.
+        if report.findings.iter().any(|finding| finding.is_programs_own) {
+            return Examined::NotJudged;
+        }
         let novelty = |finding: &Finding| self.dedup_keys.of_suspect(finding, features);
         let open = report.findings.iter().filter(|finding| !is_duplicate(novelty(finding)));
         match open.min_by_key(|finding| novelty(finding) != Novelty::New) {
