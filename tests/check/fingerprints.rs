@@ -37,7 +37,11 @@ fn containers() {
     grows("hash-map", &mut |pass| _ = hashed.insert(pass, record()));
     grows("b-tree-map", &mut |pass| _ = sorted.insert(pass, [0_u8; 100]));
     grows("vec-deque", &mut |_| queue.push_back(record()));
-    grows("linked-list", &mut |pass| list.push_back(pass));
+    grows("linked-list", &mut |pass| {
+        list.push_back(pass);
+        // A tail call would take the closure off the stack in some builds.
+        black_box(&list);
+    });
     grows("channel", &mut |pass| outbox.send([pass; 100]).unwrap());
 }
 
