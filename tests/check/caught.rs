@@ -59,7 +59,7 @@ fn a_leak_on_every_200th_pass() {
 fn a_small_leak_beside_a_big_buffer_that_shrinks() {
     let mut buffer = Vec::<u8>::new();
     let finding = caught(Resource::RustHeap, |pass, leak| {
-        buffer = Vec::with_capacity((8 << 20) - 256 * pass);
+        buffer = Vec::with_capacity((8_usize << 20).saturating_sub(256 * pass));
         forget_if(leak, Box::new(0_u64));
     });
     assert_eq!(finding.count_per_pass, Some(1.0));
