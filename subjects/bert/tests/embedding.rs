@@ -64,7 +64,6 @@ fn embedding_is_steady() -> Result<()> {
 #[leakgate::test]
 fn keeping_each_embedding_is_growth() -> Result<()> {
     let (embedder, mut index) = (Embedder::load()?, Vec::new());
-    // The time limit may come before a verdict, and the line must be named all the same.
     let report = timed(Check::new(), |pass| index.push(embedder.embed(pass).unwrap()));
     assert!(!report.is_clean() && report.to_string().contains("self.model.forward("));
 
