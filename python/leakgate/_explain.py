@@ -181,7 +181,8 @@ class Explainer:
         groups: list[Group],
         holder: Callable[[Group], Holder],
     ) -> None:
-        total = sum(site["bytes"] for site in sites)
+        # `malloc(0)` leaks blocks and no bytes.
+        total = sum(site["bytes"] for site in sites) or 1
         by_key: dict[str, Holder] = {}
         for group in groups[:_GROUPS_DESCRIBED]:
             if group["bytes"] >= total / 1000:

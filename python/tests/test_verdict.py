@@ -227,3 +227,9 @@ def test_rows_that_older_native_memory_points_to_are_not_lost():
     for _ in range(1100):
         insert()
     assert the_finding(leakgate.check(insert, passes=128), "growth").cause != "lost"
+
+
+def test_blocks_of_no_bytes():
+    leakgate.assert_steady(lambda: LIBC.free(LIBC.malloc(0)), passes=16)
+    finding = the_finding(leakgate.check(lambda: LIBC.malloc(0), passes=16), "growth")
+    assert (finding.count_per_pass, "LIBC.malloc(0)" in blamed_line(finding)) == (1, True)
