@@ -37,8 +37,7 @@ pub(super) fn add_to(report: &mut Report, sampler: &Sampler) {
             && (matches!(resource, Resource::Device | Resource::Pinned)
                 || *resource == Resource::RustHeap && site_history.is_none())
     });
-    let by_counter =
-        by_counter.map(|it| (it.floor.settled(passes) - it.floor.at(1), &it.counter.resource));
+    let by_counter = by_counter.map(|it| (it.floor.kept(passes), &it.counter.resource));
     let resident = sampler.resident.as_ref().map_or(0, |resident| resident.kept_bytes(passes));
     let high = match by_counter.max_by_key(|&(bytes, _)| bytes) {
         Some((bytes, resource)) if bytes >= WARN_FROM.max(live) => {
@@ -49,7 +48,7 @@ pub(super) fn add_to(report: &mut Report, sampler: &Sampler) {
             let mapped =
                 site_history.and_then(|it| largest_place(it, |space| space == Space::Mapped));
             let outside = "it is in no live block: in an allocator's free memory, a library's own pool or an older buffer";
-            let within = place().filter(|_| 2 * live >= resident);
+            let within = (2 * live >= resident).then(place).flatten();
             Some(("RSS".into(), resident, within.or(mapped).or(Some(outside.into()))))
         }
         _ => None,

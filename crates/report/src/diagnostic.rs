@@ -307,7 +307,7 @@ impl Diagnostic<'_> {
             .try_for_each(|why| writeln!(out, "    this is a guess: {}", printable(why)))
     }
 
-    pub fn write_stack(&self, out: &mut String, stack: &Stack) -> fmt::Result {
+    fn write_stack(&self, out: &mut String, stack: &Stack) -> fmt::Result {
         writeln!(out, "  {}", self.style.paint(Highlight::Strong, format!("{}:", stack.role)))?;
         let mut frames: Vec<_> =
             stack.frames.iter().filter(|frame| frame.code != Code::Standard).collect();

@@ -60,6 +60,11 @@ impl Floor {
         self.at(passes - passes.saturating_sub(1) / 8)
     }
 
+    /// How far that is above the floor after the first pass.
+    pub fn kept(&self, passes: usize) -> i64 {
+        self.settled(passes) - self.at(1)
+    }
+
     pub fn rise(&self, from: usize, to: usize) -> f64 {
         self.at(to).saturating_sub(self.at(from)) as f64
     }

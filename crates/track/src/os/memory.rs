@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::linux::{first_number, page_bytes};
+use super::linux::{first_number, own_maps, page_bytes};
 
 /// The number after `key` on the line that starts with it.
 fn field(text: &str, key: &str) -> Option<i64> {
@@ -87,8 +87,7 @@ pub fn trim_malloc() {
 pub fn partly_filled_bytes() -> i64 {
     const IS_MMAPPED: usize = 2;
     let (page, memory) = (page_bytes() as usize, OwnMemory::open());
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
+    let maps = own_maps();
     // `madvise` splits one block's mapping.
     let mut anonymous: Vec<Range<usize>> = Vec::new();
     let is_anonymous =
@@ -137,8 +136,7 @@ impl OwnMemory {
     pub fn scan(&self, mut visit: impl FnMut(&[usize]) -> bool) -> bool {
         const PAGES_AT_ONCE: usize = 64;
         let (page, ours) = (page_bytes() as usize, leakgate_probe::arena::used_range().start);
-        let maps = fs::read("/proc/self/maps").unwrap_or_default();
-        let maps = String::from_utf8_lossy(&maps);
+        let maps = own_maps();
         let writable =
             maps.lines().filter(|line| line.contains(" rw-p ") && !line.ends_with("[stack]"));
         let mut words = vec![0; PAGES_AT_ONCE * page / size_of::<usize>()];

@@ -116,7 +116,7 @@ impl SiteHistory {
     /// The bytes that the heaps have kept since the first pass.
     pub fn kept_bytes(&self) -> i64 {
         let sums = self.sums.iter().filter(|(space, _)| space.heap().is_some());
-        sums.map(|(_, sum)| sum.bytes.settled(self.passes()) - sum.bytes.at(1)).sum()
+        sums.map(|(_, sum)| sum.bytes.kept(self.passes())).sum()
     }
 
     fn judged(
@@ -148,8 +148,7 @@ impl SiteHistory {
     pub fn kept(&self, is_meant: impl Fn(Space) -> bool) -> Vec<SiteRise> {
         let passes = self.passes().max(1);
         let rises = self.judged(is_meant).map(|&(site, ref floors)| {
-            let [bytes, blocks] =
-                [&floors.bytes, &floors.blocks].map(|it| (it.settled(passes) - it.at(1)) as f64);
+            let [bytes, blocks] = [&floors.bytes, &floors.blocks].map(|it| it.kept(passes) as f64);
             SiteRise { site, bytes, blocks }
         });
         largest_first(rises.filter(|rise| rise.bytes > 0.0))
@@ -232,8 +231,8 @@ impl SiteHistory {
 
     /// The sites behind a counter that grows: those that grow by themselves, or else those that rose.
     pub fn suspects(&self, is_meant: impl Fn(Space) -> bool + Copy) -> Vec<SiteRise> {
-        let found = self.judge(is_meant).into_iter().find(|rises| !rises.is_empty());
-        found.unwrap_or_else(|| self.late_rates(is_meant))
+        let sure = self.sure_suspects(is_meant);
+        if sure.is_empty() { self.late_rates(is_meant) } else { sure }
     }
 
     /// Only those that grow, or else those that may.

@@ -106,7 +106,7 @@ impl Resident {
 
     /// How far RSS ended above its level after the first pass.
     pub fn kept_bytes(&self, passes: usize) -> i64 {
-        self.floors.as_ref().map_or(0, |it| it.total.settled(passes) - it.total.at(1))
+        self.floors.as_ref().map_or(0, |it| it.total.kept(passes))
     }
 
     pub(super) fn is_level(&self, passes: usize) -> bool {
