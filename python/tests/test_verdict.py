@@ -161,6 +161,23 @@ def test_pages_of_a_mapping_that_a_library_manages():
     assert finding.bytes_per_pass == pytest.approx(MIB // 4, rel=0.1)
 
 
+def test_a_cache_that_is_filling_does_not_hide_untracked_growth():
+    def make(stride, entries=1000):
+        arena = mmap.mmap(-1, 64 * MIB, flags=mmap.MAP_PRIVATE)
+        label = functools.lru_cache(maxsize=entries)(str)
+
+        def step(number):
+            arena[number * stride : number * stride + MIB // 4] = bytes(MIB // 4)
+            label(number)
+
+        return step
+
+    leakgate.assert_steady(make(0), passes=256)
+    assert "cache is still filling" in leakgate.check(make(MIB // 4), passes=256).undecided
+    finding = the_finding(leakgate.check(make(MIB // 4, entries=20), passes=256), "growth")
+    assert (finding.resource, finding.cause) == ("resident", "untracked")
+
+
 def test_a_replay_buffer_that_is_being_filled_is_steady():
     buffer = np.zeros((4096, MIB // 32))
 

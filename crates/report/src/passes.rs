@@ -74,7 +74,7 @@ impl Report {
     /// The verdict on a loop that `stop` ended.
     #[doc(hidden)]
     pub fn of_passes(sampler: &Sampler, stop: Stop, options: &Options) -> Self {
-        let (Verdict { mut growing, undecided: mut rising, rose_late }, passes) =
+        let (Verdict { mut growing, undecided: mut rising, rose_late, waits_for_cache }, passes) =
             (sampler.verdict(), sampler.passes());
         let is_too_short = passes < if stop == Stop::Time { SLOW_PASSES_MIN } else { PASSES_MIN };
         if is_too_short {
@@ -84,7 +84,13 @@ impl Report {
         let undecided = (growing.is_empty()
             && (is_too_short || is_cut_short || !rising.is_empty()))
         .then(|| {
-            let (reason, help) = explain(sampler, stop, options);
+            let (reason, help) = match waits_for_cache {
+                true => (
+                    "a bounded cache is still filling, and may be what holds this memory".into(),
+                    format!("if the filling is start-up, {}", options.skip_start_up),
+                ),
+                false => explain(sampler, stop, options),
+            };
             let sentences =
                 rising.iter().map(|rise| sentence(rise, "was rising", sampler)).collect();
             let suspect = rising.first().map(|rise| finding(rise.clone(), sampler).into());

@@ -1,4 +1,4 @@
-"""Ordinary PyTorch under `leakgate.check`. `LEAKGATE_RUNS` repeats each steady case."""
+"""Ordinary PyTorch under `leakgate.check`. `LEAKGATE_RUNS` is the number of seeds of a short run."""
 
 import linecache
 import os
@@ -82,6 +82,12 @@ def compiled():
     return training(model, lambda: forward(torch.randn(8, 16)))
 
 
+def four_intra_op_threads():
+    torch.set_num_threads(4)
+    model = nn.Sequential(nn.Linear(256, 256), nn.GELU(), nn.LayerNorm(256))
+    return training(model, lambda: model(torch.randn(256, 256)))
+
+
 def distilgpt2():
     transformers = pytest.importorskip("transformers")
     model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
@@ -93,20 +99,39 @@ def distilgpt2():
     return forward
 
 
-each_run = pytest.mark.parametrize("run", range(int(os.environ.get("LEAKGATE_RUNS", 1))))
+@pytest.fixture(params=range(int(os.environ.get("LEAKGATE_RUNS", 1))))
+def seed(request):
+    random.seed(request.param)
+    torch.manual_seed(request.param)
 
 
-@pytest.mark.parametrize(
-    "make",
-    [adam, convolution, checkpointed, loader, truncated_backpropagation, varied_shapes, compiled],
+@pytest.fixture(
+    params=[
+        adam,
+        convolution,
+        checkpointed,
+        loader,
+        truncated_backpropagation,
+        varied_shapes,
+        compiled,
+        four_intra_op_threads,
+    ]
 )
-@each_run
-def test_steady(steady, make, run):
+def make(request):
+    threads = torch.get_num_threads()
+    yield request.param
+    torch.set_num_threads(threads)
+
+
+def test_steady_with_defaults(steady, make):
     steady(make())
 
 
-@each_run
-def test_distilgpt2_under_the_whole_rule(steady, run):
+def test_steady_over_256_passes(steady, make, seed):
+    steady(make(), passes=256)
+
+
+def test_distilgpt2_under_the_whole_rule(steady):
     steady(distilgpt2(), passes=64)
 
 

@@ -133,6 +133,18 @@ fn the_passes_that_an_undecided_run_suggests_decide_it() {
 }
 
 #[test]
+fn blocks_from_only_the_latest_passes_are_steady() {
+    // A loader's queue of indices takes blocks once they are too large for Python's cached integers.
+    let from = |first, most| {
+        site(256, |pass, blocks| {
+            blocks.extend((pass >= first && blocks.len() < most).then_some((pass, 32)))
+        })
+    };
+    assert!(is_steady(from(252, 4)));
+    assert!(!is_steady(from(230, usize::MAX)));
+}
+
+#[test]
 fn a_leak_shows_among_the_turnover_of_its_own_site() {
     for passes in [16, 512] {
         let with_batches = |rng: &mut Rng, keeps: bool| {

@@ -84,6 +84,8 @@ impl Trend {
             Some(spread) if spread.quarters >= 3 && is_enough(&spread) => {
                 Self::Growing(run.rate_from(passes / 8))
             }
+            // What only the latest passes have made may still be in use.
+            Some(_) if floor.rise(passes / 8, passes - passes / 16) == 0.0 => Self::Settling,
             Some(_) if is_exact => Self::Undecided(run.rate_from(passes / 8)),
             _ => Self::Settling,
         }

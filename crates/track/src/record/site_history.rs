@@ -135,8 +135,13 @@ impl SiteHistory {
         self.bounded.extend(sites);
     }
 
-    pub(crate) fn has_bounded(&self) -> bool {
-        !self.bounded.is_empty()
+    /// The bytes a pass that the bounded caches gained in the last half.
+    pub(crate) fn filling_rate(&self) -> f64 {
+        if self.bounded.is_empty() {
+            return 0.0;
+        }
+        let rises = self.late_rates(|_| true).into_iter();
+        rises.filter(|it| self.bounded.contains(&it.site.number)).map(|it| it.bytes).sum()
     }
 
     /// In how many passes a site's floor of blocks rose.

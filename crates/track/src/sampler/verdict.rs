@@ -7,7 +7,7 @@ use leakgate_probe::{self as probe, Memory};
 use super::{ResidentGrowth, Sampler, Series};
 use crate::Unit;
 use crate::counters::COARSE_RESOLUTION;
-use crate::record::{self, SiteRise, Space};
+use crate::record::{self, SiteHistory, SiteRise, Space};
 
 /// About 80 bytes for each 64 MiB, in heaps that may be a third full.
 const HEAP_HEADER_SHARE: f64 = 256.0 / (64 << 20) as f64;
@@ -27,11 +27,24 @@ pub struct Verdict {
     pub undecided: Vec<Rise>,
     /// A counter that rose in the last half, though not as a leak does.
     pub rose_late: Option<Resource>,
+    /// Memory with no site is undecided, since it may be the contents of a cache that is still filling.
+    pub waits_for_cache: bool,
 }
 
 impl Rise {
     fn of(resource: Resource) -> Self {
         Self { resource, bytes: None, count: None, resident: None }
+    }
+
+    fn is_on_host(&self) -> bool {
+        matches!(self.resource, Resource::CHeap | Resource::Mapped | Resource::Resident)
+    }
+
+    /// Whether a cache in this process could hold it.
+    fn may_be_cached(&self) -> bool {
+        self.bytes.is_some()
+            && self.resource != Resource::ChildMemory
+            && !matches!(self.resident, Some(ResidentGrowth::CopyOnWrite { .. }))
     }
 
     /// Whether `other` explains it.
@@ -129,19 +142,11 @@ impl Sampler {
             .filter(|it| it.site.space.heap().is_some())
             .map(|it| it.bytes)
             .sum();
-        // A cache with a known bound has memory that has no site, too.
-        let is_only_cache =
-            tracked_rate == 0.0 && self.site_history.as_ref().is_some_and(|it| it.has_bounded());
         let storages = self.series.iter().filter(|it| it.counter.resource == Resource::Storages);
         let mut rose_late = None;
         for series in self.judged_series().chain(storages.filter(|_| tracked_rate > 0.0)) {
             let resource = &series.counter.resource;
-            let is_memory = self
-                .series
-                .iter()
-                .any(|it| it.counter.resource == *resource && it.counter.unit == Unit::Bytes);
             match series.trend(passes) {
-                _ if is_only_cache && is_memory && *resource != Resource::ChildMemory => {}
                 Trend::Growing(rate) => add(&mut growing, resource, series.counter.unit, rate),
                 Trend::Undecided(rate) if rate > 0.0 => {
                     add(&mut undecided, resource, series.counter.unit, rate)
@@ -156,14 +161,27 @@ impl Sampler {
             }
         }
         if let Some(resident) = &self.resident {
-            let own = resident.growth(passes, tracked_rate).filter(|_| !is_only_cache);
+            let own = resident.growth(passes, tracked_rate);
             growing.extend(own.into_iter().chain(resident.copying()).map(|(growth, rate)| Rise {
                 bytes: Some(rate),
                 resident: Some(growth),
                 ..Rise::of(Resource::Resident)
             }));
         }
-        Verdict { growing: ranked(growing), undecided: ranked(undecided), rose_late }
+        let history = self.site_history.as_ref().filter(|_| growing_sites.is_empty());
+        let filling_rate = history.map_or(0.0, SiteHistory::filling_rate);
+        // Up to the cache's own rate, it is the allocator's overhead for the cache.
+        let is_overhead = |rise: &Rise| rise.is_on_host() && rise.bytes <= Some(filling_rate);
+        let beside_cache = growing.extract_if(.., |it| filling_rate > 0.0 && it.may_be_cached());
+        let beside_cache = Vec::from_iter(beside_cache.filter(|rise| !is_overhead(rise)));
+        let waits_for_cache = !beside_cache.is_empty();
+        undecided.extend(beside_cache);
+        Verdict {
+            growing: ranked(growing),
+            undecided: ranked(undecided),
+            rose_late,
+            waits_for_cache,
+        }
     }
 
     /// `sites` has the largest first.
