@@ -46,6 +46,16 @@ def pool_statistics() -> list[int]:
     return [] if cuda is None or not _has_statistics(cuda) else [*_device(cuda), *_pinned(cuda)]
 
 
+def gpu_bytes() -> tuple[int, int, int]:
+    """The device bytes in use and reserved, and the pinned bytes reserved. It changes nothing."""
+    cuda = _cuda()
+    if cuda is None or not _has_statistics(cuda):
+        return 0, 0, 0
+    (used, _, reserved, *_), host = _device(cuda), _host_statistics(cuda)
+    pinned = [keys[1][0] for keys in _PINNED_KEYS if all(it in host for it in keys[0] + keys[1])]
+    return used, reserved, host[pinned[0]]["current"] if pinned else 0
+
+
 def _device(cuda: Any) -> list[int]:
     statistics = [cuda.memory_stats_as_nested_dict(gpu) for gpu in range(cuda.device_count())]
     names = ("allocated_bytes", "allocation", "reserved_bytes", "segment")

@@ -1,29 +1,22 @@
-"""Says what a finding's memory is and who holds it, from what the passes have left."""
+"""Explains the findings of a check, from what its passes have left."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from types import CodeType
 
 from . import _native
 from ._body import Body
 from ._cycles import cycle_among
-from ._holders import bound_of, holder_of, holder_of_unreached, is_dead_reference
-from ._messages import Evidence, Explanation, Group, Roots, Search, Site, SiteLabel
+from ._growth import PASSES_FOR_A_PURGE, GrowthExplainer
+from ._messages import Evidence, Explanation, Roots, Search
 from ._origins import Places
 from ._pytest_state import captures
-from ._references import CONTAINERS, Holder, describe
-from ._roots import roots_of
+from ._references import describe
+from ._roots import named_by, roots_of
 from ._storages import watch
 
 _CACHE = "if this is a cache with a bound, set a `warmup` that fills it"
-_HOLDERS_MAX = 3
-_SHARE_MIN = 0.03
-_GROUPS_DESCRIBED = 128
-_ENTRIES_OF_A_CACHE_MIN = 64
-# pandas and sqlite3 purge their dead weak references once they have some hundreds.
-_PASSES_FOR_A_PURGE = 2048
 
 
 def _literals(code: object) -> Iterator[object]:
@@ -32,23 +25,6 @@ def _literals(code: object) -> Iterator[object]:
             yield from _literals(constant)
     else:
         yield code
-
-
-def _advice(holder: Holder) -> str | None:
-    labels = [hop["label"] for hop in holder["hops"]]
-    if holder["key"] == ".grad":
-        return (
-            "`backward(create_graph=True)` ties a leaf to its gradient; use `torch.autograd.grad`"
-        )
-    if ".grad_fn" in labels:
-        return (
-            "a tensor keeps its whole graph; `detach()` a value that is carried to the next step, "
-            "and add `item()` to a running total in place of a list"
-        )
-    if holder["root"] in ("cycle", "lost"):
-        return None
-    is_hook = any("_hooks" in label for label in labels)
-    return "`remove()` the handle that registering a hook gives" if is_hook else _CACHE
 
 
 class Explainer:
@@ -86,121 +62,10 @@ class Explainer:
         )
 
     def explain_growth(self, evidence: Evidence, search: Callable[[Roots], Search]) -> None:
-        pytests = captures()
-        roots, names = roots_of(self._body, pytests)
-        found = search(roots)
-        if not found["is_complete"]:
-            evidence.growth.help = "the search for holders ran out of time"
-            found["groups"], found["unreached"], found["has_lost"] = [], [], False
-
-        def holder(group: Group) -> Holder:
-            return holder_of(group, names[group["root"]], self._may_show)
-
-        groups = self._without_caches(found, holder, len(pytests), evidence)
-        sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]
-        if sites:
-            self._describe_sites(evidence.growth, sites, groups)
-            self._describe_holders(evidence.growth, found, sites, groups, holder)
-
-    def _without_caches(
-        self, found: Search, holder: Callable[[Group], Holder], ignored: int, evidence: Evidence
-    ) -> list[Group]:
-        """What the first `ignored` roots hold is no leak either."""
-        gains_blocks = {site["number"] for site in found["sites"] if site["blocks"] > 0}
-        rest, bounded, dead = [], Counter[int](), set()
-        if self._body.passes < _PASSES_FOR_A_PURGE:
-            dead = {site["number"] for site in found["sites"] if is_dead_reference(site["sample"])}
-        if dead:
-            bounded.update(dead)
-            evidence.caches.append(
-                "dead weak references pile up; libraries purge those now and then, "
-                f"and it takes {_PASSES_FOR_A_PURGE:,} passes to see whether this one does"
-            )
-        for group in found["groups"]:
-            bound, at = bound_of(group), group["container"]
-            # A full dictionary is enlarged once more as its entries turn over.
-            is_full = group["settled_blocks"] >= _ENTRIES_OF_A_CACHE_MIN and not (
-                gains_blocks & group["sites"].keys()
-            )
-            is_dict = issubclass(type(group["path"][at]), (dict, set))
-            is_of_dead = (
-                bool(dead & group["sites"].keys()) and gains_blocks & group["sites"].keys() <= dead
-            )
-            if bound or is_of_dead or (is_full and is_dict) or group["root"] < ignored:
-                bounded.update(group["sites"])
-            else:
-                rest.append(group)
-            if (
-                bound
-                and (note := f"`{holder(group)['name']}` reaches {bound}, still filling")
-                not in evidence.caches
-            ):
-                evidence.caches.append(note)
-        evidence.bounded_sites = [site for site, part in bounded.items() if part >= 0.5]
-        return rest
-
-    def _describe_sites(self, growth: Explanation, sites: list[Site], groups: list[Group]) -> None:
-        buffers = [(group, buffer) for group in groups if (buffer := group["buffer"])]
-        total_bytes, total_blocks = (sum(it[key] for it in sites) for key in ("bytes", "blocks"))
-        functions = set()
-        by_number = {site["number"]: site for site in sites}
-        for site in sites:
-            shown = site
-            group, buffer = next(
-                (it for it in buffers if site["number"] in it[0]["sites"]), (None, site)
-            )
-            if (sample := site["sample"]) is not None:
-                # The bytecode interpreter has free lists for floats and for the tables of small
-                # dicts, whose blocks may so have been allocated by another line.
-                if type(sample) is float:
-                    shown = buffer
-                elif type(sample) is dict:
-                    shown = by_number.get(site["buffer_of"] or -1, site)
-                label: SiteLabel = {
-                    "what": describe(sample, self._may_show),
-                    "shown_at": shown["number"],
-                }
-                growth.sites[site["number"]] = label
-            elif group and buffer["number"] == site["number"]:
-                container = group["path"][group["container"]]
-                if issubclass(type(container), CONTAINERS):
-                    what = f"the table of a {describe(container, self._may_show)}"
-                    growth.sites[site["number"]] = {"what": what, "shown_at": site["number"]}
-            is_frequent = total_blocks > 0 and site["blocks"] >= min(total_blocks, 1) / 2
-            if is_frequent or site["bytes"] >= total_bytes / 2:
-                functions.add(self.places.function(shown["stack"]))
-        growth.functions = sorted(
-            filter(None, functions or [self.places.function(sites[0]["stack"])])
+        pytests, body = captures(), self._body
+        roots, names = roots_of(
+            [*((None, it) for it in pytests), *named_by(body.function), ("event loop", body.loop)]
         )
-
-    def _describe_holders(
-        self,
-        growth: Explanation,
-        found: Search,
-        sites: list[Site],
-        groups: list[Group],
-        holder: Callable[[Group], Holder],
-    ) -> None:
-        # `malloc(0)` leaks blocks and no bytes.
-        total = sum(site["bytes"] for site in sites) or 1
-        by_key: dict[str, Holder] = {}
-        for group in groups[:_GROUPS_DESCRIBED]:
-            if group["bytes"] >= total / 1000:
-                new = holder(group)
-                kept = by_key.setdefault(new["key"], new)
-                kept["share"] = min((kept["share"] or 0) + group["bytes"] / total, 1)
-        ranked = sorted(by_key.values(), key=lambda it: -(it["share"] or 0))
-        growth.holders = [it for it in ranked if (it["share"] or 0) >= _SHARE_MIN][:_HOLDERS_MAX]
-        held = sum(group["bytes"] for group in groups) / total
-        if not growth.holders and (
-            lost := holder_of_unreached(found["unreached"], 4, self._may_show)
-        ):
-            growth.holders = [lost]
-        is_cycle = bool(growth.holders) and growth.holders[0]["root"] == "cycle"
-        growth.cause = "held" if held >= 0.5 else "lost" if found["has_lost"] or is_cycle else None
-        if held < 0.5 and not is_cycle and found["is_complete"]:
-            fate = "has lost it, or keeps it in a cycle" if found["has_lost"] else "holds it"
-            part = f"{1 - held:.0%} of it" if growth.holders and held >= _SHARE_MIN else "it"
-            growth.help = f"no Python variable reaches {part}, so native code {fate}"
-        elif growth.holders:
-            growth.help = _advice(growth.holders[0])
+        is_brief = body.passes < PASSES_FOR_A_PURGE
+        explainer = GrowthExplainer(self._may_show, self.places.function, _CACHE, is_brief=is_brief)
+        explainer.explain(evidence, search(roots), names, ignored=len(pytests))

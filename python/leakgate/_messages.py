@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, TypedDict
 
 from ._references import Holder
@@ -50,7 +51,7 @@ class Settings:
 
 @dataclass(kw_only=True)
 class Roots:
-    """`native/src/search` says what this and the next three hold."""
+    """`crates/track/src/python/search` reads this, and makes the next three."""
 
     tiers: list[list[object]]
     namespaces: list[int]
@@ -70,24 +71,34 @@ class Site(TypedDict):
     blocks: float
     stack: Stack
     sample: object | None
+    """One of its objects, or else an object that has one of its blocks for a buffer."""
     buffer_of: int | None
+    """In that case, the site of that object."""
 
 
 class Group(TypedDict):
+    """What one long-lived object has gained."""
+
     root: int
     path: list[object]
     container: int
+    """The place of that object in the path."""
     bytes: float
     sites: dict[int, float]
+    """For each site, the part of its bytes that this holds."""
     settled_blocks: int
+    """Its blocks from sites that have stopped growing."""
     buffer: Site | None
+    """Where the container was last enlarged."""
 
 
 class Search(TypedDict):
     sites: list[Site]
     groups: list[Group]
     unreached: list[object]
+    """Some objects of the sites that no root reaches. Those that nothing points to come first."""
     has_lost: bool
+    """Nothing points to several of the blocks that no root reaches."""
     is_complete: bool
 
 
@@ -130,3 +141,8 @@ class Evidence:
     sources: dict[str, str] = field(default_factory=dict)
     growth: Explanation = field(default_factory=Explanation)
     cycle: Explanation = field(default_factory=Explanation)
+
+
+def encode(message: Settings | Evidence | Explanation) -> str:
+    # A file's name may hold bytes that are no text.
+    return json.dumps(asdict(message), ensure_ascii=False).encode(errors="replace").decode()

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ._body import Body
 from ._messages import Roots
 from ._references import has_hidden_references, hidden_references
 
@@ -26,7 +25,23 @@ def _frames() -> Iterator[FrameType]:
             frame = frame.f_back
 
 
-def _named_by(function: Any) -> list[Named]:
+def _variables(frame: FrameType) -> list[Named]:
+    variables, code = frame.f_locals, frame.f_code
+    named: list[Named] = list(variables.items())
+    # Before Python 3.13 a function's frame keeps that copy, and so all that is in it.
+    is_copy = type(variables) is dict and code.co_flags & inspect.CO_OPTIMIZED
+    if (
+        is_copy
+        and frame.f_trace is None
+        and not sys.getprofile()
+        and sys.getrefcount(variables) <= 3
+    ):
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            variables.pop(name, None)
+    return named
+
+
+def named_by(function: Any) -> list[Named]:
     """What the body itself names makes the best start of a path."""
     named: list[Named] = []
     whole = ("body", function)
@@ -57,14 +72,14 @@ def _namespace_of(module: object) -> object:
     return next((it for it in referents if type(it) is dict), module)
 
 
-def roots_of(body: Body, first: list[object]) -> tuple[Roots, list[str | None]]:
+def roots_of(first: list[Named]) -> tuple[Roots, list[str | None]]:
     """With the name of each, through all the tiers. They start with `first`."""
     modules = sys.modules.copy()
     own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
     tiers: list[list[Named]] = [
-        [*((None, it) for it in first), *_named_by(body.function), ("event loop", body.loop)],
+        first,
         [(None, module) for module in modules.values()],
-        [pair for frame in _frames() for pair in frame.f_locals.items()],
+        [pair for frame in _frames() for pair in _variables(frame)],
     ]
     types = _all_types()
     roots = Roots(

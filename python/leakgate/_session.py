@@ -5,16 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from . import _native, _pytest_state
-from ._messages import Evidence, Settings, raw_path
+from ._messages import Evidence, Settings, encode, raw_path
 from ._report import Finding, Readings, Report
-
-
-def _encode(message: Settings | Evidence) -> str:
-    # A file's name may hold bytes that are no text.
-    return json.dumps(asdict(message), ensure_ascii=False).encode(errors="replace").decode()
 
 
 class Session:
@@ -23,7 +18,7 @@ class Session:
             settings = replace(settings, test={"name": test.name, "folder": raw_path(test.folder)})
         if _pytest_state.terminal is not None:
             settings = replace(settings, terminal=os.dup(_pytest_state.terminal))
-        self._native = _native.Session(_encode(settings))
+        self._native = _native.Session(encode(settings))
         self.next_pass, self.judge = self._native.next_pass, self._native.judge
         self.search, self.close = self._native.search, self._native.close
 
@@ -34,7 +29,7 @@ class Session:
         )
 
     def conclude(self, evidence: Evidence) -> Report:
-        fields = json.loads(self._native.conclude(_encode(evidence)))
+        fields = json.loads(self._native.conclude(encode(evidence)))
         findings = tuple(
             Finding(**it | {"chain": tuple(it["chain"]), "notes": tuple(it["notes"])})
             for it in fields["findings"]

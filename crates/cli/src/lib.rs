@@ -3,6 +3,8 @@
 mod commands;
 mod gate;
 mod report;
+#[cfg(leakgate_exec)]
+mod supervise;
 
 pub use commands::{command, main};
 pub use gate::bench_support;

@@ -2,7 +2,6 @@
 
 mod gpu;
 mod history;
-pub mod journal;
 pub mod kernel;
 mod memory;
 mod pages;

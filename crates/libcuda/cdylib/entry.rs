@@ -2,12 +2,11 @@
 
 use std::ffi::{CStr, c_char};
 use std::fs;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use leakgate_cudasim::DriverError;
-use leakgate_cudasim::journal::{Backend, Line, ResourceKind, SETTINGS_FILE};
+use leakgate_journal::{Backend, Line, ResourceKind, SETTINGS_FILE};
 
 use crate::forward::{self, Real};
 use crate::machine::Machine;
@@ -15,18 +14,16 @@ use crate::{machine, system, watch};
 
 pub type Result<T = ()> = std::result::Result<T, DriverError>;
 
-/// The folder that `leakgate exec` made. It is found from the library's own path and not from the
-/// environment, so that one `exec` can run inside another.
-pub static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-    Some(system::own_path()?.parent()?.to_owned())
-        .filter(|folder| folder.join(SETTINGS_FILE).exists())
+/// The first line of the settings, and the rest. They are found from the library's own path and not
+/// from the environment, so that one `exec` can run inside another.
+pub static SETTINGS: LazyLock<Option<(String, String)>> = LazyLock::new(|| {
+    let text = fs::read_to_string(system::own_path()?.with_file_name(SETTINGS_FILE)).ok()?;
+    text.split_once('\n').map(|(tracker, backend)| (tracker.into(), backend.into()))
 });
 
 pub static BACKEND: LazyLock<Backend> = LazyLock::new(|| {
-    let text =
-        FOLDER.as_ref().and_then(|folder| fs::read_to_string(folder.join(SETTINGS_FILE)).ok());
     let usual = Backend::Simulate { devices: 2, capacity: 16 << 30, seed: 0 };
-    text.as_deref().and_then(Backend::from_text).unwrap_or(usual)
+    SETTINGS.as_ref().and_then(|(_, backend)| Backend::from_text(backend)).unwrap_or(usual)
 });
 
 /// A child of `fork` cannot use the driver, and must not write in its parent's journal.

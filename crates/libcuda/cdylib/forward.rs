@@ -3,8 +3,8 @@
 use std::mem::transmute;
 use std::sync::{LazyLock, OnceLock};
 
-use leakgate_cudasim::journal::Backend;
 use leakgate_cudasim::{Caller, DriverError};
+use leakgate_journal::Backend;
 use leakgate_probe::driver_event::{DriverEvent, Role};
 
 use crate::entry::{BACKEND, Effect, Result, lacks};

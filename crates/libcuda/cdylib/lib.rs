@@ -15,24 +15,7 @@ mod recorder;
 mod system;
 mod watch;
 
-use std::alloc::{GlobalAlloc, Layout};
-
 use leakgate_probe::arena;
 
-/// Keeps the library's memory off the C heap, which a check in this process may be counting.
-struct Private;
-
 #[global_allocator]
-static MEMORY: Private = Private;
-
-// SAFETY: the arena gives blocks of the layout that is asked for.
-unsafe impl GlobalAlloc for Private {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        arena::allocate(layout)
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: the caller gives back a live block with its layout.
-        unsafe { arena::free(block, layout) }
-    }
-}
+static MEMORY: arena::Global = arena::Global;

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
 
-use leakgate_cudasim::journal::{Backend, Counts, Incident, Line, Reading, ResourceKind};
 use leakgate_cudasim::{Caller, Fault, Misuse, Place};
+use leakgate_journal::{
+    Backend, Change, Connection, DriverClock, Event, Incident, Line, ResourceKind, Source,
+};
 use leakgate_probe::driver_event::{DriverEvent, Role};
 use leakgate_probe::private::MAPPED_BYTES;
 
 use crate::entry::{BACKEND, Effect, lock};
-use crate::recorder::Recorder;
-use crate::{forward, system};
+use crate::forward;
+use crate::recorder::RECORDER;
 
 /// How many frees are remembered, to name both stacks of a second one.
 const FREED_MAX: usize = 1024;
@@ -27,11 +29,14 @@ pub fn with<T>(work: impl FnOnce(&mut Watch) -> T) -> T {
 }
 
 pub fn caller_of(entry_point: &'static str) -> Caller {
-    if !WANTS_STACKS.load(Relaxed) {
+    let Some(recorder) = WANTS_STACKS.load(Relaxed).then(|| RECORDER.as_ref()).flatten() else {
         return Caller::default();
+    };
+    let stack = (recorder.caller)();
+    if with(|watch| watch.named_stacks.insert(stack)) {
+        recorder.connection.write(&Line::EntryPoint(stack, entry_point.into()));
     }
-    let addresses = system::return_addresses();
-    with(|watch| Some(watch.recorder()?.number_of(entry_point, addresses))).unwrap_or_default()
+    Caller(stack)
 }
 
 #[derive(Default)]
@@ -39,18 +44,18 @@ pub struct Watch {
     has_started: bool,
     role: Option<Role>,
     listener: Option<extern "C" fn(DriverEvent)>,
-    /// Opened at first need.
-    recorder: Option<Option<Recorder>>,
-    counts: Option<&'static Counts>,
+    /// There if the supervisor judges this process.
+    connection: Option<&'static Connection>,
+    /// The stacks whose entry points are in the journal.
+    named_stacks: BTreeSet<u32>,
     /// The lines that are logged only once.
     mentioned: BTreeSet<String>,
     held: BTreeMap<(ResourceKind, u64), Held>,
     freed: VecDeque<(u64, Held, Caller)>,
     primary_contexts: BTreeMap<i32, u64>,
-    reading: Reading,
     has_new_work: bool,
     is_downloading: bool,
-    launches: i64,
+    launches: u32,
     /// A context, and how many streams it has made since the last other work.
     stream_pool: (u64, usize),
 }
@@ -102,17 +107,13 @@ fn driver_event(
 }
 
 impl Watch {
-    fn recorder(&mut self) -> Option<&mut Recorder> {
-        self.recorder.get_or_insert_with(Recorder::open).as_mut()
-    }
-
     pub fn mention(&mut self, line: Line) {
         self.log_once(line.to_string(), &line);
     }
 
     fn log_once(&mut self, identity: String, line: &Line) {
         if self.mentioned.insert(identity) {
-            self.recorder().inspect(|recorder| recorder.write(line));
+            RECORDER.as_ref().inspect(|recorder| recorder.connection.write(line));
         }
     }
 
@@ -144,7 +145,7 @@ impl Watch {
                 Effect::Ends(resource_kind, handle) => _ = self.end(resource_kind, handle, made_by),
                 Effect::Works => self.note_work(),
                 Effect::Launches | Effect::LaunchesUnchecked => {
-                    self.launches += 1;
+                    self.launches = self.launches.wrapping_add(1);
                     self.note_work();
                 }
                 Effect::Downloads(to) if self.is_pinned(to) => self.note_download(),
@@ -167,8 +168,9 @@ impl Watch {
         self.has_started = true;
         self.role.map(Line::Role).into_iter().for_each(|line| self.mention(line));
         if self.role != Some(Role::Worker) {
-            self.counts = self.recorder().and_then(|recorder| recorder.map_counts());
-            WANTS_STACKS.store(self.counts.is_some(), Relaxed);
+            self.mention(Line::DriverStarted);
+            self.connection = RECORDER.as_ref().map(|recorder| recorder.connection);
+            WANTS_STACKS.store(true, Relaxed);
         }
     }
 
@@ -191,26 +193,30 @@ impl Watch {
 
     fn note_call(&mut self) {
         (self.has_new_work, self.stream_pool) = (true, (0, 0));
-        self.counts.inspect(|counts| counts.by_call.push(&self.reading));
+        self.clock().map(|clock| clock.calls.fetch_add(1, Relaxed));
         self.note_lengths();
     }
 
     fn note_wait(&mut self) {
         self.stream_pool = (0, 0);
-        if let Some(counts) = self.counts.filter(|_| std::mem::take(&mut self.has_new_work)) {
-            let [calls, waits] = counts.lengths();
-            counts.sync_rate.note_wait(calls, waits);
-            counts.by_synchronisation.push(&self.reading);
+        if let Some(clock) = self.clock().filter(|_| std::mem::take(&mut self.has_new_work)) {
+            let [calls, waits] = clock.lengths();
+            clock.sync_rate.note_wait(calls, waits);
+            clock.waits.store(waits + 1, Relaxed);
             self.note_lengths();
         }
     }
 
+    fn clock(&self) -> Option<&'static DriverClock> {
+        self.connection.map(|connection| &connection.journal.driver_clock)
+    }
+
     fn note_lengths(&self) {
-        if let Some(counts) = self.counts.filter(|_| !self.is_downloading) {
-            counts
+        if let Some(clock) = self.clock().filter(|_| !self.is_downloading) {
+            clock
                 .before_downloads
                 .iter()
-                .zip(counts.lengths())
+                .zip(clock.lengths())
                 .for_each(|(kept, now)| kept.store(now, Relaxed));
         }
     }
@@ -221,7 +227,7 @@ impl Watch {
             // The old one ended in some way that is not watched.
             self.end(resource_kind, handle, Caller::default());
             self.held.insert((resource_kind, handle), held);
-            self.count(resource_kind, handle, held, 1);
+            self.count(resource_kind, handle, held, Change::Made);
             let (context, streams) = self.stream_pool;
             let before = if resource_kind == ResourceKind::Stream && context == held.context {
                 streams
@@ -244,7 +250,7 @@ impl Watch {
         caller: Caller,
     ) -> Option<Held> {
         let held = self.held.remove(&(resource_kind, handle))?;
-        self.count(resource_kind, handle, held, -1);
+        self.count(resource_kind, handle, held, Change::Freed);
         if held.bytes > 0 {
             self.freed.truncate(FREED_MAX);
             self.freed.push_front((handle, held, caller));
@@ -285,30 +291,26 @@ impl Watch {
     pub fn end_context(&mut self, context: u64) {
         let ended: Vec<_> = self.held.extract_if(.., |_, held| held.context == context).collect();
         for ((resource_kind, handle), held) in ended {
-            self.count(resource_kind, handle, held, -1);
-            if let Some(site) = self.counts.map(|counts| &counts.sites[held.made_by.0 as usize]) {
-                site.abandoned[0].fetch_add(held.bytes as i64, Relaxed);
-                site.abandoned[1].fetch_add(1, Relaxed);
-            }
+            self.count(resource_kind, handle, held, Change::Abandoned);
         }
     }
 
-    fn count(&mut self, resource_kind: ResourceKind, handle: u64, held: Held, change: i64) {
-        let changes = [change * held.bytes as i64, change];
-        self.reading[resource_kind as usize]
-            .iter_mut()
-            .zip(changes)
-            .for_each(|(level, by)| *level += by);
+    fn count(&mut self, resource_kind: ResourceKind, handle: u64, held: Held, change: Change) {
+        let sign = if change == Change::Made { 1 } else { -1 };
         self.listener
-            .zip(driver_event(resource_kind, handle, held.bytes, change))
+            .zip(driver_event(resource_kind, handle, held.bytes, sign))
             .inspect(|&(listener, driver_event)| listener(driver_event));
-        let Some(counts) = self.counts else { return };
-        counts.sites[held.made_by.0 as usize].change(
-            resource_kind,
-            changes,
-            counts.lengths(),
-            self.launches,
-        );
+        let Some(connection) = self.connection else { return };
+        connection.push(Event {
+            site: held.made_by.0.wrapping_sub(1),
+            source: Source::Driver(resource_kind),
+            change,
+            address: handle,
+            bytes: held.bytes as u64,
+            interval: 0,
+            clock: connection.journal.driver_clock.lengths(),
+            launches: self.launches,
+        });
     }
 
     pub fn note_misuse(&mut self, Misuse { fault, range, block, rival }: Misuse, caller: Caller) {

@@ -3,7 +3,7 @@
 //! Blocks come in powers of two, each size with a free list. One address range holds them all, so
 //! a block can be freed on any thread at any time and still find its way back.
 
-use std::alloc::Layout;
+use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -16,6 +16,8 @@ const DISCARD_FROM: usize = 4 << 20;
 
 static START: AtomicUsize = AtomicUsize::new(0);
 static LENGTH: AtomicUsize = AtomicUsize::new(0);
+
+static WANTED: AtomicUsize = AtomicUsize::new(mapping::SPARSE_BYTES_MAX);
 
 /// Guards the two below. `Mutex` allocates on some systems, so it cannot be used here.
 static LOCKED: AtomicBool = AtomicBool::new(false);
@@ -50,6 +52,16 @@ pub fn unlock_after_fork() {
     LOCKED.store(false, Release);
 }
 
+/// Has it take no more address space than this. Call it before the first allocation.
+pub fn limit(bytes: usize) {
+    WANTED.store(bytes, Relaxed);
+}
+
+/// The bytes that have never been given out.
+pub fn room() -> usize {
+    LENGTH.load(Relaxed) - used_range().len()
+}
+
 /// The part that has ever been given out.
 pub fn used_range() -> std::ops::Range<usize> {
     START.load(Relaxed)..UNTOUCHED_FROM.load(Relaxed)
@@ -71,7 +83,7 @@ pub fn allocate(layout: Layout) -> *mut u8 {
 
 fn carve(bytes: usize) -> *mut u8 {
     if LENGTH.load(Relaxed) == 0 {
-        let lengths = (0..12).map(|halvings| mapping::SPARSE_BYTES_MAX >> halvings);
+        let lengths = (0..12).map(|halvings| WANTED.load(Relaxed) >> halvings);
         let mut ranges =
             lengths.filter_map(|length| Some((mapping::map(length)? as usize, length)));
         let (start, length) = ranges.next().unwrap_or((0, 0));
@@ -127,5 +139,21 @@ pub unsafe fn resize(block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
             free(block, layout);
         }
         moved
+    }
+}
+
+/// The global allocator of a library that is loaded into other people's programs. It keeps the
+/// library's memory off the C heap, which may be being counted.
+pub struct Global;
+
+// SAFETY: the arena gives blocks of the layout that is asked for.
+unsafe impl GlobalAlloc for Global {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        allocate(layout)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller gives back a live block with its layout.
+        unsafe { free(block, layout) }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::charts::{Chart, Segments};
 use super::run_summary::{Run, RunSummary};
-use super::{Amount, Level, Report};
+use super::{Amount, Level, Moment, Report};
 
 pub const FORMAT: u32 = 1;
 
@@ -54,6 +54,7 @@ impl RunSummary<'_> {
                 "program": run.program,
                 "series": list(run.report.into_iter().flat_map(|report| &report.charts), chart),
                 "segments": list(run.report.into_iter().flat_map(|report| &report.segments), segments),
+                "timeline": list(run.report.into_iter().flat_map(|report| &report.timeline), moment),
                 "files": files,
             });
             whole["runs"][place] = with(whole["runs"][place].take(), more);
@@ -81,7 +82,15 @@ pub fn finding(finding: &Finding) -> Value {
             allocation(made),
         )
     };
-    json!({
+    let watched = finding.watched.as_ref().map_or(Value::Null, |watched| {
+        json!({
+            "pids": watched.processes,
+            "bytes_per_second": watched.bytes_per_second,
+            "bytes_per_step": watched.bytes_per_step,
+            "seconds_left": watched.seconds_left,
+        })
+    });
+    let object = json!({
         "kind": finding.kind.name(),
         "resource": finding.resource.name(),
         "message": finding.message,
@@ -101,7 +110,8 @@ pub fn finding(finding: &Finding) -> Value {
         "holders": list(&explanation.holders, holder),
         "help": explanation.help,
         "stacks": list(&finding.stacks, |Stack { role, frames }| json!({"role": role, "frames": list(frames, frame)})),
-    })
+    });
+    with(object, watched)
 }
 
 fn holder(Holder { root, hops, guess, share }: &Holder) -> Value {
@@ -179,6 +189,11 @@ fn level(level: &Level) -> Value {
 fn chart(Chart { resource, is_bytes, passes_per_point, lows, highs }: &Chart) -> Value {
     let unit = if *is_bytes { "bytes" } else { "count" };
     json!({"resource": resource.name(), "unit": unit, "passes_per_point": passes_per_point, "lows": lows, "highs": highs})
+}
+
+fn moment(moment: &Moment) -> Value {
+    let Moment { seconds, live, free, copied, untracked, shared, device } = moment;
+    json!({"seconds": seconds, "live": live, "free": free, "copied": copied, "untracked": untracked, "shared": shared, "device": device})
 }
 
 fn segments(Segments { pass, first, others: [count, bytes, used] }: &Segments) -> Value {

@@ -16,7 +16,7 @@ use charts::{Chart, Segments};
 use leakgate_core::finding::profile::Profile;
 use leakgate_core::finding::{Finding, Resource};
 use leakgate_core::unwatched::Unwatched;
-pub use passes::Options;
+pub use passes::{Options, resident_notes};
 
 /// What a check saw. `Display` gives it as text, and so does `Debug`.
 ///
@@ -49,6 +49,8 @@ pub struct Report {
     #[doc(hidden)]
     pub segments: Vec<Segments>,
     #[doc(hidden)]
+    pub timeline: Vec<Moment>,
+    #[doc(hidden)]
     pub profile: Option<Profile>,
     /// The command that runs it again.
     #[doc(hidden)]
@@ -72,6 +74,23 @@ impl Undecided {
     pub fn because(reason: impl fmt::Display) -> Self {
         Self { reason: reason.to_string(), rising: Vec::new(), suspect: None, help: None }
     }
+}
+
+/// The memory of a watched process at one time, in bytes. All but `device` add up to its RSS, less the
+/// pages of files.
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Moment {
+    pub seconds: f64,
+    /// In tracked blocks.
+    pub live: i64,
+    /// Free inside `malloc`.
+    pub free: i64,
+    /// Copied from the parent since the fork.
+    pub copied: i64,
+    pub untracked: i64,
+    pub shared: i64,
+    pub device: i64,
 }
 
 /// Where a resource stood before the first pass, and where it ended.
@@ -105,6 +124,7 @@ impl Report {
             caches: Vec::new(),
             charts: Vec::new(),
             segments: Vec::new(),
+            timeline: Vec::new(),
             profile: None,
             replay: None,
         }

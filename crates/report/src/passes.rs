@@ -44,7 +44,8 @@ fn finding(rise: Rise, sampler: &Sampler) -> Finding {
     Finding { bytes_per_pass: rise.bytes, count_per_pass: rise.count, notes, ..finding }
 }
 
-fn resident_notes(growth: ResidentGrowth) -> (GrowthCause, Vec<String>) {
+#[doc(hidden)]
+pub fn resident_notes(growth: ResidentGrowth) -> (GrowthCause, Vec<String>) {
     match growth {
         ResidentGrowth::Fragmentation { free_bytes } => (
             GrowthCause::Fragmentation,

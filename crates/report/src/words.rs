@@ -38,6 +38,25 @@ pub fn mebibytes(bytes: f64) -> String {
     format!("{} MiB", counted(bytes / f64::from(1 << 20), ""))
 }
 
+/// `900 bytes`, `1.25 KiB` or `343 MiB`.
+pub fn size(bytes: f64) -> String {
+    let units =
+        [("GiB", 30), ("MiB", 20), ("KiB", 10)].map(|(unit, bits)| (unit, 2_f64.powi(bits)));
+    match units.into_iter().find(|&(_, scale)| bytes.abs() >= scale) {
+        Some((unit, scale)) => format!("{} {unit}", counted(bytes / scale, "")),
+        None => counted(bytes, "byte"),
+    }
+}
+
+/// `4.2 s`, `12 minutes` or `3 days`.
+pub fn time(seconds: f64) -> String {
+    let units = [("day", 86_400.0), ("hour", 3600.0), ("minute", 60.0)];
+    match units.into_iter().find(|&(_, length)| seconds >= 2.0 * length) {
+        Some((unit, length)) => counted((seconds / length).round(), unit),
+        None => format!("{seconds:.1} s"),
+    }
+}
+
 /// Bytes, a count, or both, of `resource`: `48 bytes in 1 block`.
 pub fn quantity(resource: &Resource, bytes: Option<f64>, count: Option<f64>) -> String {
     let noun = match resource {
@@ -62,7 +81,7 @@ pub fn subject(resource: &Resource) -> String {
     match resource {
         Counter(name) => format!("the counter `{name}`"),
         Mapped | Device | DeviceReserved | Pinned | PinnedReserved | Storages | ChildMemory
-        | Resident => resource.to_string(),
+        | Resident | SharedMemory => resource.to_string(),
         _ => format!("the {resource}"),
     }
 }

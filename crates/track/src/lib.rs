@@ -20,7 +20,12 @@ pub use counters::*;
 pub use driver_library::{LIBRARY_VARIABLE, attach_to_driver_library};
 pub use heap::Heap;
 pub use interpreter::InterpreterCounts;
+#[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub use os::{
-    LoadedFile, Others, OwnMemory, ThreadView, at_exit, loaded_files, main_thread_is_busy,
+    Call, Export, available_memory, field, file_at, has_countable_malloc, intercept_libffi,
+    malloc_bytes, resident_bytes_in,
 };
-pub use sampler::{Resident, ResidentGrowth, Rise, Sampler, Series, Verdict};
+pub use os::{
+    LoadedFile, Others, ProcessMemory, ThreadView, at_exit, loaded_files, main_thread_is_busy,
+};
+pub use sampler::{Resident, ResidentGrowth, Rise, Sampler, Series, Verdict, Worker};

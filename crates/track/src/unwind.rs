@@ -52,7 +52,8 @@ mod platform {
             } else {
                 self.frame
             });
-            if top <= self.stack {
+            // Code that switches stacks may have anything in `rbp`.
+            if top <= self.stack || top - self.stack >= 1 << SIZE_BITS {
                 return false;
             }
             // SAFETY: the compiler's own table says that these are in the frame.

@@ -19,13 +19,13 @@ use leakgate_report::words::{counted, quantity, quoted_for_shell};
 use leakgate_report::{Options, Report, Undecided};
 use leakgate_track::explain::python;
 use leakgate_track::python::AllocatorHooks;
+use leakgate_track::python::api::{Gil, Object};
+use leakgate_track::python::search::{self, Query};
 use leakgate_track::record::{SiteHistory, SiteRise};
 use leakgate_track::{Error, InterpreterCounts, Unit};
-use pyo3::PyResult;
 
 use crate::explain::explain;
 use crate::messages::{self, Evidence, Fault, Test};
-use crate::search::{self, Roots, Search};
 
 const OPTIONS: Options = Options {
     more_time: "`max_time`",
@@ -130,9 +130,15 @@ impl PythonCheck {
     }
 
     /// Call it if a site is suspect.
-    pub fn search<'py>(&mut self, roots: Roots<'py>) -> PyResult<Search<'py>> {
+    pub fn search(&mut self, gil: &Gil, roots: &Object) -> Result<Object, Object> {
         let history = self.site_history().expect("a site is suspect");
-        search::search(history, &suspects(history), roots)
+        let kept = history.kept(|space| space.heap().is_some());
+        let query = Query {
+            suspects: &suspects(history),
+            since: history.end_of_first_pass(),
+            settled: kept.iter().filter(|it| it.blocks >= 64.0).map(|it| it.site.number).collect(),
+        };
+        search::search(gil, &query, roots)
     }
 
     fn cycles(&self, passes: usize) -> Option<Finding> {

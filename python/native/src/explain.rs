@@ -7,11 +7,12 @@ use leakgate_core::finding::{
     Allocation, AllocationKind, Cause, Code, Culprit, Explanation, Finding, GrowthCause, Kind,
     Origin, Resource, RootKind,
 };
+use leakgate_track::explain::python::PythonExplanation;
 use leakgate_track::explain::{self, python};
 use leakgate_track::record::{self, AllocationSite, SiteHistory, SiteRise, Space};
 
 use crate::check::suspects;
-use crate::messages::{self, Evidence};
+use crate::messages::Evidence;
 
 const IN_CHILD: &str = "look in what the child runs, such as a dataset or a `collate_fn`; \
     check that in this process, as with `num_workers=0`, to get its line and holder";
@@ -22,7 +23,7 @@ pub fn explain(
     evidence: &Evidence,
     test: Option<&str>,
 ) {
-    let nothing = messages::Explanation::default();
+    let nothing = PythonExplanation::default();
     let on_host = || history.map(suspects).unwrap_or_default();
     let is_in_child = finding.resource == Resource::ChildMemory
         || finding.cause == Cause::Resident(GrowthCause::CopyOnWrite);
@@ -114,7 +115,7 @@ fn extensions_called(Origin { allocation, .. }: &Origin) -> Option<String> {
     })
 }
 
-fn labelled(sites: Vec<SiteRise>, found: &messages::Explanation) -> Vec<Origin> {
+fn labelled(sites: Vec<SiteRise>, found: &PythonExplanation) -> Vec<Origin> {
     let all = record::all_sites();
     let least = sites.iter().map(|rise| rise.bytes).sum::<f64>() / 10_000.0;
     let shown = sites.into_iter().filter(|rise| rise.bytes >= least).map(|rise| {

@@ -3,7 +3,6 @@
 mod check;
 mod explain;
 mod messages;
-mod search;
 mod tap;
 
 use std::path::PathBuf;
@@ -11,6 +10,7 @@ use std::path::PathBuf;
 use check::PythonCheck;
 use leakgate_core::known::Known;
 use leakgate_probe::private::untracked;
+use leakgate_track::python::api::{Gil, Object};
 use leakgate_track::python::{self, Markers};
 use leakgate_track::{Error, InterpreterCounts, record};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTypeError};
@@ -73,9 +73,14 @@ impl Session {
         Ok(untracked(|| check.judge()))
     }
 
-    fn search<'py>(&mut self, roots: search::Roots<'py>) -> PyResult<search::Search<'py>> {
-        let check = self.check()?;
-        untracked(|| check.search(roots))
+    fn search<'py>(&mut self, roots: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (check, gil) = (self.check()?, Gil::take());
+        // SAFETY: `roots` is alive.
+        let found =
+            untracked(|| check.search(&gil, &unsafe { gil.borrowed(roots.as_ptr().cast()) }));
+        // SAFETY: the reference is given up to it.
+        let bound = |it: Object| unsafe { Bound::from_owned_ptr(roots.py(), it.into_raw().cast()) };
+        found.map(bound).map_err(|error| PyErr::from_value(bound(error)))
     }
 
     fn conclude(&mut self, evidence: &str) -> PyResult<String> {

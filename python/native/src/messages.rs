@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use leakgate_core::finding::{self, GrowthCause, Kind};
-use leakgate_track::explain::python::{PythonFiles, PythonHolder};
+use leakgate_track::explain::python::{PythonExplanation, PythonFiles};
 use serde::{Deserialize, Serialize};
 
 #[derive(Deserialize)]
@@ -61,8 +61,8 @@ pub struct Evidence {
     pub caches: Vec<String>,
     /// The text of files that are not on disk.
     pub sources: BTreeMap<String, String>,
-    pub growth: Explanation,
-    pub cycle: Explanation,
+    pub growth: PythonExplanation,
+    pub cycle: PythonExplanation,
 }
 
 /// What Python has seen for itself, with no loop.
@@ -73,26 +73,6 @@ pub struct Fault {
     pub key: String,
     pub message: String,
     pub notes: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Explanation {
-    /// By the numbers of sites.
-    pub sites: BTreeMap<usize, SiteLabel>,
-    pub holders: Vec<PythonHolder>,
-    pub functions: Vec<String>,
-    pub cause: Option<GrowthCause>,
-    pub help: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SiteLabel {
-    /// Its objects, in words.
-    pub what: String,
-    /// The site whose stack is to be shown for it.
-    pub shown_at: usize,
 }
 
 /// `Report` of `_report.py`, as the next two are its `Finding` and `Readings`.

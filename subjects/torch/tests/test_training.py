@@ -1,4 +1,4 @@
-"""Ordinary PyTorch under `leakgate.check`. `LEAKGATE_RUNS` is the number of seeds of a short run."""
+"""Ordinary PyTorch under `leakgate.check`. `LEAKGATE_RUNS` gives a short run more seeds."""
 
 import linecache
 import os

@@ -34,6 +34,12 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Run any program unedited, and say whether its memory grows and who holds it
+    #[command(
+        after_help = "Exit codes: 1 with findings. Otherwise the command's own if it failed, \
+                            3 if nothing could be judged, and 0 if steady."
+    )]
+    Watch(WatchOptions),
     /// Replay a folder of programs, then plant each bug that they catch and see them go red
     #[command(after_help = EXIT_CODES)]
     Gate {
@@ -100,6 +106,7 @@ impl Command {
                 options.report.as_deref()
             }
             Self::Fuzz(options) => options.report.as_deref(),
+            Self::Watch(options) => options.report.as_deref(),
             _ => None,
         }
     }
@@ -113,7 +120,7 @@ impl Command {
             Self::Fuzz(FuzzOptions { subject, .. })
             | Self::Shrink { subject, .. }
             | Self::Score(ScoreOptions { subject, .. }) => Some(subject),
-            Self::Init { .. } | Self::Bugs | Self::Exec(_) => None,
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) => None,
         }
     }
 
@@ -124,8 +131,52 @@ impl Command {
             }
             Self::Fuzz(FuzzOptions { plant, .. }) | Self::Shrink { plant, .. } => plant.is_some(),
             Self::Score(_) => true,
-            Self::Init { .. } | Self::Bugs | Self::Exec(_) => false,
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) => false,
         }
+    }
+}
+
+#[derive(Args)]
+pub(super) struct WatchOptions {
+    /// Give the verdict after this long, such as 90s or 5m, and send the command SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub time: Option<Duration>,
+    /// Leave out this much of the start, as for a cache that takes long to fill
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub warmup: Option<Duration>,
+    /// Less growth over the whole run is a note, and not a finding
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1MiB")]
+    pub min_growth: usize,
+    /// Count the calls of this Python function as steps [default: PyTorch's optimizer steps]
+    #[arg(long, value_name = "MODULE:FUNCTION", value_parser = function_name)]
+    pub step: Option<String>,
+    /// Give the command the simulated GPU, or count its calls of the real driver [default: its own driver]
+    #[arg(long, value_enum)]
+    pub driver: Option<DriverName>,
+    /// Show values and dictionary keys from the program
+    #[arg(long)]
+    pub samples: bool,
+    /// Write a page, JSON and JUnit into this folder
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+fn function_name(text: &str) -> Result<String, String> {
+    let is_name =
+        |it: &str| !it.is_empty() && it.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let is_dotted = |path: &str| path.split('.').all(is_name);
+    match text.split_once(':') {
+        Some((module, function))
+            if is_dotted(module)
+                && is_dotted(function)
+                && text.len() <= leakgate_journal::STEP_NAME_MAX =>
+        {
+            Ok(format!("{}:{function}", module.trim_end_matches(".py")))
+        }
+        _ => Err("expected MODULE:FUNCTION, such as train:step or server:Handler.get".into()),
     }
 }
 

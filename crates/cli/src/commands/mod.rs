@@ -2,13 +2,14 @@
 
 mod arguments;
 mod console;
-mod exec;
 mod init;
 mod library;
 mod quantities;
 mod replaying;
 mod searching;
 mod subjects;
+#[cfg(leakgate_exec)]
+mod supervising;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -104,7 +105,21 @@ pub fn command() -> ExitCode {
         }
         Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
-        Command::Exec(options) => return ExitCode::from(exec::exec(&options, known, format)),
+        #[cfg(leakgate_exec)]
+        Command::Exec(options) => {
+            let (Ok(code) | Err(code)) = supervising::exec(&options, known, format);
+            return code.into();
+        }
+        #[cfg(leakgate_exec)]
+        Command::Watch(options) => {
+            let (Ok(code) | Err(code)) = supervising::watch(&options, known, format);
+            return code.into();
+        }
+        #[cfg(not(leakgate_exec))]
+        Command::Exec(_) | Command::Watch(_) => {
+            print_error("`exec` and `watch` need Linux with glibc, on x86-64 or AArch64");
+            Exit::NotJudged
+        }
     };
     ExitCode::from(exit as u8)
 }

@@ -5,8 +5,6 @@ mod channel;
 mod command_line;
 mod dedup;
 mod driver;
-#[cfg(leakgate_exec)]
-pub(crate) mod exec;
 pub(crate) mod fork_server;
 mod fuzz;
 mod process;

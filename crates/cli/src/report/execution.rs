@@ -27,6 +27,8 @@ pub(crate) struct Execution {
 pub(crate) struct Process {
     pub command: String,
     pub pid: u32,
+    /// Its place in the order in which the journals were opened.
+    pub serial: u64,
     /// It outlived the command.
     pub is_running: bool,
     pub ran_out: bool,
@@ -50,11 +52,11 @@ pub(crate) enum Growth {
     LeftToWorker,
 }
 
-/// When readings were taken.
+/// When readings were taken, in the order of `DriverClock::lengths`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Basis {
-    Synchronisation,
     Call,
+    Synchronisation,
 }
 
 impl Basis {
@@ -68,12 +70,16 @@ impl Basis {
     }
 }
 
+pub(super) fn process_name(command: &str, pid: u32) -> String {
+    const CHARACTERS_MAX: usize = 80;
+    let start: String = command.chars().take(CHARACTERS_MAX).collect();
+    let dots = if start.len() < command.len() { "..." } else { "" };
+    format!("`{}{dots}` (process {pid})", printable(&start))
+}
+
 impl Process {
     fn name(&self) -> String {
-        const CHARACTERS_MAX: usize = 80;
-        let start: String = self.command.chars().take(CHARACTERS_MAX).collect();
-        let dots = if start.len() < self.command.len() { "..." } else { "" };
-        format!("`{}{dots}` (process {})", printable(&start), self.pid)
+        process_name(&self.command, self.pid)
     }
 }
 
@@ -91,10 +97,21 @@ impl Execution {
     }
 
     pub fn exit_code(&self) -> u8 {
-        match self.signal {
-            _ if self.findings().any(|(_, finding)| !finding.is_known()) => Exit::Findings as u8,
-            Some(signal) => 128 + signal as u8,
-            None => self.code as u8,
+        let has_findings = self.findings().any(|(_, finding)| !finding.is_known());
+        if has_findings { Exit::Findings as u8 } else { self.own_code() }
+    }
+
+    /// The command's, as a shell gives it.
+    pub(super) fn own_code(&self) -> u8 {
+        self.signal.map_or(self.code as u8, |signal| 128 + signal as u8)
+    }
+
+    /// How the command ended, unless it succeeded.
+    pub(super) fn own_end(&self) -> Option<String> {
+        match (self.signal, self.code) {
+            (Some(signal), _) => Some(format!("the command was killed by signal {signal}")),
+            (None, 0) => None,
+            (None, code) => Some(format!("the command exited with {code}")),
         }
     }
 
@@ -102,7 +119,7 @@ impl Execution {
         self.processes.iter().filter(|process| is_meant(&process.growth)).collect()
     }
 
-    fn unwatched(&self) -> Vec<String> {
+    pub(super) fn unwatched(&self) -> Vec<String> {
         let mut unwatched = Vec::new();
         if self.processes.is_empty() {
             unwatched.push("no process initialised the CUDA driver, so growth was not judged, nor anything else".into());
@@ -202,11 +219,7 @@ impl Execution {
             let count = self.with_growth(|other| *other == growth).len();
             parts.extend((count > 0).then(|| format!("{} {words}", processes(count))));
         }
-        match (self.signal, self.code) {
-            (Some(signal), _) => parts.push(format!("the command was killed by signal {signal}")),
-            (None, 0) => {}
-            (None, code) => parts.push(format!("the command exited with {code}")),
-        }
+        parts.extend(self.own_end());
         parts.join("; ")
     }
 

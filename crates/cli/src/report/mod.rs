@@ -6,3 +6,5 @@ pub(crate) mod listing;
 pub(crate) mod replay;
 pub(crate) mod score;
 pub(crate) mod search;
+#[cfg(leakgate_exec)]
+pub(crate) mod watch;

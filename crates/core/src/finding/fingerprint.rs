@@ -34,6 +34,8 @@ pub enum Culprit<'a> {
         functions: &'a [String],
         test: Option<&'a str>,
     },
+    /// Under `watch`, where rates are estimates and a holder may be missed: the place that made the most.
+    Place(&'a Allocation),
     /// The operations that a wrong gradient needs.
     Operations(&'a [&'a str]),
     /// What the shrunk program is made of, where no holder or function has a name.
@@ -73,6 +75,7 @@ pub(super) fn of(symptom: &Symptom, culprit: Option<Culprit>) -> String {
             let (holders, functions) = (holder_keys.join(","), functions.join(","));
             format!("{what}/{holders}/{functions}/{}", test.unwrap_or(""))
         }
+        Some(Culprit::Place(allocation)) => format!("{plain}/watch/{}", by_place(allocation)),
         Some(Culprit::Operations(names)) => format!("{plain}/{}", names.join(",")),
         // One leak shows as several kinds.
         Some(Culprit::ProgramFeatures(names)) => {
@@ -175,6 +178,14 @@ fn maker_of(allocation: &Allocation) -> String {
 
 fn joined(parts: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(BTreeSet::from_iter(parts)).join(",")
+}
+
+/// Only the file, for a function with no name.
+fn by_place(allocation: &Allocation) -> String {
+    let is_named = |frame: &&Frame| !frame.is_closure() && !frame.short_function().is_empty();
+    let frame = allocation.own_frames().find(is_named).or(allocation.place());
+    let binary = frame.filter(|it| it.file.is_none()).and_then(|it| it.binary.rsplit('/').next());
+    format!("{}{}", binary.unwrap_or(""), frame.map_or(String::new(), name_of))
 }
 
 fn by_origins(explanation: &Explanation) -> String {

@@ -62,6 +62,20 @@ pub struct Finding {
     /// The `.leak` program itself keeps the memory, and the subject is not at fault.
     #[doc(hidden)]
     pub is_programs_own: bool,
+    #[doc(hidden)]
+    pub watched: Option<Watched>,
+}
+
+/// What `watch` knows of a finding.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Watched {
+    /// The processes that have it. The rates are those of the first.
+    pub processes: Vec<u32>,
+    pub bytes_per_second: Option<f64>,
+    pub bytes_per_step: Option<f64>,
+    /// Until memory would run out.
+    pub seconds_left: Option<f64>,
 }
 
 /// What `leakgate.toml` says of a finding.
@@ -94,6 +108,7 @@ impl Finding {
             made_line: None,
             due_line: None,
             is_programs_own: false,
+            watched: None,
         }
     }
 

@@ -41,6 +41,8 @@ pub enum Resource {
     ChildMemory,
     /// RSS that no tracked block accounts for, in the process or in a forked child.
     Resident,
+    /// The resident pages that a process shares through `/dev/shm` or a shared mapping.
+    SharedMemory,
     /// The call stack.
     Stack,
     /// The code under test as a whole.
@@ -51,7 +53,7 @@ pub enum Resource {
 }
 
 impl Resource {
-    const BUILT_IN: [Self; 18] = [
+    const BUILT_IN: [Self; 19] = [
         Self::RustHeap,
         Self::CHeap,
         Self::Mapped,
@@ -68,6 +70,7 @@ impl Resource {
         Self::Processes,
         Self::ChildMemory,
         Self::Resident,
+        Self::SharedMemory,
         Self::Stack,
         Self::Subject,
     ];
@@ -107,6 +110,7 @@ impl Resource {
             Self::Processes => ("processes", "child process count"),
             Self::ChildMemory => ("child-memory", "child process memory"),
             Self::Resident => ("resident", "resident memory"),
+            Self::SharedMemory => ("shared-memory", "shared memory"),
             Self::Stack => ("stack", "stack"),
             Self::Subject => ("subject", "subject"),
             Self::Counter(name) => (name, name),

@@ -1,6 +1,7 @@
 //! The steady-state rule: readings in, verdict out. `docs/rule.md` gives the reasons.
 
 mod floor;
+mod history;
 mod schedule;
 mod site;
 #[cfg(test)]
@@ -9,10 +10,11 @@ mod trend;
 mod whole_run;
 
 pub use floor::Floor;
+pub use history::History;
 pub use schedule::{Plan, Schedule, Stop};
 pub use site::{SiteFloors, SiteTrend, Survivors};
 pub use trend::{Quantity, Trend};
-pub use whole_run::{WholeRun, whole_run};
+pub use whole_run::{Climb, SiteRun, WholeRun, Window};
 
 /// The fewest passes that get a verdict.
 pub const PASSES_MIN: usize = 8;

@@ -100,7 +100,7 @@ impl Trend {
 pub(super) struct Run<'a> {
     floor: &'a Floor,
     passes: usize,
-    end: usize,
+    pub end: usize,
     noise: f64,
 }
 

@@ -1,43 +1,204 @@
-//! Applies the rule to a whole command, which has no passes: it starts up, works and tears down.
+//! Applies the rule to a whole command, which starts up, works and tears down.
+//!
+//! A pass is whatever the caller counts work by: a slice of time, a step, or a call of the driver.
 
-use super::{Floor, Quantity, Trend};
+use super::trend::Run;
+use super::{Floor, History, LONG_RUN, Quantity, Trend};
 
-/// Each rise is for one reading.
+/// How a floor rose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Climb {
+    /// The rise in a pass, and two passes between which it holds.
+    pub rate: f64,
+    pub from: u64,
+    pub to: u64,
+    /// The rise since the first pass.
+    pub total: f64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum WholeRun {
     Level,
     /// It rose for most of the run and then stayed level, as when a model is loaded.
-    Settled(f64),
-    Growing(f64),
+    Settled(Climb),
+    Growing(Climb),
     /// Only the last quarter shows it.
-    GrowingLate(f64),
+    GrowingLate(Climb),
 }
 
-/// The fewest readings of a last quarter that is judged alone.
-const QUARTER_MIN: usize = 64;
+/// The passes to judge.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    /// How many there were, and how many of those came before the shutdown.
+    pub passes: u64,
+    pub end: u64,
+    /// Readings are samples, or come at no fixed point of the program's loop. So even in a short run,
+    /// a leak does not raise each one.
+    pub is_irregular: bool,
+}
 
-pub fn whole_run(readings: &[i64]) -> WholeRun {
+pub struct SiteRun<'a> {
+    pub history: &'a History,
+    /// The standard deviation that sampling gives its readings.
+    pub noise: f64,
+}
+
+/// A rise of fewer standard deviations is taken for chance.
+const SIGNIFICANT: f64 = 4.0;
+
+impl WholeRun {
+    pub fn climb(self) -> Option<Climb> {
+        match self {
+            Self::Level => None,
+            Self::Settled(climb) | Self::Growing(climb) | Self::GrowingLate(climb) => Some(climb),
+        }
+    }
+
+    fn map(self, change: impl Fn(Climb) -> Climb) -> Self {
+        match self {
+            Self::Level => self,
+            Self::Settled(climb) => Self::Settled(change(climb)),
+            Self::Growing(climb) => Self::Growing(change(climb)),
+            Self::GrowingLate(climb) => Self::GrowingLate(change(climb)),
+        }
+    }
+}
+
+impl Window {
+    pub fn judge(&self, history: &History) -> WholeRun {
+        self.of_lows(&self.lows(history), 0.0)
+    }
+
+    /// How far its floor rose from the first eighth to the last.
+    pub fn rise(&self, history: &History) -> f64 {
+        let lows = self.lows(history);
+        let floor = Floor::of(before_teardown(&lows));
+        floor.rise(lows.len() / 8, lows.len() - lows.len() / 8)
+    }
+
+    /// Each site that is not level, by its place. Sites that rise only together share their sum's verdict.
+    pub fn judge_sites(&self, sites: &[SiteRun]) -> Vec<(usize, WholeRun)> {
+        let (mut verdicts, mut rest) = (Vec::new(), Vec::new());
+        let (mut sum, mut variance) = (self.lows(&History::default()), 0.0);
+        for (place, site) in sites.iter().enumerate().filter(|(_, it)| !it.history.is_constant()) {
+            let lows = self.lows(site.history);
+            match self.of_lows(&lows, site.noise) {
+                WholeRun::Level => {
+                    sum.iter_mut().zip(&lows).for_each(|(sum, low)| *sum += low);
+                    variance += site.noise * site.noise;
+                    rest.push(place);
+                }
+                verdict => verdicts.push((place, verdict)),
+            }
+        }
+        let together = self.of_lows(&sum, variance.sqrt());
+        let Some(whole) = together.climb() else { return verdicts };
+        let length = History::slot_length(self.passes);
+        let rises = Vec::from_iter(rest.into_iter().filter_map(|place| {
+            let lows = self.lows(sites[place].history);
+            let floor = Floor::of(before_teardown(&lows));
+            let rise = floor.rise((whole.from / length) as usize, (whole.to / length) as usize + 1);
+            let has_stayed = floor.noise(lows.len()) < rise;
+            has_stayed.then_some((place, rise))
+        }));
+        let total: f64 = rises.iter().map(|(_, rise)| rise).sum();
+        verdicts.extend(rises.into_iter().map(|(place, rise)| {
+            let (rate, total) = (whole.rate * rise / total, whole.total * rise / total);
+            (place, together.map(|climb| Climb { rate, total, ..climb }))
+        }));
+        verdicts
+    }
+
+    /// The bytes that these sites have lost at an even rate. Others may have gained them.
+    pub fn even_loss(&self, sites: &[SiteRun]) -> f64 {
+        let shrunk = sites.iter().filter(|site| site.history.at(self.end) < site.history.at(0));
+        let mut losses = self.lows(&History::default());
+        for site in shrunk {
+            losses.iter_mut().zip(self.lows(site.history)).for_each(|(sum, low)| *sum -= low);
+        }
+        self.of_lows(&losses, 0.0).climb().map_or(0.0, |climb| climb.total)
+    }
+
+    fn lows(&self, history: &History) -> Vec<i64> {
+        history.lows(self.passes, self.end)
+    }
+
+    fn of_lows(&self, lows: &[i64], noise: f64) -> WholeRun {
+        // Most sites end here: nothing in the last half is above all of the first third.
+        if lows[lows.len() / 2..].iter().max() <= lows[..lows.len() / 3].iter().max() {
+            return WholeRun::Level;
+        }
+        let copies = if self.is_irregular { (4 * LONG_RUN).div_ceil(lows.len()) } else { 1 };
+        let readings =
+            Vec::from_iter(lows.iter().flat_map(|&low| std::iter::repeat_n(low, copies)));
+        let passes_each = History::slot_length(self.passes) as f64 / copies as f64;
+        let in_passes = |reading: u64| (reading as f64 * passes_each) as u64;
+        let verdict = whole_run(&readings).map(|Climb { rate, from, to, total }| Climb {
+            rate: rate / passes_each,
+            from: in_passes(from),
+            to: in_passes(to),
+            total,
+        });
+        let is_significant = verdict.climb().is_some_and(|it| it.total >= SIGNIFICANT * noise);
+        if is_significant { verdict } else { WholeRun::Level }
+    }
+}
+
+/// Here a pass is one reading.
+fn whole_run(readings: &[i64]) -> WholeRun {
     let readings = before_teardown(readings);
-    let last_quarter = &readings[readings.len() * 3 / 4..];
-    let growth = |part: &[i64]| Trend::of(&Floor::of(part), part.len(), Quantity::Bytes).growth();
-    let whole_run_of = |part: &[i64]| match resting_readings(part) {
-        Some(rest) if rest <= part.len() / 2 => {
-            growth(&part[..part.len() - rest]).map_or(WholeRun::Level, WholeRun::Settled)
+    let (length, floor) = (readings.len(), Floor::of(readings));
+    let climb = |start: usize, end: usize| {
+        let (part, passes) = (Floor::of(&readings[start..end]), end - start);
+        let rate = Trend::of(&part, passes, Quantity::Bytes).growth()?;
+        let steps = part.steps(passes / 8, Run::of(&part, passes).end);
+        let [from, to] = [steps.first()?, steps.last()?].map(|it| (start + it.pass - 1) as u64);
+        Some(Climb { rate, from, to, total: floor.rise(1, end) })
+    };
+    let from = |start: usize| match resting_readings(&readings[start..]) {
+        Some(rest) if rest <= (length - start) / 2 => {
+            climb(start, length - rest).map_or(WholeRun::Level, WholeRun::Settled)
         }
         Some(_) => WholeRun::Level,
-        None => growth(part).map_or(WholeRun::Level, WholeRun::Growing),
+        None => climb(start, length).map_or(WholeRun::Level, WholeRun::Growing),
     };
     // A long start-up would hide a leak that is small beside it, or lend it its own rate.
-    let late = if last_quarter.len() >= QUARTER_MIN {
-        whole_run_of(last_quarter)
-    } else {
-        WholeRun::Level
+    let late = |start: usize| match from(start) {
+        WholeRun::Growing(climb) if length - start >= LONG_RUN => {
+            let is_above_falls = floor.rise(start, length) > deepest_fall(readings);
+            (is_above_falls && !is_slowing(&floor, length)).then_some(climb)
+        }
+        _ => None,
     };
-    match (whole_run_of(readings), late) {
-        (WholeRun::Growing(_), WholeRun::Growing(rate)) => WholeRun::Growing(rate),
-        (_, WholeRun::Growing(rate)) => WholeRun::GrowingLate(rate),
-        (whole, _) => whole,
+    match (from(0), late(length / 2), late(length * 3 / 4)) {
+        (WholeRun::Growing(whole), half, quarter) => {
+            // The longest part that has the rate of the end gives it most exactly.
+            let last = quarter.or(half).unwrap_or(whole);
+            let is_alike = |climb: &Climb| (0.5..2.0).contains(&(climb.rate / last.rate));
+            WholeRun::Growing(
+                [Some(whole), half].into_iter().flatten().find(is_alike).unwrap_or(last),
+            )
+        }
+        (_, Some(climb), _) => WholeRun::Growing(climb),
+        (_, _, Some(climb)) => WholeRun::GrowingLate(climb),
+        (whole, ..) => whole,
     }
+}
+
+/// The last round of something that fills and is emptied again looks like a leak by itself.
+fn deepest_fall(readings: &[i64]) -> f64 {
+    let mut peak = i64::MIN;
+    let falls = readings.iter().map(|&reading| {
+        peak = peak.max(reading);
+        peak - reading
+    });
+    falls.max().unwrap_or(0) as f64
+}
+
+/// So does the last stretch of a cache that fills ever more slowly.
+fn is_slowing(floor: &Floor, passes: usize) -> bool {
+    let rises = [1, 2, 3].map(|part| floor.rise(part * passes / 4, (part + 1) * passes / 4));
+    rises.windows(2).all(|pair| (1.12..8.0).contains(&(pair[0] / pair[1])))
 }
 
 /// A program that frees what it has kept may still do a little work after that.
@@ -103,10 +264,77 @@ mod tests {
             readings.extend([0; 3]);
             let found = whole_run(&readings);
             assert!(
-                matches!(found, WholeRun::Growing(rate) | WholeRun::GrowingLate(rate) if (rate - 10.0).abs() < 1.0),
+                matches!(found, WholeRun::Growing(it) | WholeRun::GrowingLate(it) if (it.rate - 10.0).abs() < 1.0),
                 "{found:?}"
             );
         }
+    }
+
+    fn history(passes: u64, mut level: impl FnMut(u64) -> i64) -> History {
+        let mut history = History::default();
+        (0..passes).for_each(|pass| history.note(pass, level(pass)));
+        history
+    }
+
+    fn window(passes: u64) -> Window {
+        Window { passes, end: passes, is_irregular: true }
+    }
+
+    fn grows(verdict: WholeRun) -> bool {
+        matches!(verdict, WholeRun::Growing(_) | WholeRun::GrowingLate(_))
+    }
+
+    /// The share of 200 seeds in which a site grows that gains a sample with this chance in each pass.
+    fn share_that_grows(passes: u64, chance: impl Fn(f64) -> f64) -> f64 {
+        let is_growth = |&seed: &u64| {
+            let (mut rng, mut level) = (fastrand::Rng::with_seed(seed), 0);
+            grows(window(passes).judge(&history(passes, |pass| {
+                let chance = chance(pass as f64 / passes as f64) / 16.0;
+                level += (0..16).filter(|_| rng.f64() < chance).count() as i64;
+                level << 15
+            })))
+        };
+        (0..200).filter(is_growth).count() as f64 / 200.0
+    }
+
+    #[test]
+    fn a_sampled_leak_is_growth_from_40_samples() {
+        for passes in [50, 500, 5000] {
+            let each = 40.0 / passes as f64;
+            assert!(share_that_grows(passes, |_| each) >= 0.95, "{passes}");
+            let after_loading = |at| if at < 0.4 { 0.0 } else { 2.0 * each };
+            assert!(share_that_grows(passes, after_loading) >= 0.95, "{passes}");
+        }
+    }
+
+    #[test]
+    fn a_sampled_load_or_cache_is_no_growth() {
+        for passes in [50, 500, 5000] {
+            let each = 400.0 / passes as f64;
+            assert_eq!(share_that_grows(passes, |at| if at < 0.7 { each } else { 0.0 }), 0.0);
+            let cache = share_that_grows(passes, |at| each * (-5.0 * at).exp());
+            assert!(cache <= 0.01, "{passes}: {cache}");
+        }
+    }
+
+    #[test]
+    fn a_list_that_is_emptied_after_each_epoch_is_no_growth() {
+        for epoch in (50..=500).step_by(10) {
+            let verdict = window(1000).judge(&history(1000, |pass| (pass % epoch) as i64));
+            assert!(!grows(verdict), "{epoch}: {verdict:?}");
+        }
+    }
+
+    #[test]
+    fn sites_that_each_gain_little_grow_together() {
+        let growing = |passes_of_gain: u64| {
+            let level = |site, pass| i64::from(site < passes_of_gain && pass > site) << 20;
+            let sites = Vec::from_iter((0..300).map(|site| history(300, |pass| level(site, pass))));
+            let runs = Vec::from_iter(sites.iter().map(|history| SiteRun { history, noise: 0.0 }));
+            window(300).judge_sites(&runs).into_iter().filter(|it| grows(it.1)).count()
+        };
+        assert!(growing(300) > 200);
+        assert_eq!(growing(100), 0);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Contexts. Their flags, limits and peer access are accepted and change nothing.
 
-use leakgate_cudasim::journal::ResourceKind::Context;
+use leakgate_journal::ResourceKind::Context;
 
 use crate::entry::Effect::{EndsContext, Makes, Nothing, Releases, Retains, Waits};
 use crate::entry::{put, put_new};

@@ -1,7 +1,7 @@
 //! Allocations, copies and fills.
 
 use leakgate_cudasim::DriverError;
-use leakgate_cudasim::journal::ResourceKind;
+use leakgate_journal::ResourceKind;
 
 use crate::entry::Effect::*;
 use crate::entry::{put, put_new};

@@ -1,7 +1,7 @@
 //! Streams, events and host functions.
 
 use leakgate_cudasim::DriverError;
-use leakgate_cudasim::journal::ResourceKind::{Event, Stream};
+use leakgate_journal::ResourceKind::{Event, Stream};
 
 use crate::entry::Effect::{Ends, Makes, Nothing, Waits};
 use crate::entry::{put, put_new};

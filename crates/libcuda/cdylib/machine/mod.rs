@@ -15,8 +15,8 @@ use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 
 pub use attributes::{device_attribute, function_attribute};
 pub use copies::End;
-use leakgate_cudasim::journal::Backend;
 use leakgate_cudasim::{Caller, DriverError, Gpu, Misuse, Setup};
+use leakgate_journal::Backend;
 pub use memory::Storage;
 
 use crate::entry::{BACKEND, Effect, Result, lacks, lock};

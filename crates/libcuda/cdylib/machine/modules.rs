@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_cudasim::journal::Line;
 use leakgate_cudasim::kernel::{ENTRIES, Kernel, Launch};
 use leakgate_cudasim::{DriverError, Fault, Misuse};
+use leakgate_journal::Line;
 
 use super::ptx::{self, Entry};
 use super::{Machine, require};

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 const PAGE: &str = include_str!("../page/page.html");
 const STYLE: &str = include_str!("../page/page.css");
-const SCRIPTS: [&str; 12] = [
+const SCRIPTS: [&str; 14] = [
     include_str!("../page/data.js"),
     include_str!("../page/words.js"),
     include_str!("../page/dom.js"),
@@ -15,6 +15,8 @@ const SCRIPTS: [&str; 12] = [
     include_str!("../page/chart.js"),
     include_str!("../page/counters.js"),
     include_str!("../page/segments.js"),
+    include_str!("../page/timeline.js"),
+    include_str!("../page/flame.js"),
     include_str!("../page/run.js"),
     include_str!("../page/main.js"),
 ];
@@ -22,11 +24,12 @@ const SCRIPTS: [&str; 12] = [
 const DATA_BYTES_MAX: usize = 4_500_000;
 
 /// What is left out of a page that is too large, in turn: how many of a key's items are kept.
-const CUTS: [(&str, usize); 10] = [
+const CUTS: [(&str, usize); 11] = [
     ("origins", 8),
     ("frames", 24),
     ("segments", 0),
     ("series", 0),
+    ("timeline", 0),
     ("hops", 12),
     ("frames", 6),
     ("origins", 2),

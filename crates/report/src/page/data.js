@@ -11,17 +11,20 @@
  *   fingerprint: string, known: boolean, known_reason: ?string, known_link: ?string,
  *   line: ?number, made_line: ?number, due_line: ?number, holder: ?string,
  *   bytes_per_pass: ?number, count_per_pass: ?number, origins: Origin[], holders: Holder[],
- *   help: ?string, stacks: {role: string, frames: Frame[]}[]}} Finding
+ *   pids?: number[], help: ?string, stacks: {role: string, frames: Frame[]}[]}} Finding
  * @typedef {"bytes" | "count"} Unit
  * @typedef {{resource: string, unit: Unit, passes_per_point: number, lows: number[],
  *   highs: number[]}} Series
  * @typedef {{address: number, bytes: number, used: number, pinned: boolean}} Segment
  * @typedef {{pass: number, segments: Segment[],
  *   others: ?{count: number, bytes: number, used: number}}} Pools
+ * @typedef {{seconds: number, live: number, free: number, copied: number, untracked: number,
+ *   shared: number, device: number}} Moment
  * @typedef {{path: string, planted: ?string, status: string, reason: ?string,
  *   must_give: string[], gave: Finding[], passes: number, unwatched: string[], seconds: number,
  *   levels: {resource: string, bytes: ?number, count: ?number}[], replay: ?string,
- *   program?: ?string, series?: Series[], segments?: Pools[], files?: string[]}} Run
+ *   program?: ?string, series?: Series[], segments?: Pools[], files?: string[],
+ *   timeline?: Moment[], warnings?: string[], caches?: string[]}} Run
  * @typedef {{fingerprint: string, reason: string, line: number}} KnownEntry
  * @typedef {{programs: number, runs?: Run[], unmatched_known?: KnownEntry[], conclusion: string,
  *   exit_code: number, abridged?: boolean}} ReportData

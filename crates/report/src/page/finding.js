@@ -86,6 +86,7 @@ function faultView(fault, run) {
     programExcerpt(fault, run),
     frameExcerpt(explained),
     explanationView(explained),
+    explained.pids && flameView(explained.origins),
     facts([
       ["Known", [...paragraphs([first.known_reason]), link]],
       ["Holder", explained.holders.length === 0 && first.holder && element("code", first.holder)],

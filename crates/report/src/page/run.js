@@ -35,6 +35,7 @@ function runContent(run) {
   return [
     run.status === "missed" && element("p.reason", gistOf(run)),
     run.reason && element("p.reason", prose(run.reason)),
+    timelineView(run.timeline ?? []),
     ...faultsOf(run).map((fault) => faultView(fault, run)),
     counters,
     panels.length > 0 && element("div.columns", panels),
@@ -42,6 +43,8 @@ function runContent(run) {
       ["Replay", run.replay && copyable(run.replay)],
       ["Must give", run.must_give.join(", ")],
       ["Levels", !counters && levelRows(run)],
+      ["Warnings", (run.warnings ?? []).map((what) => element("p", prose(what)))],
+      ["Kept", (run.caches ?? []).map((what) => element("p", prose(what)))],
       ["Not watched", run.unwatched.map((what) => element("p", prose(what)))],
       ["Files", (run.files ?? []).map(fileRow)],
     ]),

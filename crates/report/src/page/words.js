@@ -10,6 +10,7 @@ const RESOURCE_TITLES = new Map([
   ["child-memory", "Child process memory"],
   ["c-heap", "C heap"],
   ["resident", "Resident memory"],
+  ["shared-memory", "Shared memory"],
   ["mapped", "Mapped memory"],
   ["device", "Device memory"],
   ["device-reserved", "Reserved device memory"],

@@ -66,11 +66,24 @@ impl Allocations {
         site.addresses
             .iter()
             .for_each(|&address| frames.extend_from_slice(self.frames_at(address)));
-        if !matches!(site.space, Space::Heap | Space::Blocks { .. } | Space::Segments { .. }) {
-            let program = self.symbols.name_of(Path::new("/proc/self/exe"));
+        let python = site.python.iter().filter_map(|frame| self.python.frame(frame)).collect();
+        let allocation = self.of_frames(site.space, frames, python, Path::new("/proc/self/exe"));
+        Allocation { statement: Some(site.statement).filter(|&line| line > 0), ..allocation }
+    }
+
+    /// `frames` are the native ones, of a process that runs `program`.
+    pub fn of_frames(
+        &mut self,
+        space: Space,
+        mut frames: Vec<Frame>,
+        python: Vec<Frame>,
+        program: &Path,
+    ) -> Allocation {
+        if !matches!(space, Space::Heap | Space::Blocks { .. } | Space::Segments { .. }) {
+            let program = self.symbols.name_of(program);
             frames.iter_mut().filter(|frame| frame.binary != program).for_each(classify_native);
         }
-        frames.extend(site.python.iter().filter_map(|frame| self.python.frame(frame)));
+        frames.extend(python);
         // Up to the allocator it is the recorder, and beyond the user's code it is the runtime.
         let first_theirs =
             frames.iter().position(|frame| frame.code <= Code::Library).unwrap_or(frames.len());
@@ -89,7 +102,7 @@ impl Allocations {
         if let Some(frame) = frames.iter_mut().find(|frame| frame.code == Code::User) {
             frame.text = self.text_of(frame);
         }
-        let kind = match site.space {
+        let kind = match space {
             Space::Heap => container_of(&frames),
             Space::Malloc => AllocationKind::Described("C heap".into()),
             Space::Python { .. } => AllocationKind::Described("Python memory".into()),
@@ -98,13 +111,9 @@ impl Allocations {
             Space::Threads => AllocationKind::Thread,
             Space::Blocks { is_pinned } => AllocationKind::PoolBlock { is_pinned },
             Space::Segments { is_pinned } => AllocationKind::Segment { is_pinned },
+            Space::DriverCalls => AllocationKind::Described("call".into()),
         };
-        Allocation {
-            kind,
-            statement: Some(site.statement).filter(|&line| line > 0),
-            frames,
-            is_in_background,
-        }
+        Allocation { kind, statement: None, frames, is_in_background }
     }
 
     pub fn text_of(&mut self, frame: &Frame) -> Option<String> {
@@ -143,7 +152,7 @@ fn is_allocator(frame: &Frame) -> bool {
         && (crates.contains(&Some(OwnCrate::Tracker)) || function.contains("__rust_"))
 }
 
-fn container_of(frames: &[Frame]) -> AllocationKind {
+pub(super) fn container_of(frames: &[Frame]) -> AllocationKind {
     let standard = frames.iter().take_while(|frame| frame.code == Code::Standard);
     // A function's type arguments name other containers.
     let names = standard.filter_map(|frame| {

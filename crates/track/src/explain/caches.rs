@@ -29,7 +29,7 @@ const CACHES: [NativeCache; 2] = [
 ];
 
 impl NativeCache {
-    pub(super) fn filled_by(allocation: &Allocation) -> Option<&'static Self> {
+    pub fn filled_by(allocation: &Allocation) -> Option<&'static Self> {
         let functions = || allocation.frames.iter().filter_map(|frame| frame.function.as_deref());
         CACHES.iter().find(|cache| {
             functions().any(|name| cache.functions.iter().any(|part| name.contains(part)))

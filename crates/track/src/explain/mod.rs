@@ -11,6 +11,7 @@ mod owners;
 mod paths;
 mod profile;
 pub mod python;
+pub mod remote;
 mod roots;
 mod symbols;
 
@@ -26,7 +27,7 @@ use leakgate_core::finding::{
 };
 use leakgate_probe::lock;
 use leakgate_probe::{self as probe, Memory};
-pub use origins::Target;
+pub use origins::{Target, merged};
 pub use symbols::{Symbols, demangled};
 
 use crate::record::{self, SiteHistory, SiteRise, Space};

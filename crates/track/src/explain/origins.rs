@@ -92,15 +92,22 @@ pub(super) fn by_place(
     });
     rises.truncate(SITES_MAX);
     rises.sort_by_key(|(rise, _)| rise.site.number);
-    let mut places = BTreeMap::new();
-    for (SiteRise { site, bytes, blocks }, kind) in rises {
+    merged(rises.into_iter().map(|(SiteRise { site, bytes, blocks }, kind)| {
         let mut allocation = allocations.describe(site);
         allocation.kind = kind.unwrap_or(allocation.kind);
+        (Origin { allocation, bytes, blocks }, site.number)
+    }))
+}
+
+/// Adds up the origins of one place. The largest come first, each with the numbers of its sites.
+pub fn merged(origins: impl Iterator<Item = (Origin, usize)>) -> Vec<(Origin, Vec<usize>)> {
+    let mut places = BTreeMap::new();
+    for (Origin { allocation, bytes, blocks }, site) in origins {
         let (origin, sites) = places
             .entry(place_of(&allocation))
             .or_insert((Origin { allocation, bytes: 0.0, blocks: 0.0 }, Vec::new()));
         (origin.bytes, origin.blocks) = (origin.bytes + bytes, origin.blocks + blocks);
-        sites.push(site.number);
+        sites.push(site);
     }
     let mut places = Vec::from_iter(places.into_values());
     places.sort_by(|a, b| b.0.bytes.total_cmp(&a.0.bytes));

@@ -1,14 +1,16 @@
 //! Explanations for Python code. The Python package finds the holders.
 
+use std::collections::BTreeMap;
+
 use leakgate_core::finding::{
-    Allocation, AllocationKind, Code, Frame, Holder, Hop, Root, RootKind,
+    Allocation, AllocationKind, Code, Frame, GrowthCause, Holder, Hop, Root, RootKind,
 };
 
 use super::with_allocations;
 use crate::python::PythonFrame;
 
 /// Tells the user's Python files from those of libraries.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Deserialize), serde(deny_unknown_fields))]
 pub struct PythonFiles {
     /// How the names of libraries' files start.
@@ -20,6 +22,10 @@ pub struct PythonFiles {
 }
 
 impl PythonFiles {
+    pub fn of_watched_process(libraries: Vec<String>) -> Self {
+        Self { libraries, own: vec!["<leakgate>".into(), "<shim>".into()], body: None }
+    }
+
     pub fn install(self) {
         with_allocations(|allocations| {
             allocations.python = self;
@@ -28,13 +34,11 @@ impl PythonFiles {
     }
 
     /// `None` for one of the package's or the interpreter's own.
-    pub(super) fn frame(
-        &self,
-        PythonFrame { file, function, line }: &PythonFrame,
-    ) -> Option<Frame> {
+    pub fn frame(&self, PythonFrame { file, function, line }: &PythonFrame) -> Option<Frame> {
         let is_users = self.body.as_ref().is_some_and(|body| body.0 == *file)
             || !(self.libraries.iter().any(|start| file.starts_with(start))
-                || file.contains("/site-packages/"));
+                || file.contains("/site-packages/")
+                || file.contains("/dist-packages/"));
         (is_users || !self.own.iter().any(|start| file.starts_with(start))).then(|| Frame {
             function: Some(function.clone()),
             file: Some(file.clone()),
@@ -60,6 +64,26 @@ pub fn body_frame() -> Option<Frame> {
         let frame = allocations.python.frame(&PythonFrame { file, function, line })?;
         Some(Frame { text: allocations.text_of(&frame), ..frame })
     })
+}
+
+/// `Explanation` of `_messages.py`.
+#[derive(Default)]
+#[cfg_attr(feature = "serde", derive(serde::Deserialize), serde(deny_unknown_fields))]
+pub struct PythonExplanation {
+    /// By the numbers of sites.
+    pub sites: BTreeMap<usize, SiteLabel>,
+    pub holders: Vec<PythonHolder>,
+    pub functions: Vec<String>,
+    pub cause: Option<GrowthCause>,
+    pub help: Option<String>,
+}
+
+#[cfg_attr(feature = "serde", derive(serde::Deserialize), serde(deny_unknown_fields))]
+pub struct SiteLabel {
+    /// Its objects, in words.
+    pub what: String,
+    /// The site whose stack is to be shown for it.
+    pub shown_at: usize,
 }
 
 /// `Holder` of `_references.py`.

@@ -13,7 +13,7 @@ use leakgate_probe::private::{is_untracked, untracked};
 use crate::record::{self, Space};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Call {
+pub enum Call {
     Malloc,
     Calloc,
     /// Its size is its second argument.
@@ -38,6 +38,7 @@ pub(super) enum Call {
 }
 
 impl Call {
+    #[inline]
     pub fn is_of_malloc(self) -> bool {
         use Call::*;
         matches!(self, Malloc | Calloc | Memalign | PosixMemalign | Realloc | Free)
@@ -98,7 +99,8 @@ pub(super) const OPERATORS: [(Call, &[&CStr]); 2] = [
 ];
 
 /// `operator new` throws, and a cancelled thread unwinds.
-type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> usize;
+pub(super) type Function =
+    unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> usize;
 
 struct Target {
     call: Call,
@@ -143,13 +145,20 @@ unsafe fn enter(index: usize, arguments: [usize; 6]) -> usize {
     }
 }
 
+#[repr(align(64))]
+struct Slot(AtomicUsize);
+/// The threads that are in the middle of a use of the thread-locals.
+static ENTERING: [Slot; 256] = [const { Slot(AtomicUsize::new(0)) }; 256];
+
+/// For a forked child, in which they are gone.
+pub fn forget_entering_threads() {
+    ENTERING.iter().filter(|it| it.0.load(Relaxed) != 0).for_each(|it| it.0.store(0, Relaxed));
+}
+
 /// False in a call of `malloc` by the loader, which allocates a library's thread-locals at their
-/// first use in each thread. That call reaches a hook if the program is not position-independent.
-fn has_thread_locals() -> bool {
-    #[repr(align(64))]
-    struct Slot(AtomicUsize);
-    /// The threads that are in the middle of that first use, or of a later one.
-    static ENTERING: [Slot; 256] = [const { Slot(AtomicUsize::new(0)) }; 256];
+/// first use in each thread. That call reaches a hook in a preloaded library, and in a program that is
+/// not position-independent.
+pub fn has_thread_locals() -> bool {
     #[inline(never)]
     fn touch() {
         std::hint::black_box(is_untracked());
@@ -181,7 +190,7 @@ pub(super) fn is_hook(function: usize) -> bool {
     HOOKS.as_flattened().iter().any(|&hook| hook as usize == function)
 }
 
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: each thread has an `errno`.
     unsafe {
         let error = *libc::__errno_location();

@@ -68,6 +68,24 @@ pub fn intercept() -> bool {
     true
 }
 
+/// For a preloaded library. ctypes takes `malloc` from libc itself, and so passes the exports by.
+pub fn intercept_libffi() {
+    let mut patches = lock(&PATCHES);
+    if patches.functions.is_empty() {
+        let all = [(c"ffi_call", Call::Libffi), (c"malloc", Call::Malloc)];
+        patches.functions.extend(all.map(|(name, call)| (name, (call, None))));
+        for_each_file(&mut |file| {
+            if file.is_named(b"/_ctypes") {
+                file.for_each_slot(|slot| {
+                    if slot.name == c"ffi_call" {
+                        patches.hook(file, slot)
+                    }
+                });
+            }
+        });
+    }
+}
+
 /// A slot that somebody else has changed since is left to them.
 pub fn restore() {
     let patches = &mut *lock(&PATCHES);

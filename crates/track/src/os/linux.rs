@@ -237,12 +237,9 @@ pub fn thread_limit() -> i64 {
     limits.into_iter().flatten().min().unwrap_or(i64::MAX)
 }
 
-pub(super) fn own_maps() -> String {
-    String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()).into_owned()
-}
-
 pub fn loaded_gpu_libraries() -> Vec<&'static str> {
-    let maps = own_maps();
+    let maps = fs::read("/proc/self/maps").unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
     let libraries = ["libcuda", "libamdhip64", "libOpenCL", "libvulkan", "libze_loader"];
     libraries.into_iter().filter(|name| maps.contains(&format!("/{name}.so"))).collect()
 }

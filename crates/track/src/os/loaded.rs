@@ -3,9 +3,29 @@
 use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{ptr, slice};
 
 use super::{LoadedFile, Symbol};
+
+static ITERATING: AtomicUsize = AtomicUsize::new(0);
+
+/// # Safety
+/// As for `dl_iterate_phdr`.
+unsafe fn iterate(
+    visit: unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int,
+    data: *mut c_void,
+) {
+    ITERATING.fetch_add(1, SeqCst);
+    // SAFETY: the caller's promise.
+    unsafe { libc::dl_iterate_phdr(Some(visit), data) };
+    ITERATING.fetch_sub(1, SeqCst);
+}
+
+/// Whether one of our calls may hold the lock of the loader's list, which `fork` does not reset.
+pub fn is_loader_locked() -> bool {
+    ITERATING.load(SeqCst) > 0
+}
 
 pub fn loaded_files() -> Vec<LoadedFile> {
     files_with(None)
@@ -28,7 +48,7 @@ pub fn loads_and_unloads() -> (u64, u64) {
     }
     let mut counts: (u64, u64) = (0, 0);
     // SAFETY: `visit` takes such a pair.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut counts).cast()) };
+    unsafe { iterate(visit, ptr::from_mut(&mut counts).cast()) };
     counts
 }
 
@@ -78,7 +98,7 @@ fn files_with(address: Option<usize>) -> Vec<LoadedFile> {
     }
     let mut search: Search = (address, Vec::new());
     // SAFETY: `visit` takes such a search.
-    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut search).cast()) };
+    unsafe { iterate(visit, ptr::from_mut(&mut search).cast()) };
     search.1
 }
 
@@ -113,6 +133,12 @@ pub fn is_switched_on(name: &CStr) -> bool {
         let value = libc::getenv(name.as_ptr());
         !value.is_null() && CStr::from_ptr(value) == c"1"
     }
+}
+
+/// As [`global_symbol`], with no search of a symbol table for its size.
+pub fn global_address(name: &CStr) -> Option<usize> {
+    // SAFETY: the name is a C string.
+    Some(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize).filter(|&at| at != 0)
 }
 
 /// The first definition in the process's global scope.

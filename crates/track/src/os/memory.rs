@@ -1,14 +1,14 @@
-//! Linux: resident memory and its limits, and reading memory that may not be mapped.
+//! Linux: resident memory and its limits.
 
-use std::fs::{self, File};
+use std::fs;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::linux::{first_number, own_maps, page_bytes};
+use super::ProcessMemory;
+use super::linux::{first_number, page_bytes};
 
 /// The number after `key` on the line that starts with it.
-fn field(text: &str, key: &str) -> Option<i64> {
+pub fn field(text: &str, key: &str) -> Option<i64> {
     first_number(text.lines().find_map(|line| line.strip_prefix(key))?)
 }
 
@@ -51,7 +51,7 @@ pub fn resident_bytes_in(range: Range<usize>) -> i64 {
 }
 
 /// That of the mapping which a line of `maps` or `smaps` starts, if it starts one.
-fn range_of(line: &str) -> Option<Range<usize>> {
+pub(super) fn range_of(line: &str) -> Option<Range<usize>> {
     let (start, end) = line.split(' ').next()?.split_once('-')?;
     Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
 }
@@ -86,16 +86,11 @@ pub fn trim_malloc() {
 /// block, as a replay buffer is filled, raises RSS with no allocation.
 pub fn partly_filled_bytes() -> i64 {
     const IS_MMAPPED: usize = 2;
-    let (page, memory) = (page_bytes() as usize, OwnMemory::open());
-    let maps = own_maps();
+    let (page, memory) = (page_bytes() as usize, ProcessMemory::own());
     // `madvise` splits one block's mapping.
     let mut anonymous: Vec<Range<usize>> = Vec::new();
-    let is_anonymous =
-        |line: &&str| matches!(Vec::from_iter(line.split_whitespace())[..], [_, "rw-p", _, _, "0"]);
-    let ours = leakgate_probe::arena::used_range().start;
-    for range in
-        maps.lines().filter(is_anonymous).filter_map(range_of).filter(|it| !it.contains(&ours))
-    {
+    let regions = memory.regions().iter().filter(|it| it.rights == "rw-p" && it.name.is_empty());
+    for range in regions.map(|region| region.range.clone()) {
         match anonymous.last_mut() {
             Some(last) if last.end == range.start => last.end = range.end,
             _ => anonymous.push(range),
@@ -121,41 +116,6 @@ pub fn partly_filled_bytes() -> i64 {
         }
     }
     filled as i64
-}
-
-/// Reads through the kernel, so that a bad address is an error and no crash.
-pub struct OwnMemory(Option<File>);
-
-impl OwnMemory {
-    pub fn open() -> Self {
-        Self(File::open("/proc/self/mem").ok())
-    }
-
-    /// Gives `visit` the words of all resident, writable memory but our own and the main stack, in
-    /// pieces, for as long as it says yes. Says whether it came to the end.
-    pub fn scan(&self, mut visit: impl FnMut(&[usize]) -> bool) -> bool {
-        const PAGES_AT_ONCE: usize = 64;
-        let (page, ours) = (page_bytes() as usize, leakgate_probe::arena::used_range().start);
-        let maps = own_maps();
-        let writable =
-            maps.lines().filter(|line| line.contains(" rw-p ") && !line.ends_with("[stack]"));
-        let mut words = vec![0; PAGES_AT_ONCE * page / size_of::<usize>()];
-        writable.filter_map(range_of).filter(|range| !range.contains(&ours)).all(|range| {
-            residency(&range).chunks(PAGES_AT_ONCE).enumerate().all(|(piece, pages)| {
-                let words = &mut words[..pages.len() * page / size_of::<usize>()];
-                let is_resident = pages.iter().any(|&page| page & 1 != 0);
-                !(is_resident && self.read(range.start + piece * PAGES_AT_ONCE * page, words))
-                    || visit(words)
-            })
-        })
-    }
-
-    /// Says whether it has filled `words`.
-    pub fn read(&self, address: usize, words: &mut [usize]) -> bool {
-        // SAFETY: any bytes make a word.
-        let bytes = unsafe { words.align_to_mut().1 };
-        self.0.as_ref().is_some_and(|file| file.read_exact_at(bytes, address as u64).is_ok())
-    }
 }
 
 #[cfg(test)]

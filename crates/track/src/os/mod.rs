@@ -9,15 +9,20 @@ cfg_select! {
     all(target_os = "linux", not(leakgate_portable)) => {
         mod hooks;
         mod intercept;
+        mod interpose;
         mod linux;
         mod loaded;
         mod memory;
         mod pause;
+        mod reading;
+        pub use hooks::{Call, forget_entering_threads, has_thread_locals, keeping_errno};
         pub use intercept::*;
+        pub use interpose::Export;
         pub use linux::*;
         pub use loaded::*;
         pub use memory::*;
         pub use pause::Others;
+        pub use reading::ProcessMemory;
     }
     _ => {
         mod portable;
@@ -72,6 +77,15 @@ impl LoadedFile {
     pub fn segment_of(&self, address: usize) -> Option<&Range<usize>> {
         self.segments.iter().find(|segment| segment.contains(&address))
     }
+}
+
+/// A line of `/proc/PID/maps`.
+pub struct Region {
+    pub range: Range<usize>,
+    /// Such as `rw-p`.
+    pub rights: String,
+    /// Empty for anonymous memory.
+    pub name: String,
 }
 
 /// A paused thread.

@@ -5,7 +5,7 @@ use std::io;
 use std::process::Command;
 use std::ptr::NonNull;
 
-use super::{LoadedFile, MallocBytes, Symbol, ThreadView, Usage};
+use super::{LoadedFile, MallocBytes, Region, Symbol, ThreadView, Usage};
 
 /// # Safety
 /// None here. It has the signature of Linux's.
@@ -97,6 +97,24 @@ pub fn intercept() -> bool {
 
 pub fn restore() {}
 
+pub fn is_loader_locked() -> bool {
+    false
+}
+
+pub fn has_thread_locals() -> bool {
+    true
+}
+
+pub fn forget_entering_threads() {}
+
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
+pub fn global_address(_name: &CStr) -> Option<usize> {
+    None
+}
+
 pub fn global_symbol(_name: &CStr) -> Option<Symbol> {
     None
 }
@@ -139,11 +157,19 @@ pub fn partly_filled_bytes() -> i64 {
     0
 }
 
-pub struct OwnMemory;
+pub struct ProcessMemory;
 
-impl OwnMemory {
-    pub fn open() -> Self {
+impl ProcessMemory {
+    pub fn of(_process: u32, _except: usize) -> Self {
         Self
+    }
+
+    pub fn own() -> Self {
+        Self
+    }
+
+    pub fn regions(&self) -> &[Region] {
+        &[]
     }
 
     pub fn scan(&self, _visit: impl FnMut(&[usize]) -> bool) -> bool {
@@ -152,5 +178,9 @@ impl OwnMemory {
 
     pub fn read(&self, _address: usize, _words: &mut [usize]) -> bool {
         false
+    }
+
+    pub fn chunk_bytes(&self, _pointer: usize, _most: usize) -> Option<usize> {
+        None
     }
 }

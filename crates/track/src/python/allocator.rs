@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use leakgate_probe::private::untracked;
 
 use super::{free_lists, function};
-use crate::record::{self, Space};
+use crate::record::{self, Space, sampling};
 
 /// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`. The raw domain is `malloc`.
 const DOMAINS: [(c_int, Space); 2] =
@@ -52,7 +52,8 @@ impl AllocatorHooks {
                 );
                 wrapped
             });
-            free_lists::bypass(true);
+            // That costs more than sampling may.
+            free_lists::bypass(!sampling::is_on());
             Some(Self { get, set, wrapped })
         }
     }
@@ -75,62 +76,79 @@ impl Drop for AllocatorHooks {
     }
 }
 
+/// `resized` is the block that the new one replaces.
+///
 /// # Safety
 /// `context` is one that [`AllocatorHooks::install`] has made.
-unsafe fn allocate(context: usize, bytes: usize, call: impl FnOnce(&Allocator) -> usize) -> usize {
+#[inline(always)]
+unsafe fn allocate(
+    context: usize,
+    bytes: usize,
+    resized: Option<usize>,
+    is_uninitialised: bool,
+    call: impl Fn(&Allocator) -> usize + Copy,
+) -> usize {
     // SAFETY: the caller's promise.
-    let Wrapped(inner, space) = unsafe { &*(context as *const Wrapped) };
-    if !record::is_intercepting() {
-        return call(inner);
+    let &Wrapped(ref inner, space) = unsafe { &*(context as *const Wrapped) };
+    let tracked = move || {
+        let old = resized.and_then(|block| record::take_block(space, block, || 0));
+        match untracked(|| call(inner)) {
+            0 => {
+                record::put_back(old);
+                0
+            }
+            block => {
+                if is_uninitialised {
+                    // SAFETY: the block is new.
+                    unsafe { record::clear_new(block, bytes) };
+                }
+                record::block_starts(space, block, bytes, old);
+                block
+            }
+        }
+    };
+    if sampling::is_on() {
+        return sampling::allocate(bytes, resized, move || call(inner), tracked);
     }
-    let block = untracked(|| call(inner));
-    record::block_starts(*space, block, bytes, None);
-    block
+    if record::is_intercepting() { apart(tracked) } else { call(inner) }
+}
+
+/// Keeps the code of the sampled path small.
+#[inline(never)]
+fn apart<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 unsafe extern "C" fn malloc(context: usize, bytes: usize) -> usize {
     // SAFETY: Python gives each of these four our context, and arguments that suit the inner function.
-    unsafe {
-        allocate(context, bytes, |inner| {
-            record::clear_new((inner.malloc)(inner.context, bytes), bytes)
-        })
-    }
+    unsafe { allocate(context, bytes, None, true, move |it| (it.malloc)(it.context, bytes)) }
 }
 
 unsafe extern "C" fn calloc(context: usize, count: usize, bytes: usize) -> usize {
+    let total = count.wrapping_mul(bytes);
     // SAFETY: as for `malloc`.
     unsafe {
-        allocate(context, count.wrapping_mul(bytes), |inner| {
-            (inner.calloc)(inner.context, count, bytes)
-        })
+        allocate(context, total, None, false, move |it| (it.calloc)(it.context, count, bytes))
     }
 }
 
 unsafe extern "C" fn realloc(context: usize, block: usize, bytes: usize) -> usize {
     // SAFETY: as for `malloc`.
-    unsafe {
-        let Wrapped(inner, space) = &*(context as *const Wrapped);
-        if !record::is_intercepting() {
-            return (inner.realloc)(inner.context, block, bytes);
-        }
-        let old = record::take_block(*space, block, || 0);
-        let moved = untracked(|| (inner.realloc)(inner.context, block, bytes));
-        match moved {
-            0 => record::put_back(old),
-            _ => record::block_starts(*space, moved, bytes, old),
-        }
-        moved
-    }
+    let call = move |it: &Allocator| unsafe { (it.realloc)(it.context, block, bytes) };
+    // SAFETY: the same.
+    unsafe { allocate(context, bytes, Some(block), false, call) }
 }
 
 unsafe extern "C" fn free(context: usize, block: usize) {
     // SAFETY: as for `malloc`.
     unsafe {
         let Wrapped(inner, space) = &*(context as *const Wrapped);
-        if !record::is_intercepting() {
+        if !record::is_intercepting() || sampling::is_on() && !sampling::may_be_tracked(block) {
             return (inner.free)(inner.context, block);
         }
-        record::block_ends(*space, block, || 0);
-        untracked(|| (inner.free)(inner.context, block));
+        apart(move || {
+            record::block_ends(*space, block, || 0);
+            untracked(|| (inner.free)(inner.context, block));
+        })
     }
 }

@@ -7,7 +7,7 @@ use std::ffi::c_int;
 use std::slice;
 
 use super::function;
-use crate::os::{self, OwnMemory};
+use crate::os::{self, ProcessMemory};
 
 /// The addresses of code objects of the Python package.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Markers {
     pub own: usize,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PythonFrame {
     pub file: String,
     pub function: String,
@@ -106,7 +106,7 @@ unsafe fn word(address: usize) -> usize {
 impl Frames {
     /// `None` unless the layout leads to the running function and its caller.
     pub fn open(minor_version: u32, markers: Markers) -> Option<Self> {
-        let (layout, memory) = (Layout::of(minor_version), OwnMemory::open());
+        let (layout, memory) = (Layout::of(minor_version), ProcessMemory::own());
         // SAFETY: the functions have these types.
         let (this_thread, line_at): (extern "C" fn() -> usize, _) = unsafe {
             (function(c"PyGILState_GetThisThreadState")?, function(c"PyCode_Addr2Line")?)

@@ -1,8 +1,10 @@
 //! Tracks a CPython interpreter in this process: its allocator, and its frames on each stack.
 
 mod allocator;
+pub mod api;
 mod frames;
 mod free_lists;
+pub mod search;
 
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
@@ -29,6 +31,7 @@ static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
 /// frames; the result says whether this interpreter's can be read. The caller holds the GIL.
 pub fn attach(markers: Option<Markers>) -> bool {
     let interpreter = INTERPRETER.get_or_init(|| {
+        api::bind_to_process()?;
         let evaluator = os::global_symbol(c"_PyEval_EvalFrameDefault")?;
         let extent = |address| {
             let segments = os::file_at(address)?.segments;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use leakgate_probe::private::{is_untracked, untracked};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::sampling::{self, Choice};
 use super::{AllocationSite, Space, fork, lock, peak, takes_new_blocks};
 
 #[derive(Clone, Copy)]
@@ -18,7 +19,11 @@ pub struct RecordedBlock {
 
 impl RecordedBlock {
     pub(super) fn made_by(site: &'static AllocationSite, start: usize, bytes: usize) -> Self {
-        Self { start, bytes, site, made_at: site.note_made(bytes as u64) }
+        Self { start, bytes, site, made_at: site.note_made(start, bytes, 0) }
+    }
+
+    pub(super) fn note_freed(&self) {
+        self.site.note_freed(self.start, self.bytes, 0);
     }
 
     pub fn end(&self) -> usize {
@@ -31,12 +36,13 @@ struct Entry {
     bytes: usize,
     site: &'static AllocationSite,
     made_at: u64,
+    interval: u32,
     was_resized: bool,
 }
 
 impl Entry {
-    fn end(self) {
-        self.site.note_freed(self.bytes as u64);
+    fn end(self, start: usize) {
+        self.site.note_freed(start, self.bytes, self.interval);
         peak::note(self.site.space, self.bytes, -1);
     }
 }
@@ -76,20 +82,19 @@ pub(crate) unsafe fn clear_new(start: usize, bytes: usize) -> usize {
 
 /// `start` is null if the allocation failed. `resized` is the block that this one replaces.
 pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Option<Taken>) {
-    let resized = resized.map(|Taken(_, entry)| entry);
     let is_wanted = start != 0 && !is_untracked() && takes_new_blocks(space) && fork::is_safe();
     untracked(|| {
-        if is_wanted {
+        if is_wanted && let Choice::Tracked(interval) = sampling::choice() {
             // A container stays with the site that first enlarged it, whichever does so later.
-            let earlier = resized.filter(|entry| entry.was_resized);
+            let earlier = resized.as_ref().map(|it| it.1).filter(|entry| entry.was_resized);
             let site = earlier.map_or_else(|| AllocationSite::here(space), |entry| entry.site);
-            let made_at = site.note_made(bytes as u64);
-            let entry = Entry { bytes, site, made_at, was_resized: resized.is_some() };
+            let made_at = site.note_made(start, bytes, interval);
+            let entry = Entry { bytes, site, made_at, interval, was_resized: resized.is_some() };
             // A block at this address has been freed by a call that no hook saw.
             let unseen = lock(shard(start)).insert(start, entry);
-            unseen.into_iter().for_each(Entry::end);
+            unseen.into_iter().for_each(|entry| entry.end(start));
         }
-        resized.into_iter().for_each(Entry::end);
+        resized.into_iter().for_each(|Taken(start, entry)| entry.end(start));
         if is_wanted {
             peak::note(space, bytes, 1);
         }
@@ -124,7 +129,7 @@ pub(crate) fn put_back(taken: Option<Taken>) {
 
 pub(crate) fn block_ends(space: Space, start: usize, bytes: impl FnOnce() -> usize) {
     if let Some(Taken(_, entry)) = take_block(space, start, bytes) {
-        untracked(|| entry.end());
+        untracked(|| entry.end(start));
     }
 }
 
@@ -168,7 +173,7 @@ pub(super) fn forget(is_forgotten: impl Fn(Space) -> bool) {
         let mut shard = lock(&shard.0);
         shard
             .extract_if(|_, entry| is_forgotten(entry.site.space))
-            .for_each(|(_, entry)| entry.end());
+            .for_each(|(start, entry)| entry.end(start));
         shard.shrink_to_fit();
     }
 }

@@ -25,7 +25,8 @@ pub(super) fn register_handlers() {
     }
     extern "C" fn in_child() {
         arena::unlock_after_fork();
-        super::stop_in_child(blocks::is_locked() || ranges::is_locked() || sites::is_locked());
+        let is_locked = blocks::is_locked() || ranges::is_locked() || sites::is_locked();
+        super::stop_in_child(is_locked || os::is_loader_locked());
         PARENT.set(None);
     }
     static ONCE: Once = Once::new();

@@ -7,6 +7,7 @@ mod blocks;
 mod fork;
 pub(crate) mod peak;
 mod ranges;
+pub mod sampling;
 mod site_history;
 mod sites;
 
@@ -20,7 +21,7 @@ pub use ranges::{Usage, set_trap, with_ranges};
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub(crate) use ranges::{handle_ends, handle_starts, map, unmap};
 pub use site_history::{SiteHistory, SiteRise};
-pub use sites::{AllocationSite, Space, all_sites, now, time_of_peak};
+pub use sites::{AllocationSite, Space, all_sites, limit_sites, now, time_of_peak};
 
 use super::heap::Extra;
 use super::os;
@@ -58,7 +59,10 @@ fn takes_new_blocks(space: Space) -> bool {
 }
 
 fn stop_in_child(is_table_locked: bool) {
-    IS_INTERCEPTING.store(false, Relaxed);
+    if sampling::is_on() && !is_table_locked {
+        return sampling::go_on_in_child();
+    }
+    sampling::stop();
     if is_table_locked {
         IS_FROM_START.store(false, Relaxed);
     }

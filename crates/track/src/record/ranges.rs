@@ -65,7 +65,7 @@ pub(super) fn observe(Observed { change, is_pinned, device, address, bytes }: Ob
     let sprung = with_ranges(|ranges| {
         let start = address as usize;
         let ended = ranges.live.remove(&(space, start));
-        ended.inspect(|(block, _)| block.site.note_freed(block.bytes as u64));
+        ended.inspect(|(block, _)| block.note_freed());
         let made = site.map(|site| {
             let segment = ranges.live.range(..=(Space::Segments { is_pinned }, start)).next_back();
             let device = device.or(segment.map(|(_, &(_, device))| device)).unwrap_or(0);
@@ -147,11 +147,11 @@ mod system {
                 for rest in
                     [block.start..start, end..block.end()].into_iter().filter(|it| !it.is_empty())
                 {
-                    block.site.note_made(rest.len() as u64);
+                    block.site.note_made(rest.start, rest.len(), 0);
                     let rest = RecordedBlock { start: rest.start, bytes: rest.len(), ..block };
                     self.live.insert((Space::Mapped, rest.start), (rest, 0));
                 }
-                block.site.note_freed(block.bytes as u64);
+                block.note_freed();
                 if block.start >= start {
                     self.live.remove(&(Space::Mapped, block.start));
                 }
@@ -182,7 +182,7 @@ impl Ranges {
 
     fn remove(&mut self, space: Space, start: usize) {
         if let Some((block, _)) = self.live.remove(&(space, start)) {
-            block.site.note_freed(block.bytes as u64);
+            block.note_freed();
         }
     }
 

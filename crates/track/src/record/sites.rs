@@ -3,17 +3,20 @@
 use std::hash::BuildHasher;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::{mem, ptr};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::sampling::{self, Change};
 use super::{fork, lock, statement};
 use crate::python::{self, PythonFrame, RawFrame};
 use crate::unwind;
 
 const DEPTH_MAX: usize = 96;
-const PYTHON_DEPTH_MAX: usize = 128;
+/// The native and the Python frames that a stack keeps. Each time that [`limit_sites`] is reached, new
+/// stacks get the next of these.
+const DEPTHS: [[usize; 2]; 3] = [[DEPTH_MAX, 128], [12, 3], [1, 1]];
 /// Python's allocator takes larger blocks from `malloc`.
 const SMALL_OBJECT_MAX: usize = 512;
 
@@ -36,6 +39,8 @@ pub enum Space {
     },
     Threads,
     Descriptors,
+    /// The calls of `libcuda.so`, under `exec`. Their stacks keep the interpreter's native frames.
+    DriverCalls,
 }
 
 impl Space {
@@ -125,6 +130,13 @@ const RECENT_BITS: u32 = 16;
 /// The sites that have made or freed a block since this was last taken.
 static CHANGED: Mutex<Vec<&AllocationSite>> = Mutex::new(Vec::new());
 
+static STACKS_MAX: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Bounds the memory of the sites: past `count` distinct stacks, new ones are cut short.
+pub fn limit_sites(count: usize) {
+    STACKS_MAX.store(count, Relaxed);
+}
+
 pub(super) fn take_changed() -> Vec<&'static AllocationSite> {
     let changed = mem::take(&mut *lock(&CHANGED));
     changed.iter().for_each(|site| site.is_changed.store(false, SeqCst));
@@ -142,7 +154,7 @@ fn mixed(hash: u64, word: usize) -> u64 {
 
 /// Gives `visit` this thread's Python frames, and says whether they are the check's own.
 #[inline]
-fn walk_python(mut visit: impl FnMut(RawFrame)) -> bool {
+fn walk_python(depth_max: usize, mut visit: impl FnMut(RawFrame)) -> bool {
     let Some(frames) = python::interpreter().and_then(|it| it.frames.as_ref()) else {
         return false;
     };
@@ -152,7 +164,7 @@ fn walk_python(mut visit: impl FnMut(RawFrame)) -> bool {
         frames.walk(frames.this_thread(), |frame| {
             visit(frame);
             depth += 1;
-            depth < PYTHON_DEPTH_MAX
+            depth < depth_max
         })
     }
 }
@@ -165,9 +177,10 @@ impl Interned {
         statement: u32,
         addresses: &[usize],
         native_hash: u64,
+        python_depth: usize,
     ) -> &'static AllocationSite {
         let mut python = Vec::new();
-        let is_own = walk_python(|raw| {
+        let is_own = walk_python(python_depth, |raw| {
             python.push(*self.by_raw_frame.entry(raw).or_insert_with(|| {
                 let frames = python::interpreter().and_then(|it| it.frames.as_ref());
                 // SAFETY: the frame is on this thread's stack.
@@ -224,20 +237,29 @@ fn write(pair: &[AtomicU64; 2], [bytes, blocks]: [u64; 2]) {
 
 impl AllocationSite {
     /// The site of the present stack.
-    pub(super) fn here(space: Space) -> &'static Self {
+    pub fn here(space: Space) -> &'static Self {
+        let most = STACKS_MAX.load(Relaxed);
+        let mut tries = DEPTHS.into_iter().zip([most, most.saturating_add(most / 2), usize::MAX]);
+        let site = tries.find_map(|(depths, stacks_max)| Self::cut_at(space, depths, stacks_max));
+        site.expect("the last try has no limit")
+    }
+
+    /// `None` if it would be a new stack, and there are `stacks_max` already.
+    #[inline(never)]
+    fn cut_at(space: Space, depths: [usize; 2], stacks_max: usize) -> Option<&'static Self> {
         let (mut addresses, mut depth, statement) = ([0; DEPTH_MAX], 0, statement());
-        let (interpreter, mut native_hash) =
-            (python::interpreter(), FxBuildHasher.hash_one((space, statement)));
+        let interpreter = python::interpreter().filter(|_| space != Space::DriverCalls);
+        let mut native_hash = FxBuildHasher.hash_one((space, statement));
         unwind::walk(|address, _| match interpreter {
             Some(interpreter) if interpreter.hides(address) => !interpreter.is_evaluating(address),
             _ => {
                 (addresses[depth], native_hash) = (address, mixed(native_hash, address));
                 depth += 1;
-                depth < DEPTH_MAX
+                depth < depths[0]
             }
         });
         let mut hash = native_hash;
-        let is_own = walk_python(|RawFrame { code, offset, file, name }| {
+        let is_own = walk_python(depths[1], |RawFrame { code, offset, file, name }| {
             hash = mixed(mixed(hash, code ^ offset << 44), file ^ name << 16);
         });
         let hash = mixed(hash, is_own.into());
@@ -246,15 +268,17 @@ impl AllocationSite {
         if let Some(&Alias(known, site)) = unsafe { recent.load(Acquire).as_ref() }
             && known == hash
         {
-            return site;
+            return Some(site);
         }
         let interned = &mut *lock(&INTERNED);
-        let alias = interned.by_raw_stack.get(&hash).copied().unwrap_or_else(|| {
-            let site = interned.site(space, statement, &addresses[..depth], native_hash);
-            interned.by_raw_stack.entry(hash).or_insert(Box::leak(Box::new(Alias(hash, site))))
-        });
+        let alias = interned.by_raw_stack.get(&hash).copied().or_else(|| {
+            (interned.by_raw_stack.len() < stacks_max).then_some(())?;
+            let site = interned.site(space, statement, &addresses[..depth], native_hash, depths[1]);
+            let alias = &*Box::leak(Box::new(Alias(hash, site)));
+            Some(*interned.by_raw_stack.entry(hash).or_insert(alias))
+        })?;
         recent.store(ptr::from_ref(alias).cast_mut(), Release);
-        alias.1
+        Some(alias.1)
     }
 
     fn note_change(&'static self) {
@@ -264,7 +288,9 @@ impl AllocationSite {
     }
 
     /// Gives the time of the allocation.
-    pub(super) fn note_made(&'static self, bytes: u64) -> u64 {
+    pub(super) fn note_made(&'static self, start: usize, bytes: usize, interval: u32) -> u64 {
+        sampling::notify(Change { site: self, start, bytes, interval, is_new: true });
+        let bytes = bytes as u64;
         let time = TOTALS.time.fetch_add(1, Relaxed);
         let is_on_heap = self.space == Space::Heap;
         let level = if is_on_heap { TOTALS.bytes.fetch_add(bytes, Relaxed) + bytes } else { 0 };
@@ -284,7 +310,9 @@ impl AllocationSite {
         time
     }
 
-    pub(super) fn note_freed(&'static self, bytes: u64) {
+    pub(super) fn note_freed(&'static self, start: usize, bytes: usize, interval: u32) {
+        sampling::notify(Change { site: self, start, bytes, interval, is_new: false });
+        let bytes = bytes as u64;
         if self.space == Space::Heap {
             TOTALS.bytes.fetch_sub(bytes, Relaxed);
         }

@@ -10,7 +10,7 @@ use std::time::Instant;
 use leakgate_core::finding::Resource;
 use leakgate_core::steady::{Floor, PASSES_MIN, Plan, Schedule, Stop};
 use limits::{Excess, Limits};
-pub use resident::{Resident, ResidentGrowth};
+pub use resident::{Resident, ResidentGrowth, Worker};
 use throttle::Throttle;
 pub use verdict::{Rise, Verdict};
 

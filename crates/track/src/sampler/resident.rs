@@ -14,6 +14,7 @@ const RSS_RESOLUTION: i64 = 16 << 20;
 const LIBRARY_RESOLUTION: i64 = 64 << 10;
 /// Copying slows as it nears the size of what was inherited, so it is judged by its amount.
 const COPIED_MAX: i64 = 64 << 20;
+const READINGS_MAX: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ResidentGrowth {
@@ -48,7 +49,7 @@ struct Floors {
 
 /// A forked child.
 #[derive(Default)]
-struct Worker {
+pub struct Worker {
     /// Its private bytes and those of its data, as last read.
     latest: (i64, i64),
     /// At each reading, the pass and the bytes that became private with no allocation.
@@ -56,6 +57,26 @@ struct Worker {
 }
 
 impl Worker {
+    /// `data` is the bytes that it has allocated, give or take a constant.
+    pub fn note(&mut self, pass: usize, private: i64, data: i64) {
+        let allocated = (data - self.latest.1).max(0);
+        let bytes = (private - self.latest.0 - allocated).max(0);
+        if self.copied.len() == READINGS_MAX {
+            // The latest are joined in pairs, which keeps their sum.
+            let latest = self.copied.split_off(READINGS_MAX / 2);
+            self.copied.extend(latest.chunks(2).map(|it| (it[1].0, it[0].1 + it[1].1)));
+        }
+        self.copied.push((pass, bytes));
+        self.latest = (private, data);
+    }
+
+    /// The bytes that it has copied, if they are growth, and in how many passes.
+    pub fn growth(&self) -> Option<(i64, usize)> {
+        let (bytes, passes) =
+            (self.copied_after(0), self.copied.last()?.0 - self.copied.first()?.0);
+        (bytes >= COPIED_MAX).then_some((bytes, passes))
+    }
+
     /// Without its start-up, and without the few jumps in which a collection writes to every object.
     fn copied_after(&self, pass: usize) -> i64 {
         let later = self.copied.iter().skip(2).filter(|(at, _)| *at > pass);
@@ -92,10 +113,7 @@ impl Resident {
             else {
                 continue;
             };
-            let worker = self.workers.entry(child).or_default();
-            let allocated = (data - worker.latest.1).max(0);
-            worker.copied.push((pass, (private - worker.latest.0 - allocated).max(0)));
-            worker.latest = (private, data);
+            self.workers.entry(child).or_default().note(pass, private, data);
         }
     }
 
@@ -142,10 +160,8 @@ impl Resident {
     /// The worker that has copied the most, with its bytes a pass.
     pub(super) fn copying(&self) -> Option<(ResidentGrowth, f64)> {
         let (&process, worker) = self.workers.iter().max_by_key(|(_, it)| it.copied_after(0))?;
-        let bytes = worker.copied_after(0);
-        let passes = worker.copied.last()?.0 - worker.copied.first()?.0;
-        (bytes >= COPIED_MAX)
-            .then(|| (ResidentGrowth::CopyOnWrite { process, bytes }, bytes as f64 / passes as f64))
+        let (bytes, passes) = worker.growth()?;
+        Some((ResidentGrowth::CopyOnWrite { process, bytes }, bytes as f64 / passes as f64))
     }
 
     /// Calls `malloc_trim`, and says how many bytes of RSS that gave back.

@@ -102,7 +102,9 @@ impl Sampler {
             Space::Mapped => is_tracked.then_some(Resource::Mapped),
             Space::Blocks { is_pinned: false } => Some(Resource::Device),
             Space::Blocks { is_pinned: true } => Some(Resource::Pinned),
-            Space::Segments { .. } | Space::Threads | Space::Descriptors => None,
+            Space::Segments { .. } | Space::Threads | Space::Descriptors | Space::DriverCalls => {
+                None
+            }
         }
     }
 

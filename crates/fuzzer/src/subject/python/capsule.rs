@@ -4,8 +4,7 @@ use std::ffi::CStr;
 use std::ptr::with_exposed_provenance_mut;
 
 use leakgate_core::dlpack_abi::{DLManagedTensor, DLManagedTensorVersioned};
-
-use super::api::{Gil, Object, Raw, api};
+use leakgate_track::python::api::{Gil, Object, Raw, api};
 
 const LEGACY: &CStr = c"dltensor";
 const VERSIONED: &CStr = c"dltensor_versioned";

@@ -1,13 +1,16 @@
 //! The interpreter inside this process, with a library imported.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
 use leakgate_probe::driver_event::IS_ATTACHED;
+use leakgate_track::python::api::{self, Gil, Object, api};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use super::api::{self, Gil, Object, api};
 use super::{Installation, Package, objects, python_name};
 use crate::program::{Dialect, Op};
 use crate::subject::Failure;
@@ -54,16 +57,31 @@ pub struct Interpreter {
     gpus: OnceLock<usize>,
 }
 
+/// Starts the interpreter in this process, as if `executable` had been run.
+fn initialise(library: &Path, executable: &CStr) -> Result<(), String> {
+    // SAFETY: the interpreter named this library as its own. Extensions look for its symbols globally.
+    unsafe {
+        let library = Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).map_err(|error| {
+            std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string())
+        })?;
+        let library = ManuallyDrop::new(library);
+        api::bind(|name| Some(library.get::<api::Raw>(name).ok()?.into_raw() as usize))
+            .map_err(|name| format!("it lacks `{name}`"))?;
+        let program = (api().Py_DecodeLocale)(executable.as_ptr(), std::ptr::null_mut());
+        (api().Py_SetProgramName)(program);
+        (api().Py_InitializeEx)(0);
+        (api().PyEval_SaveThread)();
+    }
+    Ok(())
+}
+
 impl Interpreter {
     /// Once in a process.
     pub fn start(installation: &Installation) -> Result<&'static Self, String> {
         let Installation { package, executable, library, .. } = installation;
         let program = CString::new(executable.as_os_str().as_bytes()).unwrap_or_default();
-        api::start(library, &program).map_err(|error| {
-            let cause =
-                std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string());
-            format!("cannot load `{}`: {cause}", library.display())
-        })?;
+        initialise(library, &program)
+            .map_err(|cause| format!("cannot load `{}`: {cause}", library.display()))?;
         let gil = Gil::take();
         let started = Self::import(&gil, *package).map_err(|error| {
             let (name, words) = (package.name(), on_one_line(&error.to_text(&gil)));

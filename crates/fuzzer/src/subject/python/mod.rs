@@ -3,19 +3,18 @@
 //! The interpreter runs inside the worker, so that the counters, the painted stack and the
 //! foreign producer work on it as they do on Rust code. The operations are in `python/`.
 
-mod api;
 mod capsule;
 mod idle;
 mod installation;
 mod interpreter;
 mod objects;
 
-use api::{Gil, Object, ObjectKind};
 pub use installation::{Installation, Package};
 pub use interpreter::Interpreter;
 use leakgate_probe::private::untracked;
 use leakgate_track::InterpreterCounts;
 use leakgate_track::explain::python::PythonHolder;
+use leakgate_track::python::api::{Gil, Object, ObjectKind};
 use slab::Slab;
 
 use super::{Adapter, Failure, StorageBlock};

@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use super::api::{Gil, Raw, api};
+use leakgate_track::python::api::{Gil, Raw, api};
 
 static LIVE: AtomicI64 = AtomicI64::new(0);
 
@@ -66,8 +66,8 @@ pub(super) fn start_counting(_: &Gil, live: i64) {
         // SAFETY: the first call fills `inner`, which is never freed. The second copies `ours`, and
         // a running interpreter allows that of an allocator which passes each call on.
         unsafe {
-            (api().PyMem_GetAllocator)(domain, inner);
-            (api().PyMem_SetAllocator)(domain, &mut ours);
+            (api().PyMem_GetAllocator)(domain, inner.cast());
+            (api().PyMem_SetAllocator)(domain, (&raw mut ours).cast());
         }
     }
 }

@@ -1,0 +1,147 @@
+//! One process of the command, from its `fork` or `exec` to its end or its next `exec`.
+
+use std::fs;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use leakgate_journal::{Line, Source};
+use leakgate_track::explain::python::PythonFiles;
+use leakgate_track::python::PythonFrame;
+use rustc_hash::FxHashMap;
+
+use super::Supervision;
+use super::driver::DriverLog;
+use super::host::{Host, Watching};
+use super::journals::OpenJournal;
+use super::site::Site;
+use super::stacks::Stacks;
+
+pub(super) type Sites = FxHashMap<u32, Site>;
+
+pub(super) struct Process {
+    pub journal: OpenJournal,
+    pub pid: u32,
+    pub command: String,
+    /// When it was first and last seen, from the start of the command.
+    pub life: [Duration; 2],
+    /// It has called `exec`.
+    pub is_replaced: bool,
+    /// What it does from now on is its shutdown.
+    pub is_frozen: bool,
+    pub stacks: Stacks,
+    pub sites: Sites,
+    pub driver: DriverLog,
+    pub host: Option<Host>,
+    /// What was not watched, a sentence each.
+    pub notes: Vec<String>,
+    log_read: usize,
+}
+
+impl Process {
+    pub fn new(
+        journal: OpenJournal,
+        elapsed: Duration,
+        supervision: &Supervision,
+        others: &[Self],
+    ) -> Self {
+        let forked_from = journal.forked_from.load(Relaxed);
+        let parent = others.iter().rfind(|other| other.pid == forked_from);
+        let parent = parent.and_then(|parent| parent.host.as_ref());
+        let host = |_| Host::new(journal.pid, forked_from != 0, parent);
+        Self {
+            pid: journal.pid,
+            host: supervision.watching.as_ref().map(host),
+            journal,
+            command: String::new(),
+            life: [elapsed; 2],
+            is_replaced: false,
+            is_frozen: false,
+            stacks: Stacks::default(),
+            sites: Sites::default(),
+            driver: DriverLog::default(),
+            notes: Vec::new(),
+            log_read: 0,
+        }
+    }
+
+    /// Reads what has come since the last tick, and says whether the process is still there.
+    pub fn follow(&mut self, tick: u32, elapsed: Duration, watching: Option<&Watching>) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        // A zombie has no memory, but its other threads may be running on.
+        let is_there = !self.is_replaced
+            && (status.contains("VmRSS:") || leakgate_track::field(&status, "Threads:") > Some(1));
+        self.life[1] = elapsed;
+        self.read_events(tick);
+        self.journal.lines(&mut self.log_read).into_iter().for_each(|line| self.take(line));
+        let Some((host, watching)) = self.host.as_mut().zip(watching) else { return is_there };
+        self.is_frozen |=
+            self.journal.has_stopped.is_set() || self.journal.has_lost_events.is_set();
+        if is_there && !self.is_frozen {
+            host.end_tick(&self.journal, &status, (tick, elapsed), watching, &mut self.sites);
+        }
+        let is_leaving = self.journal.is_exiting.is_set() && !self.journal.may_exit.is_set();
+        if is_there && is_leaving {
+            self.freeze(watching);
+            self.journal.may_exit.set();
+        } else if is_there && !self.is_frozen {
+            host.review(&self.journal, &self.sites, &self.stacks, watching, false);
+        }
+        is_there
+    }
+
+    /// Ends its history, and looks for holders one last time.
+    pub fn freeze(&mut self, watching: &Watching) {
+        self.is_frozen = true;
+        if let Some(host) = self.host.as_mut().filter(|_| !self.journal.has_stopped.is_set()) {
+            host.review(&self.journal, &self.sites, &self.stacks, watching, true);
+        }
+    }
+
+    pub fn is_searching(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.searches.is_under_way(&self.journal))
+    }
+
+    fn read_events(&mut self, tick: u32) {
+        let Self { journal, sites, host, is_frozen, .. } = self;
+        journal.drain(|event| {
+            let clock = match (event.source, &host) {
+                (Source::Driver(_), _) => Some(event.clock),
+                (_, Some(host)) if !*is_frozen => Some(host.clock.passes),
+                _ => None,
+            };
+            let new = || Site::new(event.source, tick, clock.unwrap_or_default()[0]);
+            let site = sites.entry(event.site).or_insert_with(new);
+            let change = site.apply(&event, clock);
+            host.iter_mut().for_each(|host| host.note(&event, site, change, tick));
+        });
+    }
+
+    fn take(&mut self, line: Line) {
+        match line {
+            Line::Command(command) => self.command = command,
+            Line::Program(path) => self.stacks.program = path.into(),
+            Line::File(path) => self.stacks.files.push(path.into()),
+            Line::PythonFrame { file, function, line } => {
+                self.stacks.python_frames.push(PythonFrame { file, function, line })
+            }
+            Line::Site { number, native, python } => self.stacks.add(number, native, python),
+            Line::Python { libraries } => {
+                self.stacks.python_files = Some(PythonFiles::of_watched_process(libraries))
+            }
+            Line::Note(note) => self.notes.push(note),
+            Line::GaveUp(reason) => self.notes.push(format!("tracking stopped early: {reason}")),
+            Line::Pool(name) => self.host.iter_mut().for_each(|it| it.pools.push(name.clone())),
+            Line::Answer(json) => {
+                self.host.iter_mut().for_each(|it| it.searches.take_answer(&json))
+            }
+            Line::Garbage(bytes, json) => {
+                let explanation = serde_json::from_str(&json).unwrap_or_default();
+                if let Some(host) = &mut self.host {
+                    host.garbage = Some((bytes, explanation));
+                }
+            }
+            other => self.driver.take(other),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Tracks a sample of the heap's blocks, for a process that runs too long to track them all.
+//!
+//! As in jemalloc's profiler, a block is chosen when a countdown of allocated bytes runs out, and each
+//! countdown is drawn from an exponential distribution. Its mean, the interval, follows the load.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+
+use leakgate_probe::private::{is_untracked, untracked};
+
+use super::{AllocationSite, IS_INTERCEPTING, fork};
+use crate::os;
+
+const INTERVAL_MIN: u32 = 1 << 10;
+const INTERVAL_MAX: u32 = 32 << 10;
+/// Each time that a tick has had this many more samples, the interval is raised.
+const SAMPLES_PER_TICK: u32 = 64;
+/// With each so many live samples the least interval doubles, so that a leak barely enlarges the table.
+const LIVE_PER_DOUBLING: usize = 16_384;
+
+/// A tracked block, mapping, thread or descriptor that starts or ends.
+#[derive(Clone, Copy)]
+pub struct Change {
+    pub site: &'static AllocationSite,
+    pub start: usize,
+    pub bytes: usize,
+    /// The interval under which it was chosen. Zero if it was sure to be.
+    pub interval: u32,
+    pub is_new: bool,
+}
+
+pub struct Observer {
+    /// Somebody else advances it, every few milliseconds.
+    pub tick: &'static AtomicU32,
+    /// Each thread calls it at its first allocation of a tick, before the allocator is entered.
+    pub on_tick: fn(),
+    pub on_change: fn(Change),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Choice {
+    /// With [`Change::interval`].
+    Tracked(u32),
+    Skipped,
+}
+
+/// Threads find theirs by their stack pointer, since reading a thread-local can call `malloc`. Two that
+/// share one disturb only the randomness.
+#[repr(align(64))]
+struct Countdown {
+    bytes_left: AtomicUsize,
+    tick: AtomicU32,
+    interval: AtomicU32,
+    random: AtomicU64,
+    /// An allocator is at work, and its own calls of `malloc` and `mmap` are not the program's.
+    is_in_allocator: AtomicBool,
+}
+
+static OBSERVER: OnceLock<Observer> = OnceLock::new();
+/// Null unless the process is being sampled.
+static TICK: AtomicPtr<AtomicU32> = AtomicPtr::new(ptr::null_mut());
+static COUNTDOWNS: [Countdown; 1024] = [const { Countdown::new() }; 1024];
+static INTERVAL: AtomicU32 = AtomicU32::new(INTERVAL_MAX);
+static LATEST_TICK: AtomicU32 = AtomicU32::new(0);
+static SAMPLES_IN_TICK: AtomicU32 = AtomicU32::new(0);
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+/// How many live samples hash to each place. It keeps nearly all frees away from the table.
+static FILTER: [AtomicU8; 1 << 19] = [const { AtomicU8::new(0) }; 1 << 19];
+
+thread_local! {
+    static CHOICE: Cell<Choice> = const { Cell::new(Choice::Tracked(0)) };
+}
+
+/// Once in a process.
+pub fn start(observer: Observer) {
+    fork::register_handlers();
+    TICK.store(ptr::from_ref(OBSERVER.get_or_init(|| observer).tick).cast_mut(), Relaxed);
+    IS_INTERCEPTING.store(true, Relaxed);
+}
+
+/// For good. The hooks then only pass each call on.
+pub fn stop() {
+    TICK.store(ptr::null_mut(), Relaxed);
+    IS_INTERCEPTING.store(false, Relaxed);
+}
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    !TICK.load(Relaxed).is_null()
+}
+
+pub(super) fn go_on_in_child() {
+    os::forget_entering_threads();
+    // Writing to each would copy all their pages.
+    let stale = COUNTDOWNS.iter().filter(|it| it.is_in_allocator.load(Relaxed));
+    stale.for_each(|it| it.is_in_allocator.store(false, Relaxed));
+}
+
+pub(super) fn choice() -> Choice {
+    CHOICE.get()
+}
+
+#[inline(always)]
+fn filter(start: usize) -> &'static AtomicU8 {
+    &FILTER[((start >> 4) + (start >> 23)) % FILTER.len()]
+}
+
+/// False if no tracked block starts there.
+#[inline(always)]
+pub(crate) fn may_be_tracked(start: usize) -> bool {
+    filter(start).load(Relaxed) != 0
+}
+
+#[inline]
+pub(super) fn notify(change: Change) {
+    let Some(observer) = OBSERVER.get() else { return };
+    if change.site.space.heap().is_some() {
+        let by = if change.is_new { 1 } else { -1 };
+        LIVE.fetch_add(by as usize, Relaxed);
+        // A count that has reached its limit stays there.
+        let counted = |count| (count != u8::MAX).then(|| u8::wrapping_add_signed(count, by));
+        _ = filter(change.start).try_update(Relaxed, Relaxed, counted);
+    }
+    (observer.on_change)(change);
+}
+
+/// Calls `tracked` if the new block is chosen, or if `resized`, the block that it replaces, may have
+/// been. Otherwise it calls `plain`.
+#[inline(always)]
+pub(crate) fn allocate(
+    bytes: usize,
+    resized: Option<usize>,
+    plain: impl FnOnce() -> usize,
+    tracked: impl FnOnce() -> usize,
+) -> usize {
+    let countdown = Countdown::here();
+    // SAFETY: it is null, or the observer's.
+    let Some(tick) = (unsafe { TICK.load(Relaxed).as_ref() }) else { return plain() };
+    if !resized.is_some_and(may_be_tracked) {
+        if countdown.is_in_allocator.load(Relaxed) {
+            return plain();
+        }
+        let (left, has_run_out) = countdown.bytes_left.load(Relaxed).overflowing_sub(bytes);
+        if !has_run_out && countdown.tick.load(Relaxed) == tick.load(Relaxed) {
+            countdown.bytes_left.store(left, Relaxed);
+            return countdown.in_allocator(plain);
+        }
+    }
+    countdown.choose_and_call(bytes, tick.load(Relaxed), plain, tracked)
+}
+
+/// Runs a call of an allocator that is of no interest.
+#[inline(always)]
+pub(crate) fn in_allocator(call: impl FnOnce() -> usize) -> usize {
+    Countdown::here().in_allocator(call)
+}
+
+pub fn is_in_allocator() -> bool {
+    Countdown::here().is_in_allocator.load(Relaxed)
+}
+
+fn interval() -> u32 {
+    let doublings = (LIVE.load(Relaxed) / LIVE_PER_DOUBLING).min(20);
+    INTERVAL.load(Relaxed).max(INTERVAL_MIN << doublings)
+}
+
+impl Countdown {
+    const fn new() -> Self {
+        Self {
+            bytes_left: AtomicUsize::new(0),
+            tick: AtomicU32::new(0),
+            interval: AtomicU32::new(0),
+            random: AtomicU64::new(0),
+            is_in_allocator: AtomicBool::new(false),
+        }
+    }
+
+    #[inline(always)]
+    fn here() -> &'static Self {
+        let local = std::mem::MaybeUninit::<u8>::uninit();
+        let mebibyte = local.as_ptr() as u64 >> 20;
+        &COUNTDOWNS[(mebibyte.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize]
+    }
+
+    #[inline(always)]
+    fn in_allocator(&self, call: impl FnOnce() -> usize) -> usize {
+        self.is_in_allocator.store(true, Relaxed);
+        let result = call();
+        self.is_in_allocator.store(false, Relaxed);
+        result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn choose_and_call(
+        &self,
+        bytes: usize,
+        tick: u32,
+        plain: impl FnOnce() -> usize,
+        tracked: impl FnOnce() -> usize,
+    ) -> usize {
+        if !os::has_thread_locals() {
+            return plain();
+        }
+        let is_own = is_untracked() || self.is_in_allocator.load(Relaxed) || !fork::is_safe();
+        if is_own {
+            // What is left of it is known to be small, which would favour the next block.
+            self.restart();
+        }
+        let choice = if is_own { Choice::Skipped } else { self.choose(bytes, tick) };
+        let outer = CHOICE.replace(choice);
+        let result = tracked();
+        CHOICE.set(outer);
+        result
+    }
+
+    fn choose(&self, bytes: usize, tick: u32) -> Choice {
+        if self.tick.swap(tick, Relaxed) != tick {
+            let ticks = tick.wrapping_sub(LATEST_TICK.swap(tick, Relaxed));
+            if ticks > 0 && SAMPLES_IN_TICK.swap(0, Relaxed) / ticks < SAMPLES_PER_TICK / 4 {
+                INTERVAL.store((INTERVAL.load(Relaxed) / 2).max(INTERVAL_MIN), Relaxed);
+            }
+            let observer = OBSERVER.get().expect("sampling is on");
+            os::keeping_errno(|| untracked(observer.on_tick));
+            self.restart();
+        }
+        if let Some(left) = self.bytes_left.load(Relaxed).checked_sub(bytes) {
+            self.bytes_left.store(left, Relaxed);
+            return Choice::Skipped;
+        }
+        if (SAMPLES_IN_TICK.fetch_add(1, Relaxed) + 1).is_multiple_of(SAMPLES_PER_TICK) {
+            INTERVAL.store((INTERVAL.load(Relaxed) * 4).min(INTERVAL_MAX), Relaxed);
+        }
+        let choice = Choice::Tracked(self.interval.load(Relaxed));
+        self.restart();
+        choice
+    }
+
+    fn restart(&self) {
+        // SplitMix64, with another start for each countdown.
+        let state = self.random.fetch_add(0x9e37_79b9_7f4a_7c15, Relaxed);
+        let mut bits = state ^ ptr::from_ref(self) as u64;
+        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        let (uniform, interval) = (((bits >> 32) + 1) as f64 / 2_f64.powi(32), interval());
+        self.interval.store(interval, Relaxed);
+        self.bytes_left.store((-uniform.ln() * f64::from(interval)) as usize, Relaxed);
+    }
+}

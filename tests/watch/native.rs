@@ -1,0 +1,107 @@
+//! Each cause of growth, and what is none, in a C program.
+
+use serde_json::json;
+
+use crate::program::{assert_steady, daemon, each, first_finding};
+use crate::ran::Ran;
+
+#[test]
+fn held_memory_names_its_static_whatever_comes_before_or_after() {
+    each(&["held", "held loads", "held tidy", "held idles"], |words| {
+        let finding = daemon().catch(&[], words);
+        daemon().assert_blames(&finding, "held");
+        assert_eq!(
+            json!([finding["cause"], finding["holder"]]),
+            json!(["held", "sessions"]),
+            "{finding:#}"
+        );
+        let bytes = finding["origins"][0]["bytes"].as_f64().unwrap();
+        assert!((0.8..1.2).contains(&(bytes / 20e6)), "{finding:#}");
+        assert!(finding["seconds_left"].as_f64() > Some(0.0), "{finding:#}");
+    });
+}
+
+#[test]
+fn each_other_cause_and_resource_is_named_with_its_line() {
+    let cases = [
+        ("lost", "c-heap", json!("lost")),
+        ("holes", "resident", json!("fragmentation")),
+        ("own_arena", "resident", json!("untracked")),
+        ("shared", "shared-memory", json!(null)),
+        ("descriptors", "descriptors", json!(null)),
+        ("threads", "threads", json!(null)),
+    ];
+    for cases in cases.chunks(3) {
+        each(cases, |(function, resource, cause)| {
+            let finding = daemon().catch(&[], function);
+            assert_eq!(
+                (&finding["resource"], &finding["cause"]),
+                (&json!(resource), cause),
+                "{finding:#}"
+            );
+            daemon().assert_blames(&finding, function);
+        });
+    }
+}
+
+#[test]
+fn children_that_are_never_reaped_are_growth() {
+    assert_eq!(daemon().catch(&[], "children")["resource"], "processes");
+}
+
+#[test]
+fn filling_a_buffer_that_was_allocated_at_the_start_is_steady() {
+    assert_steady(&daemon().run(&[], "replay_buffer"));
+}
+
+#[test]
+fn identical_workers_give_one_finding() {
+    each(&[("held", "held"), ("copying", "copy-on-write")], |(words, cause)| {
+        let words = format!("{words} workers");
+        assert_steady(&daemon().run(&[], &words));
+        let ran = daemon().run(&[], &format!("{words} fault"));
+        let finding = first_finding(&ran);
+        assert_eq!(ran.report()["findings"].as_array().unwrap().len(), 1, "{ran:?}");
+        assert_eq!(
+            (&finding["cause"], finding["pids"].as_array().unwrap().len()),
+            (&json!(cause), 2)
+        );
+    });
+}
+
+#[test]
+fn a_killed_process_is_still_judged() {
+    let ran = each(&["held killed", "held killed fault"], |words| daemon().run(&[], words));
+    assert_eq!((ran[0].code, &ran[0].report()["findings"]), (128 + 9, &json!([])), "{:?}", ran[0]);
+    daemon().assert_blames(&first_finding(&ran[1]), "held");
+}
+
+#[test]
+fn growth_under_the_least_is_a_note() {
+    let ran =
+        each(&["1MiB", "100KiB"], |least| daemon().run(&["--min-growth", least], "small fault"));
+    assert_steady(&ran[0]);
+    assert!(ran[0].report()["notes"][0].as_str().unwrap().contains("`small`"), "{:?}", ran[0]);
+    daemon().assert_blames(&first_finding(&ran[1]), "small");
+}
+
+#[test]
+fn a_known_finding_hides_no_other() {
+    let (folder, mut entries) = (tempfile::tempdir().unwrap(), String::new());
+    let run = |entries: &str| {
+        std::fs::write(folder.path().join("known.toml"), format!("format = 1\n{entries}")).unwrap();
+        let mut command = daemon().command(&[], "two_leaks fault");
+        command.env("LEAKGATE_CONFIG", folder.path().join("known.toml"));
+        Ran::of(command)
+    };
+    for function in ["held", "lost"] {
+        let ran = run(&entries);
+        let findings = ran.report()["findings"].as_array().unwrap().clone();
+        let new = findings.iter().find(|finding| finding["known"] == false).expect("a new finding");
+        daemon().assert_blames(new, function);
+        let (fingerprint, link) = (&new["fingerprint"], "https://example.com");
+        entries +=
+            &format!("[[known]]\nfingerprint = {fingerprint}\nreason = 'later'\nlink = '{link}'\n");
+    }
+    assert_eq!(run(&entries).code, 0);
+}
