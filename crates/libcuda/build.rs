@@ -14,7 +14,7 @@ const LIBRARY: Cdylib = Cdylib {
     package: "libcuda",
     siblings: &["cudasim", "journal", "probe"],
     dependencies: "libc = '0.2'",
-    profile: "panic = 'abort'",
+    profile: "panic = 'abort'\n strip = true",
     // cudarc opens the driver and closes it again, to see whether it is there.
     rustc_arguments: &["-Clink-arg=-Wl,-soname,libcuda.so.1,-z,nodelete", "-lm"],
 };

@@ -9,8 +9,9 @@ const LIBRARY: Cdylib = Cdylib {
     package: "preload",
     siblings: &["core", "journal", "probe", "track"],
     dependencies: "libc = '0.2'\n memmap2 = '0.9'\n rustc-hash = '2'",
-    // The library calls nothing of these.
-    profile: "package.addr2line.opt-level = 0
+    // Its symbols show in a debugger or a profile of the program. It calls nothing of these packages.
+    profile: "strip = 'debuginfo'
+        package.addr2line.opt-level = 0
         package.leakgate-core.opt-level = 0
         package.object.opt-level = 0
         package.toml-span.opt-level = 0",

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from ._messages import Roots, Search
 
     class Native(Protocol):
-        def attach(self, running: int, *libraries: str) -> bool:
-            """Takes the address of the caller's code. Says whether the heap is being sampled."""
+        def attach(self, running: int, importing: int, *libraries: str) -> bool:
+            """Takes the addresses of two code objects. Says whether the heap is being sampled."""
 
         def at_exit(self) -> None: ...
 
@@ -65,7 +65,10 @@ class Agent:
     def _attach(self) -> None:
         standard = sys.modules["encodings"].__path__[0].removesuffix("encodings")
         libraries = (standard, f"{sys.prefix}/bin/", "<frozen ", "<string>", "<shim>", _FILES)
-        self._is_sampling = self._native.attach(id(sys._getframe().f_code), *libraries)
+        importing = sys.modules["_frozen_importlib"]._find_and_load.__code__
+        self._is_sampling = self._native.attach(
+            id(sys._getframe().f_code), id(importing), *libraries
+        )
 
     def take_turn(self) -> bool:
         """Says whether this is a moment at which a module may be imported."""

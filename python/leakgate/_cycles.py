@@ -60,7 +60,9 @@ def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Hol
     if not any(is_array(obj) for _, obj in route):
         order, parents = reach([start], 20_000, dead)
         at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
-        hops += [hop(*step, may_show) for step in steps(path_to(at, order, parents), may_show)[1:]]
+        way_out = steps(path_to(at, order, parents), may_show)[1:]
+        in_ring = set(map(id, ring))
+        hops += [hop(*step, may_show) for step in way_out if id(step[1]) not in in_ring]
     return {
         "root": "cycle",
         "name": None,

@@ -30,7 +30,7 @@ class Garbage:
     def __init__(self, native: Native, may_show: MayShow) -> None:
         self._native, self._may_show, self._process = native, may_show, os.getpid()
         self.sightings = 0
-        """How many searches have found tensors that the last of their kind had not."""
+        """How many searches have found other tensors than the last of their kind."""
         self._seen: list[set[int]] = [set(), set()]
         self._reported_bytes = 0
 
@@ -45,7 +45,7 @@ class Garbage:
     def _note(self, garbage: list[object], *, is_whole: bool) -> None:
         tensors: list[Any] = [it for it in garbage if is_tensor(it)]
         sizes = {id(it): size for it in tensors if (size := _bytes_of(it))}
-        self.sightings += not sizes.keys() <= self._seen[is_whole]
+        self.sightings += bool(sizes) and sizes.keys() != self._seen[is_whole]
         self._seen[is_whole] = set(sizes)
         total = sum(sizes.values())
         if self.sightings < _SIGHTINGS_MIN or total <= 2 * self._reported_bytes:

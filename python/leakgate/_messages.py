@@ -59,6 +59,7 @@ class Roots:
     types: list[type]
     types_with_edges: list[int]
     edges: Callable[[object], list[object]]
+    graph_rank: Callable[[object], int]
 
 
 Stack = list[tuple[str, int]]

@@ -41,6 +41,7 @@ CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 
 # PyTorch drops the nodes that Python has seen by recursion, and 50,000 in a row overflow the stack.
 NODES_MAX = 8000
+_LONG_GRAPH = 128
 _SAMPLE_LENGTH = 60
 _DICT, _MRO = (vars(type)[name] for name in ("__dict__", "__mro__"))
 
@@ -109,6 +110,20 @@ def hidden_references(obj: object) -> list[object]:
 
 def graph_of(obj: object) -> object | None:
     return dict(_native_edges(obj)).get(".grad_fn") if is_tensor(obj) else None
+
+
+def graph_rank(obj: object) -> int:
+    """0 with no autograd graph, and 2 if its graph reaches back over many steps."""
+    node: Any = graph_of(obj)
+    if node is None:
+        return 0
+    # The oldest input of a running total is the total before it.
+    with contextlib.suppress(AttributeError, ValueError):
+        for _ in range(_LONG_GRAPH):
+            inputs = (it for it, _ in node.next_functions if it is not None)
+            node = min(inputs, key=lambda it: it._sequence_nr())
+        return 2
+    return 1
 
 
 def children(obj: object) -> list[object]:

@@ -10,7 +10,7 @@ from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._messages import Roots
-from ._references import has_hidden_references, hidden_references
+from ._references import graph_rank, has_hidden_references, hidden_references
 
 Named = tuple[str | None, object]
 """A variable's name and its value, or a namespace with no name."""
@@ -81,13 +81,17 @@ def roots_of(first: list[Named]) -> tuple[Roots, list[str | None]]:
         [(None, module) for module in modules.values()],
         [pair for frame in _frames() for pair in _variables(frame)],
     ]
+    # pytest's loader leads to all of its session, from any module that it has rewritten.
+    namespaces = [_namespace_of(module) for module in modules.values()]
+    loaders = [it.get("__loader__") for it in namespaces if type(it) is dict]
     types = _all_types()
     roots = Roots(
         tiers=[[value for _, value in tier] for tier in tiers],
-        namespaces=[id(_namespace_of(module)) for module in modules.values()],
-        skipped=[*map(id, own), *(id(_namespace_of(module)) for module in own)],
+        namespaces=list(map(id, namespaces)),
+        skipped=[*map(id, own + loaders), *(id(_namespace_of(module)) for module in own)],
         types=types,
         types_with_edges=[id(kind) for kind in types if has_hidden_references(kind)],
         edges=hidden_references,
+        graph_rank=graph_rank,
     )
     return roots, [name for tier in tiers for name, _ in tier]

@@ -67,7 +67,6 @@ impl Cdylib<'_> {
             workspace.exclude = {siblings:?}
             [profile.release]
             opt-level = 2
-            strip = true
             {profile}
             [patch.crates-io]
             {paths}

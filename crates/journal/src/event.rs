@@ -29,11 +29,13 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     Made,
-    /// Made by an import, or by the loading of a model.
+    /// Made by a module that is being imported, or by the loading of a model.
     Loaded,
     Freed,
     /// Still held when its context ended.
     Abandoned,
+    /// Made by the import system itself.
+    Imported,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,8 +45,8 @@ pub struct Event {
     pub change: Change,
     pub address: u64,
     pub bytes: u64,
-    /// The mean bytes between samples when it was chosen. Zero if it was sure to be.
-    pub interval: u32,
+    /// How many blocks like it it stands for.
+    pub weight: f32,
     /// For the driver: [`crate::DriverClock::lengths`], and how many kernels have been launched.
     pub clock: [u64; 2],
     pub launches: u32,
@@ -64,14 +66,22 @@ const SOURCES: [Source; 10] = [
     Source::Driver(ResourceKind::Event),
     Source::Driver(ResourceKind::Context),
 ];
-const CHANGES: [Change; 4] = [Change::Made, Change::Loaded, Change::Freed, Change::Abandoned];
+const CHANGES: [Change; 5] =
+    [Change::Made, Change::Loaded, Change::Freed, Change::Abandoned, Change::Imported];
 
 impl Event {
     pub(crate) fn to_words(self) -> [u64; EVENT_WORDS] {
-        let Self { site, change, address, bytes, interval, clock, launches, .. } = self;
+        let Self { site, change, address, bytes, weight, clock, launches, .. } = self;
         let source = SOURCES.iter().position(|&it| it == self.source).unwrap_or(0) as u64;
         let what = u64::from(site) | source << 32 | (change as u64) << 40;
-        [what, address, bytes, u64::from(interval) | u64::from(launches) << 32, clock[0], clock[1]]
+        [
+            what,
+            address,
+            bytes,
+            u64::from(weight.to_bits()) | u64::from(launches) << 32,
+            clock[0],
+            clock[1],
+        ]
     }
 
     pub(crate) fn from_words(words: [u64; EVENT_WORDS]) -> Option<Self> {
@@ -82,17 +92,9 @@ impl Event {
             change: *CHANGES.get((what >> 40) as usize)?,
             address,
             bytes,
-            interval: counts as u32,
+            weight: Some(f32::from_bits(counts as u32)).filter(|weight| weight.is_finite())?,
             clock: [calls, waits],
             launches: (counts >> 32) as u32,
         })
-    }
-
-    /// How many blocks like it it stands for: one over the chance that it had to be chosen.
-    pub fn weight(&self) -> f64 {
-        match self.interval {
-            0 => 1.0,
-            interval => -1.0 / (-(self.bytes.max(1) as f64) / f64::from(interval)).exp_m1(),
-        }
     }
 }

@@ -307,7 +307,7 @@ impl Watch {
             change,
             address: handle,
             bytes: held.bytes as u64,
-            interval: 0,
+            weight: 1.0,
             clock: connection.journal.driver_clock.lengths(),
             launches: self.launches,
         });

@@ -111,7 +111,7 @@ fn on_tick() {
     python::on_tick(connection, tick);
 }
 
-fn on_change(sampling::Change { site, start, bytes, interval, is_new }: sampling::Change) {
+fn on_change(sampling::Change { site, start, bytes, weight, is_new }: sampling::Change) {
     let Some(connection) = connection::current() else { return };
     let source = match site.space {
         Space::Python { .. } => Source::Python,
@@ -123,18 +123,17 @@ fn on_change(sampling::Change { site, start, bytes, interval, is_new }: sampling
     if is_new && (site.made()[1] > 0 || bytes >= PUBLISHED_AT_ONCE_FROM) {
         sites::publish(site);
     }
-    let change = match is_new {
-        true if is_loading(site) => Change::Loaded,
-        true => Change::Made,
-        false => Change::Freed,
-    };
+    let change = if is_new { how_made(site) } else { Change::Freed };
     let (site, address, bytes) = (site.number as u32, start as u64, bytes as u64);
     let (clock, launches) = ([0; 2], 0);
-    connection.push(Event { site, source, change, address, bytes, interval, clock, launches });
+    connection.push(Event { site, source, change, address, bytes, weight, clock, launches });
 }
 
-fn is_loading(site: &AllocationSite) -> bool {
-    site.python.iter().any(|frame| {
-        matches!(frame.function.as_str(), "_find_and_load" | "from_pretrained" | "load_state_dict")
-    })
+fn how_made(site: &AllocationSite) -> Change {
+    const LOADERS: [&str; 3] = ["_find_and_load_unlocked", "from_pretrained", "load_state_dict"];
+    match site.python.iter().any(|frame| LOADERS.contains(&frame.function.as_str())) {
+        false => Change::Made,
+        true if site.python.iter().all(|it| it.file.starts_with("<frozen ")) => Change::Imported,
+        true => Change::Loaded,
+    }
 }

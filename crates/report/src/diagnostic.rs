@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use leakgate_core::finding::{
-    Allocation, Code, Explanation, Finding, Frame, Holder, Origin, Resource, Stack, printable,
+    Allocation, Cause, Code, Explanation, Finding, Frame, Holder, Origin, Resource, Stack,
+    printable,
 };
 
 use super::style::{Highlight, Style};
@@ -43,7 +44,8 @@ impl Diagnostic<'_> {
         let is_alike = |one: &Finding, other: &Finding| {
             let has_one_holder = one.holder.is_some()
                 && one.holder == other.holder
-                && one.is_known() == other.is_known();
+                && one.is_known() == other.is_known()
+                && [one, other].iter().all(|it| !matches!(it.cause, Cause::Resident(_)));
             one.fingerprint == other.fingerprint || has_one_holder && !one.is_known()
         };
         for (place, finding) in findings.iter().enumerate() {

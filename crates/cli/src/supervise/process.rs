@@ -129,6 +129,7 @@ impl Process {
             Line::Python { libraries } => {
                 self.stacks.python_files = Some(PythonFiles::of_watched_process(libraries))
             }
+            Line::Note(note) if self.notes.contains(&note) => {}
             Line::Note(note) => self.notes.push(note),
             Line::GaveUp(reason) => self.notes.push(format!("tracking stopped early: {reason}")),
             Line::Pool(name) => self.host.iter_mut().for_each(|it| it.pools.push(name.clone())),

@@ -55,8 +55,8 @@ impl Site {
 
     /// Gives the change. With no `clock`, the histories are left as they are.
     pub fn apply(&mut self, event: &Event, clock: Option<[u64; 2]>) -> [f64; 2] {
-        let is_new = matches!(event.change, Change::Made | Change::Loaded);
-        let (weight, bytes) = (event.weight(), event.bytes as f64);
+        let is_new = !matches!(event.change, Change::Freed | Change::Abandoned);
+        let (weight, bytes) = (f64::from(event.weight), event.bytes as f64);
         let blocks = if is_new { weight } else { -weight };
         let change = [blocks * bytes, blocks];
         self.variance[0] += blocks * (weight - 1.0) * bytes * bytes;

@@ -180,9 +180,30 @@ fn whole_run(readings: &[i64]) -> WholeRun {
             )
         }
         (_, Some(climb), _) => WholeRun::Growing(climb),
+        _ if resting_readings(readings).is_none()
+            && let Some(climb) = large_climb(&floor, length) =>
+        {
+            WholeRun::Growing(climb)
+        }
         (_, _, Some(climb)) => WholeRun::GrowingLate(climb),
         (whole, ..) => whole,
     }
+}
+
+/// A program that holds much gets slower, and so leaks less in a slice of time. So this much is growth if
+/// it still comes at half of its mean rate.
+fn large_climb(floor: &Floor, passes: usize) -> Option<Climb> {
+    const BYTES_MIN: f64 = (64 << 20) as f64;
+    let end = floor.last_sure_pass(passes);
+    let rises = [4, 5, 6, 7].map(|part| floor.rise(part * end / 8, (part + 1) * end / 8));
+    let (total, from) = (floor.rise(1, end), end / 2);
+    let is_large = floor.rise(from, end) >= BYTES_MIN.max(4.0 * floor.noise(passes));
+    (is_large && rises.iter().all(|&rise| rise > 0.0) && 8.0 * (rises[2] + rises[3]) >= total).then(
+        || {
+            let rate = floor.rise(from, end) / (end - from) as f64;
+            Climb { rate, from: from as u64, to: end as u64, total }
+        },
+    )
 }
 
 /// The last round of something that fills and is emptied again looks like a leak by itself.
@@ -315,6 +336,14 @@ mod tests {
             let cache = share_that_grows(passes, |at| each * (-5.0 * at).exp());
             assert!(cache <= 0.01, "{passes}: {cache}");
         }
+    }
+
+    #[test]
+    fn a_large_leak_is_growth_though_it_slows_the_program_down() {
+        let by_root = |scale: f64| history(1000, |pass| (scale * (pass as f64).sqrt()) as i64);
+        assert!(grows(window(1000).judge(&by_root(3e7))));
+        let filled = history(1000, |pass| (1e9 * (1.0 - (-(pass as f64) / 250.0).exp())) as i64);
+        assert!(!grows(window(1000).judge(&filled)));
     }
 
     #[test]

@@ -45,10 +45,12 @@ fn enter(body: fn(&Gil, &Connection, &[Object]) -> Outcome, arguments: Raw) -> R
 fn attach(gil: &Gil, connection: &Connection, arguments: &[Object]) -> Outcome {
     // No code object has this address.
     const NONE: usize = 1;
-    let running = arguments[0].number(gil) as usize;
-    let has_frames = python::attach(Some(Markers { running, bases: [NONE; 2], own: NONE }));
+    let [running, import] = [0, 1].map(|place| arguments[place].number(gil) as usize);
+    // What imported a module says nothing of its memory, and would make each of its stacks long.
+    let bases = [if sampling::is_on() { import } else { NONE }, NONE];
+    let has_frames = python::attach(Some(Markers { running, bases, own: NONE }));
     if has_frames {
-        let libraries = arguments[1..].iter().map(|folder| folder.to_text(gil)).collect();
+        let libraries = arguments[2..].iter().map(|folder| folder.to_text(gil)).collect();
         connection.write(super::INHERITED.get_or_init(|| Line::Python { libraries }));
     }
     let samples = has_frames && sampling::is_on();

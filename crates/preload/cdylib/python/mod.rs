@@ -25,9 +25,8 @@ static IS_PYTHON: AtomicBool = AtomicBool::new(false);
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
-static LATEST_TURN: AtomicU32 = AtomicU32::new(0);
-/// `None` if the interpreter could not be attached to.
-static AGENT: OnceLock<Option<Object>> = OnceLock::new();
+static LATEST_TURN: AtomicU32 = AtomicU32::new(u32::MAX / 2);
+static AGENT: OnceLock<Object> = OnceLock::new();
 /// The lines that a forked child's journal needs too.
 static INHERITED: OnceLock<Line> = OnceLock::new();
 
@@ -81,7 +80,7 @@ pub fn on_tick(connection: &Connection, tick: u32) {
     let is_asked = request.made.load(SeqCst) != request.accepted.load(SeqCst);
     let waited = tick.wrapping_sub(LATEST_TURN.load(SeqCst));
     if this_thread() == MAIN_THREAD.load(SeqCst) {
-        if is_asked || waited >= TICKS_PER_TURN || AGENT.get().is_none() {
+        if is_asked || waited >= TICKS_PER_TURN {
             ask_for_turn();
         }
     } else if is_asked && waited >= TICKS_OF_WAITING && !IS_SERVING.swap(true, SeqCst) {
@@ -107,11 +106,13 @@ extern "C" fn turn(_: Raw) -> c_int {
 
 fn take_turn(gil: &Gil) -> Result<(), Object> {
     let Some(agent) = AGENT.get() else {
-        let started = sources::start_agent(gil);
-        AGENT.get_or_init(|| started.as_ref().ok().map(|agent| agent.share(gil)));
-        return started.map(drop);
+        let agent = sources::start_agent(gil)?;
+        AGENT.get_or_init(|| agent);
+        return Ok(());
     };
-    let Some(agent) = agent.as_ref().filter(|_| sampling::is_on()) else { return Ok(()) };
+    if !sampling::is_on() {
+        return Ok(());
+    }
     let may_import = agent.get(gil, "take_turn")?.call(gil, [])?.number(gil) > 0.0;
     if may_import && !IS_SERVING.swap(true, SeqCst) {
         let served = serve(gil);
@@ -123,16 +124,24 @@ fn take_turn(gil: &Gil) -> Result<(), Object> {
 
 /// A signal handler of the program runs inside our code too, and what it raises must get through.
 fn is_own_fault(gil: &Gil, error: &Object) -> bool {
-    let Some(Some(agent)) = AGENT.get() else {
+    let Some(agent) = AGENT.get() else {
+        note_failure(gil, "attaching to Python", error);
         return sources::is_exception(gil, error);
     };
     let verdict = agent.get(gil, "is_own").and_then(|it| it.call(gil, [error.share(gil)]));
     verdict.map_or(true, |verdict| verdict.number(gil) > 0.0)
 }
 
+/// Only the error's type is told, since its words may have the program's data.
+fn note_failure(gil: &Gil, task: &str, error: &Object) {
+    let kind = error.get(gil, "__class__").and_then(|kind| kind.get(gil, "__name__"));
+    let note = format!("{task} raised `{}`", kind.map_or(String::new(), |it| it.to_text(gil)));
+    connection::current().inspect(|connection| connection.write(&Line::Note(note)));
+}
+
 /// Answers the supervisor's request, if it has made one.
 fn serve(gil: &Gil) -> Result<(), Object> {
-    let Some((connection, Some(agent))) = connection::current().zip(AGENT.get()) else {
+    let Some((connection, agent)) = connection::current().zip(AGENT.get()) else {
         return Ok(());
     };
     let request = &connection.journal.request;
@@ -143,10 +152,7 @@ fn serve(gil: &Gil) -> Result<(), Object> {
     let answer = agent.get(gil, "explain").and_then(|it| it.call(gil, []));
     match &answer {
         Ok(answer) => connection.write(&Line::Answer(answer.to_text(gil))),
-        Err(error) => connection.write(&Line::Note(format!(
-            "the search for holders failed: {}",
-            error.get(gil, "__class__")?.to_text(gil)
-        ))),
+        Err(error) => note_failure(gil, "the search for holders", error),
     }
     request.answered.store(number, SeqCst);
     answer.map(drop)

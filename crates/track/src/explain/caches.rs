@@ -13,7 +13,13 @@ pub struct NativeCache {
     functions: &'static [&'static str],
 }
 
-const CACHES: [NativeCache; 2] = [
+const CACHES: [NativeCache; 3] = [
+    NativeCache {
+        name: "the flight recorder of `torch.distributed`",
+        setting: "TORCH_FR_BUFFER_SIZE",
+        default_entries: 2000,
+        functions: &["c10d::FlightRecorder"],
+    },
     NativeCache {
         name: "oneDNN's primitive cache",
         setting: "ONEDNN_PRIMITIVE_CACHE_CAPACITY",

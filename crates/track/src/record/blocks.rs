@@ -19,11 +19,11 @@ pub struct RecordedBlock {
 
 impl RecordedBlock {
     pub(super) fn made_by(site: &'static AllocationSite, start: usize, bytes: usize) -> Self {
-        Self { start, bytes, site, made_at: site.note_made(start, bytes, 0) }
+        Self { start, bytes, site, made_at: site.note_made(start, bytes, 1.0) }
     }
 
     pub(super) fn note_freed(&self) {
-        self.site.note_freed(self.start, self.bytes, 0);
+        self.site.note_freed(self.start, self.bytes, 1.0);
     }
 
     pub fn end(&self) -> usize {
@@ -36,13 +36,13 @@ struct Entry {
     bytes: usize,
     site: &'static AllocationSite,
     made_at: u64,
-    interval: u32,
+    weight: f32,
     was_resized: bool,
 }
 
 impl Entry {
     fn end(self, start: usize) {
-        self.site.note_freed(start, self.bytes, self.interval);
+        self.site.note_freed(start, self.bytes, self.weight);
         peak::note(self.site.space, self.bytes, -1);
     }
 }
@@ -84,12 +84,12 @@ pub(crate) unsafe fn clear_new(start: usize, bytes: usize) -> usize {
 pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Option<Taken>) {
     let is_wanted = start != 0 && !is_untracked() && takes_new_blocks(space) && fork::is_safe();
     untracked(|| {
-        if is_wanted && let Choice::Tracked(interval) = sampling::choice() {
+        if is_wanted && let Choice::Tracked(weight) = sampling::choice() {
             // A container stays with the site that first enlarged it, whichever does so later.
             let earlier = resized.as_ref().map(|it| it.1).filter(|entry| entry.was_resized);
             let site = earlier.map_or_else(|| AllocationSite::here(space), |entry| entry.site);
-            let made_at = site.note_made(start, bytes, interval);
-            let entry = Entry { bytes, site, made_at, interval, was_resized: resized.is_some() };
+            let made_at = site.note_made(start, bytes, weight);
+            let entry = Entry { bytes, site, made_at, weight, was_resized: resized.is_some() };
             // A block at this address has been freed by a call that no hook saw.
             let unseen = lock(shard(start)).insert(start, entry);
             unseen.into_iter().for_each(|entry| entry.end(start));

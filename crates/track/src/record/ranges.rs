@@ -147,7 +147,7 @@ mod system {
                 for rest in
                     [block.start..start, end..block.end()].into_iter().filter(|it| !it.is_empty())
                 {
-                    block.site.note_made(rest.start, rest.len(), 0);
+                    block.site.note_made(rest.start, rest.len(), 1.0);
                     let rest = RecordedBlock { start: rest.start, bytes: rest.len(), ..block };
                     self.live.insert((Space::Mapped, rest.start), (rest, 0));
                 }

@@ -18,6 +18,12 @@ const INTERVAL_MIN: u32 = 1 << 10;
 const INTERVAL_MAX: u32 = 32 << 10;
 /// Each time that a tick has had this many more samples, the interval is raised.
 const SAMPLES_PER_TICK: u32 = 64;
+/// Past this many samples in a tick, the sizes that give the most are thinned out, down to one in eight.
+/// A leak of any other size is still seen as early.
+const SAMPLES_PER_TICK_MAX: u32 = 192;
+const SAMPLES_OF_A_COMMON_SIZE: u32 = 8;
+const HALVINGS_MAX: u8 = 3;
+const THINNED_BYTES_MAX: usize = 1 << 20;
 /// With each so many live samples the least interval doubles, so that a leak barely enlarges the table.
 const LIVE_PER_DOUBLING: usize = 16_384;
 
@@ -27,8 +33,8 @@ pub struct Change {
     pub site: &'static AllocationSite,
     pub start: usize,
     pub bytes: usize,
-    /// The interval under which it was chosen. Zero if it was sure to be.
-    pub interval: u32,
+    /// How many blocks like it it stands for: one over the chance that it had to be chosen.
+    pub weight: f32,
     pub is_new: bool,
 }
 
@@ -42,8 +48,8 @@ pub struct Observer {
 
 #[derive(Clone, Copy)]
 pub(super) enum Choice {
-    /// With [`Change::interval`].
-    Tracked(u32),
+    /// With [`Change::weight`].
+    Tracked(f32),
     Skipped,
 }
 
@@ -66,12 +72,14 @@ static COUNTDOWNS: [Countdown; 1024] = [const { Countdown::new() }; 1024];
 static INTERVAL: AtomicU32 = AtomicU32::new(INTERVAL_MAX);
 static LATEST_TICK: AtomicU32 = AtomicU32::new(0);
 static SAMPLES_IN_TICK: AtomicU32 = AtomicU32::new(0);
+/// For the sizes with each hash, their samples in this tick and how often their chance is halved.
+static SIZES: [(AtomicU32, AtomicU8); 256] = [const { (AtomicU32::new(0), AtomicU8::new(0)) }; 256];
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 /// How many live samples hash to each place. It keeps nearly all frees away from the table.
 static FILTER: [AtomicU8; 1 << 19] = [const { AtomicU8::new(0) }; 1 << 19];
 
 thread_local! {
-    static CHOICE: Cell<Choice> = const { Cell::new(Choice::Tracked(0)) };
+    static CHOICE: Cell<Choice> = const { Cell::new(Choice::Tracked(1.0)) };
 }
 
 /// Once in a process.
@@ -162,6 +170,30 @@ pub fn is_in_allocator() -> bool {
     Countdown::here().is_in_allocator.load(Relaxed)
 }
 
+/// Lowers the interval after quiet ticks, and thins out the common sizes after busy ones.
+fn follow_load(ticks: u32) {
+    let all = SAMPLES_IN_TICK.swap(0, Relaxed) / ticks;
+    if all < SAMPLES_PER_TICK / 4 {
+        INTERVAL.store((INTERVAL.load(Relaxed) / 2).max(INTERVAL_MIN), Relaxed);
+    }
+    for (samples, halvings) in &SIZES {
+        let (own, before) = (samples.load(Relaxed) / ticks, halvings.load(Relaxed));
+        samples.store(0, Relaxed);
+        if all > SAMPLES_PER_TICK_MAX && own > SAMPLES_OF_A_COMMON_SIZE {
+            halvings.store(HALVINGS_MAX.min(before + 1), Relaxed);
+        } else if all < SAMPLES_PER_TICK_MAX / 3 || own < SAMPLES_OF_A_COMMON_SIZE / 4 {
+            halvings.store(before.saturating_sub(1), Relaxed);
+        }
+    }
+}
+
+/// The output function of SplitMix64.
+fn mixed(mut bits: u64) -> u64 {
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
 fn interval() -> u32 {
     let doublings = (LIVE.load(Relaxed) / LIVE_PER_DOUBLING).min(20);
     INTERVAL.load(Relaxed).max(INTERVAL_MIN << doublings)
@@ -220,8 +252,8 @@ impl Countdown {
     fn choose(&self, bytes: usize, tick: u32) -> Choice {
         if self.tick.swap(tick, Relaxed) != tick {
             let ticks = tick.wrapping_sub(LATEST_TICK.swap(tick, Relaxed));
-            if ticks > 0 && SAMPLES_IN_TICK.swap(0, Relaxed) / ticks < SAMPLES_PER_TICK / 4 {
-                INTERVAL.store((INTERVAL.load(Relaxed) / 2).max(INTERVAL_MIN), Relaxed);
+            if ticks > 0 {
+                follow_load(ticks);
             }
             let observer = OBSERVER.get().expect("sampling is on");
             os::keeping_errno(|| untracked(observer.on_tick));
@@ -231,21 +263,26 @@ impl Countdown {
             self.bytes_left.store(left, Relaxed);
             return Choice::Skipped;
         }
+        let chance = -(-(bytes.max(1) as f32) / self.interval.load(Relaxed) as f32).exp_m1();
+        self.restart();
+        let (samples, halvings) = &SIZES[mixed(bytes as u64) as usize % SIZES.len()];
+        let one_in = if bytes < THINNED_BYTES_MAX { 1 << halvings.load(Relaxed) } else { 1 };
+        if !self.random().is_multiple_of(one_in) {
+            return Choice::Skipped;
+        }
+        samples.fetch_add(1, Relaxed);
         if (SAMPLES_IN_TICK.fetch_add(1, Relaxed) + 1).is_multiple_of(SAMPLES_PER_TICK) {
             INTERVAL.store((INTERVAL.load(Relaxed) * 4).min(INTERVAL_MAX), Relaxed);
         }
-        let choice = Choice::Tracked(self.interval.load(Relaxed));
-        self.restart();
-        choice
+        Choice::Tracked(one_in as f32 / chance)
+    }
+
+    fn random(&self) -> u64 {
+        mixed(self.random.fetch_add(0x9e37_79b9_7f4a_7c15, Relaxed) ^ ptr::from_ref(self) as u64)
     }
 
     fn restart(&self) {
-        // SplitMix64, with another start for each countdown.
-        let state = self.random.fetch_add(0x9e37_79b9_7f4a_7c15, Relaxed);
-        let mut bits = state ^ ptr::from_ref(self) as u64;
-        bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        let (uniform, interval) = (((bits >> 32) + 1) as f64 / 2_f64.powi(32), interval());
+        let (uniform, interval) = (((self.random() >> 32) + 1) as f64 / 2_f64.powi(32), interval());
         self.interval.store(interval, Relaxed);
         self.bytes_left.store((-uniform.ln() * f64::from(interval)) as usize, Relaxed);
     }

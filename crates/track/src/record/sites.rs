@@ -288,8 +288,8 @@ impl AllocationSite {
     }
 
     /// Gives the time of the allocation.
-    pub(super) fn note_made(&'static self, start: usize, bytes: usize, interval: u32) -> u64 {
-        sampling::notify(Change { site: self, start, bytes, interval, is_new: true });
+    pub(super) fn note_made(&'static self, start: usize, bytes: usize, weight: f32) -> u64 {
+        sampling::notify(Change { site: self, start, bytes, weight, is_new: true });
         let bytes = bytes as u64;
         let time = TOTALS.time.fetch_add(1, Relaxed);
         let is_on_heap = self.space == Space::Heap;
@@ -310,8 +310,8 @@ impl AllocationSite {
         time
     }
 
-    pub(super) fn note_freed(&'static self, start: usize, bytes: usize, interval: u32) {
-        sampling::notify(Change { site: self, start, bytes, interval, is_new: false });
+    pub(super) fn note_freed(&'static self, start: usize, bytes: usize, weight: f32) {
+        sampling::notify(Change { site: self, start, bytes, weight, is_new: false });
         let bytes = bytes as u64;
         if self.space == Space::Heap {
             TOTALS.bytes.fetch_sub(bytes, Relaxed);

@@ -38,6 +38,7 @@ impl Activity {
     /// The event's site was first seen at the tick `since`.
     pub fn note(&mut self, change: Change, since: u32, tick: u32, has_started: bool) {
         let new_for = match change {
+            Change::Imported => u32::MAX,
             Change::Loaded => LOADING_TICKS,
             Change::Made if has_started => 0,
             Change::Made => NEW_TICKS,

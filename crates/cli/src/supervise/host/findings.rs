@@ -155,7 +155,11 @@ impl<'a> Verdict<'a> {
         let searches = &self.judge.host.searches;
         self.report.caches.extend(searches.caches.iter().cloned());
         growing.retain(|growth| !searches.bounded.contains(&growth.number));
-        if total(&growing) < self.watching.min_growth {
+        // No variable reaches a native cache, so what one holds has only come through the same functions.
+        let cause = searches.answer_for(&growing).and_then(|answer| answer.explanation.cause);
+        let is_held =
+            self.process.stacks.python_files.is_some() && cause == Some(GrowthCause::Held);
+        if is_held || total(&growing) < self.watching.min_growth {
             return growing;
         }
         growing.retain(|growth| {

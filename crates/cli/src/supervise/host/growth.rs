@@ -91,6 +91,18 @@ impl<'a> Judge<'a> {
         lists.map(largest_first)
     }
 
+    /// What the heap's sites have gained from the middle of the run to its end. It is quick to work out.
+    pub fn rough_gain(&self) -> f64 {
+        let histories = self.sites.values().filter(|site| site.is_on_heap());
+        let histories = histories.map(|site| &site.histories[self.span.clock]);
+        let gains = histories.filter(|history| !history.is_constant()).map(|history| {
+            let [a, b, c, d, e] =
+                [4, 8, 13, 14, 15].map(|it| history.at(self.span.window.end * it / 16));
+            (c.min(d).min(e) - a.max(b)).max(0)
+        });
+        gains.sum::<i64>() as f64
+    }
+
     /// Whether other sites have lost as much, as when a cache that start-up filled is renewed.
     pub fn is_only_moved(&self, growths: &[SiteGrowth]) -> bool {
         let sites = self.chosen(Site::is_on_heap);

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use leakgate_journal::Journal;
 use leakgate_track::{Worker, field};
 
-const SLOW_READINGS_EVERY: Duration = Duration::from_millis(100);
+const SLOW_READINGS_EVERY: Duration = Duration::from_millis(30);
+/// A garbage collection, which copies much at once, should fall in few of these.
+const COPYING_READINGS_EVERY: Duration = Duration::from_millis(100);
 /// They take at most a fortieth of the time.
 const PAUSE_PER_COST: u32 = 40;
 const PAGE: i64 = 4096;
@@ -37,6 +39,7 @@ pub(crate) struct Reading {
 pub(super) struct Reader {
     pid: u32,
     next_slow_reading: Instant,
+    next_copying_reading: Instant,
     /// There for a forked process.
     pub worker: Option<Worker>,
     /// The most that its private pages have been above its anonymous ones, and its page faults then.
@@ -51,6 +54,7 @@ impl Reader {
         Self {
             pid,
             next_slow_reading: started,
+            next_copying_reading: started,
             worker,
             unshared: None,
             was_searching: false,
@@ -96,10 +100,13 @@ impl Reader {
         if started >= self.next_slow_reading {
             reading.descriptors = self.descriptors().unwrap_or(earlier.descriptors);
             reading.children = self.children();
-            reading.copied += self.newly_copied().unwrap_or(0);
-            let milliseconds = self.started.elapsed().as_millis() as usize;
-            self.worker.iter_mut().for_each(|worker| worker.note(milliseconds, reading.copied, 0));
-            self.was_searching = is_searching;
+            if started >= self.next_copying_reading {
+                reading.copied += self.newly_copied().unwrap_or(0);
+                let milliseconds = self.started.elapsed().as_millis() as usize;
+                self.worker.iter_mut().for_each(|it| it.note(milliseconds, reading.copied, 0));
+                self.was_searching = is_searching;
+                self.next_copying_reading = started + COPYING_READINGS_EVERY;
+            }
             self.next_slow_reading =
                 started + SLOW_READINGS_EVERY.max(PAUSE_PER_COST * started.elapsed());
         }

@@ -21,8 +21,8 @@ use crate::supervise::site::Site;
 use crate::supervise::stacks::Stacks;
 
 const REVIEW_EVERY: Duration = Duration::from_millis(200);
-/// So reviews take at most a hundredth of the time, and searches a tenth.
-const PAUSE_PER_REVIEW: u32 = 100;
+/// So while something rises, reviews take at most a twentieth of the time, and searches a tenth.
+const PAUSE_PER_REVIEW: u32 = 20;
 const PAUSE_PER_SEARCH: u32 = 10;
 /// How long a process gets to take a request up, and to answer it.
 const TIME_TO_ACCEPT: Duration = Duration::from_secs(2);
@@ -93,7 +93,9 @@ impl Searches {
     }
 
     fn keep(&mut self, answer: Answer, since: Instant) {
-        self.next_search = Some(Instant::now() + PAUSE_PER_SEARCH * since.elapsed());
+        // An early one may have been about a model that was loading.
+        let pause = if self.answers.len() < 2 { 1 } else { PAUSE_PER_SEARCH };
+        self.next_search = Some(Instant::now() + pause * since.elapsed());
         self.answers.drain(..(self.answers.len() + 1).saturating_sub(ANSWERS_KEPT));
         self.answers.push(answer);
     }
@@ -161,7 +163,9 @@ impl<'a> Judge<'a> {
     /// Small objects on the host keep device memory, or pin the holes in the heap.
     fn suspects(&self, searches: &Searches, watching: &Watching) -> Vec<SiteGrowth<'a>> {
         let is_open = |growth: &SiteGrowth| !searches.bounded.contains(&growth.number);
-        let [mut growing, _] = self.sites(Site::is_on_heap);
+        let is_worth_judging = self.rough_gain() >= watching.min_growth / 16.0;
+        let [mut growing, _] =
+            if is_worth_judging { self.sites(Site::is_on_heap) } else { Default::default() };
         growing.retain(is_open);
         if total(&growing) >= watching.min_growth {
             return growing;

@@ -32,6 +32,26 @@ pub struct Block {
     pub owner: Option<Node>,
 }
 
+/// An owner, and how far its claim may go on through chunks that are not tracked.
+#[derive(Clone, Copy)]
+pub struct Claim {
+    pub owner: Node,
+    steps_left: u32,
+    chunk_bytes_max: usize,
+}
+
+impl Claim {
+    /// An older chunk may have stale pointers, so it goes only as far as the items of a C++ container.
+    pub fn of(owner: Node) -> Self {
+        Self { owner, steps_left: 3, chunk_bytes_max: SCANNED_BYTES_MAX }
+    }
+
+    /// An array's graph may be of any length, but its nodes are small.
+    pub fn of_array(owner: Node) -> Self {
+        Self { owner, steps_left: u32::MAX, chunk_bytes_max: 2048 }
+    }
+}
+
 pub struct Blocks {
     /// In the order of their addresses.
     pub all: Vec<Block>,
@@ -39,7 +59,7 @@ pub struct Blocks {
     pub rates: FxHashMap<usize, f64>,
     since: u64,
     /// Those that have an owner, and have yet to be scanned.
-    pending: VecDeque<(Range<usize>, Node)>,
+    pending: VecDeque<(Range<usize>, Claim)>,
     /// Where only a sample is tracked, pointers are followed through `malloc`'s other chunks too.
     /// These have been tried.
     chunks: Option<FxHashSet<usize>>,
@@ -184,23 +204,27 @@ impl Blocks {
     }
 
     /// The first owner of a block keeps it.
-    pub fn claim(&mut self, block: usize, owner: Node) {
+    pub fn claim(&mut self, block: usize, claim: Claim) {
         if self.all[block].owner.is_none() {
-            self.all[block].owner = Some(owner);
+            self.all[block].owner = Some(claim.owner);
             let Block { start, bytes, object, .. } = self.all[block];
-            self.pending.push_back((start + object.map_or(0, usize::from)..start + bytes, owner));
+            if !self.are_a_sample() || bytes <= claim.chunk_bytes_max {
+                self.pending
+                    .push_back((start + object.map_or(0, usize::from)..start + bytes, claim));
+            }
         }
     }
 
     /// Claims what `word` points to, if that is a block or a chunk.
-    pub fn claim_target(&mut self, word: usize, owner: Node) {
+    pub fn claim_target(&mut self, word: usize, claim: Claim) {
         if let Some(block) = self.at(word) {
-            self.claim(block, owner);
-        } else if let Some(chunks) = self.chunks.as_mut().filter(|it| !it.contains(&word))
-            && let Some(bytes) = self.memory.chunk_bytes(word, SCANNED_BYTES_MAX)
+            self.claim(block, claim);
+        } else if let Some(steps_left) = claim.steps_left.checked_sub(1)
+            && let Some(chunks) = self.chunks.as_mut().filter(|it| !it.contains(&word))
+            && let Some(bytes) = self.memory.chunk_bytes(word, claim.chunk_bytes_max)
         {
             chunks.insert(word);
-            self.pending.push_back((word..word + bytes, owner));
+            self.pending.push_back((word..word + bytes, Claim { steps_left, ..claim }));
         }
     }
 
@@ -224,14 +248,14 @@ impl Blocks {
     pub fn follow_pointers(&mut self) {
         let is_open = |block: &Block| block.weight > 0.0 && block.owner.is_none();
         for scanned in 0_usize.. {
-            let Some((range, owner)) = self.pending.pop_front() else { break };
+            let Some((range, claim)) = self.pending.pop_front() else { break };
             let is_all_found =
                 || self.are_a_sample() && scanned % 1024 == 0 && !self.all.iter().any(is_open);
             if self.is_out_of_time() || is_all_found() {
                 break;
             }
             for word in self.words(range.start, range.len()) {
-                self.claim_target(word, owner);
+                self.claim_target(word, claim);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::{mem, ptr, slice};
 
 use rustc_hash::FxHashSet;
 
-use super::blocks::{Blocks, WORD};
+use super::blocks::{Blocks, Claim, WORD};
 use crate::python::api::{Gil, Object, Raw, api};
 use crate::record::AllocationSite;
 
@@ -33,6 +33,8 @@ pub struct Roots {
     /// The types whose objects have references that the collector does not see, and a function that gives those.
     types_with_edges: FxHashSet<usize>,
     edges: Object,
+    /// For such an object, 0 if it has no autograd graph, 1 if it has one, and 2 if that is long.
+    graph_rank: Object,
 }
 
 impl Roots {
@@ -47,6 +49,7 @@ impl Roots {
             types: list("types")?,
             types_with_edges: addresses("types_with_edges")?,
             edges: roots.get(gil, "edges")?,
+            graph_rank: roots.get(gil, "graph_rank")?,
         })
     }
 }
@@ -180,17 +183,46 @@ impl Objects {
             }
         }
         let seen = mem::take(&mut all.seen);
+        if blocks.are_a_sample() {
+            all.claim_for_arrays(gil, roots, &seen, blocks)?;
+        }
         for (node, object) in (0..).zip(&all.objects).filter(|(_, object)| !is_plain(object)) {
             let may_own_chunks = blocks.are_a_sample() && !is_any_of(object, LIST | DICT);
             for &word in fields(object) {
                 if may_own_chunks && !seen.contains(&word) {
-                    blocks.claim_target(word, node);
+                    blocks.claim_target(word, Claim::of(node));
                 } else if let Some(block) = blocks.at(word) {
-                    blocks.claim(block, node);
+                    blocks.claim(block, Claim::of(node));
                 }
             }
         }
         Ok(all)
+    }
+
+    /// A chunk that was not tracked has not been cleared, and a stale pointer in it may lead into the
+    /// middle of another tensor's graph. So the longest graphs are claimed first.
+    fn claim_for_arrays(
+        &self,
+        gil: &Gil,
+        roots: &Roots,
+        objects: &FxHashSet<usize>,
+        blocks: &mut Blocks,
+    ) -> Result<(), Object> {
+        let mut by_rank: [Vec<(Node, &Object)>; 3] = Default::default();
+        for (node, object) in (0..).zip(&self.objects) {
+            if roots.types_with_edges.contains(&object.type_address()) {
+                let rank = roots.graph_rank.call(gil, [object.share(gil)])?.number(gil);
+                by_rank[(rank as usize).min(2)].push((node, object));
+            }
+        }
+        for arrays in by_rank.into_iter().rev() {
+            for (node, array) in arrays {
+                let pointers = fields(array).iter().filter(|word| !objects.contains(word));
+                pointers.for_each(|&word| blocks.claim_target(word, Claim::of_array(node)));
+            }
+            blocks.follow_pointers();
+        }
+        Ok(())
     }
 
     fn add(&mut self, object: Object, parent: Parent, blocks: &mut Blocks) {
@@ -221,7 +253,7 @@ impl Objects {
                     let table = blocks
                         .at(pointer)
                         .filter(|&it| blocks.all[it].is_table && blocks.all[it].start == pointer);
-                    table.into_iter().for_each(|block| blocks.claim(block, node));
+                    table.into_iter().for_each(|block| blocks.claim(block, Claim::of(node)));
                 }
             }
         }
