@@ -5,6 +5,7 @@ from_conda() { micromamba create --quiet --yes --prefix "$folder" --channel cond
 from_pypi() { "$python" -m pip install --quiet "$@"; }
 
 # Sets $python to an interpreter that has the release $1 of PyTorch, or to a bare one for `python3.N`.
+# `cuda` is the CUDA wheel of 2.16.0, without NVIDIA's libraries.
 use() {
     folder=$target/torch-$1
     python=$folder/bin/python
@@ -14,6 +15,11 @@ use() {
     2.1.2) from_conda python=3.11 pytorch-cpu=2.1.2 'numpy<2' ;;
     2.9.1) from_conda python=3.12 pytorch-cpu=2.9.1 numpy ;;
     2.13.0) from_conda python=3.12 'pytorch=2.13.0=cpu_generic*' numpy && from_pypi transformers pytest ;;
+    cuda)
+        python3 -m venv --clear "$folder" &&
+            from_pypi filelock fsspec jinja2 networkx numpy setuptools sympy typing-extensions &&
+            from_pypi --no-deps --no-compile torch==2.16.0
+        ;;
     python3.*) from_conda "python=${1#python}" ;;
     newest) python3 -m venv "$folder" && from_pypi --upgrade torch numpy ;;
     esac || exit 3

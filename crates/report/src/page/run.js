@@ -59,7 +59,7 @@ function runView(run, isOpen) {
     badge(label, tone),
     element(
       "span.name",
-      element("span.path", run.path),
+      element("span.path", prose(run.path)),
       run.planted && element("span.aside", " with the planted bug ", element("code", run.planted)),
     ),
     element("span.cost", passes + duration(run.seconds)),

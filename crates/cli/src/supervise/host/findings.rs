@@ -59,6 +59,7 @@ pub(crate) fn judge(process: &Process, supervision: &Supervision) -> Option<Watc
         report.undecided = None;
     }
     report.unwatched.extend(process.notes.iter().cloned().map(Into::into));
+    report.unwatched.extend(blind_spot(process).filter(|_| report.undecided.is_none()).map(Into::into));
     if process.journal.has_lost_events.is_set() {
         report.unwatched.push("tracking stopped early, as leakgate fell behind".into());
     }
@@ -73,6 +74,15 @@ pub(crate) fn judge(process: &Process, supervision: &Supervision) -> Option<Watc
         steps: host.reading.steps,
         report,
     })
+}
+
+fn blind_spot(process: &Process) -> Option<&'static str> {
+    let program = process.stacks.program.file_name()?.to_string_lossy();
+    if !process.sites.values().any(Site::is_on_heap) {
+        return Some("no call of `malloc` was seen, so its heap was judged by RSS alone");
+    }
+    (program.starts_with("python") && process.stacks.python_files.is_none())
+        .then_some("Python's lines and objects were not read; that takes CPython 3.10 or later, with a GIL")
 }
 
 fn copy_on_write(host: &Host, process: &Process) -> Option<Finding> {
@@ -115,8 +125,11 @@ impl<'a> Verdict<'a> {
         let [growing, doubtful] = self.judge.sites(Site::is_on_heap);
         let growing = self.without_caches(growing);
         self.find_in_libraries(&growing);
+        let on_host = self.report.findings.len();
         self.find_on_heap(&growing, supervision);
         self.find_outside_heap(&growing);
+        let rate = |it: &Finding| it.watched.as_ref().and_then(|it| it.bytes_per_second);
+        self.report.findings[on_host..].sort_by_key(|finding| -rate(finding).unwrap_or(0.0) as i64);
         self.find_handles();
         self.find_garbage();
         if self.report.findings.is_empty() {

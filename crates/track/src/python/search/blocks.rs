@@ -218,7 +218,11 @@ impl Blocks {
     /// Claims what `word` points to, if that is a block or a chunk.
     pub fn claim_target(&mut self, word: usize, claim: Claim) {
         if let Some(block) = self.at(word) {
-            self.claim(block, claim);
+            // Many a stale pointer leads into the middle of a large block.
+            let Block { start, object, .. } = self.all[block];
+            if !self.are_a_sample() || object.is_some() || word - start <= WORD {
+                self.claim(block, claim);
+            }
         } else if let Some(steps_left) = claim.steps_left.checked_sub(1)
             && let Some(chunks) = self.chunks.as_mut().filter(|it| !it.contains(&word))
             && let Some(bytes) = self.memory.chunk_bytes(word, claim.chunk_bytes_max)
