@@ -27,8 +27,6 @@ if TYPE_CHECKING:
         ) -> list[object]:
             """What a collection of these would free."""
 
-        def hook_ctypes(self) -> None: ...
-
         def report(self, word: str, text: str) -> None:
             """Writes a line of the journal."""
 
@@ -83,8 +81,6 @@ class Agent:
         if not self._is_registered:
             self._is_registered = True
             __import__("atexit").register(self._native.at_exit)
-        if "_ctypes" in sys.modules:
-            self._native.hook_ctypes()
         if self._step and self._load("_steps").count_calls(self._step, self._native):
             self._step = ""
         if self._watched is None and any(map(self._is_imported, _LIBRARIES)):

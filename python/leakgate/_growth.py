@@ -26,7 +26,7 @@ def _advice(holder: Holder, for_cache: str) -> str | None:
     if ".grad_fn" in labels:
         return (
             "a tensor keeps its whole graph; `detach()` a value that is carried to the next step, "
-            "and add `item()` to a running total in place of a list"
+            "and keep only the sum of `item()` values for logging"
         )
     if holder["root"] in ("cycle", "lost"):
         return None
@@ -93,7 +93,7 @@ class GrowthExplainer:
                 rest.append(group)
             if (
                 bound
-                and (note := f"`{holder(group)['name']}` reaches {bound}, still filling")
+                and (note := f"`{holder(group)['name']}` reaches {bound}, which was filling")
                 not in evidence.caches
             ):
                 evidence.caches.append(note)

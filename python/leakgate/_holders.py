@@ -13,7 +13,17 @@ from typing import Any, Literal
 
 from ._cycles import cycle_among
 from ._messages import Group
-from ._references import Holder, MayShow, graph_of, hop, is_array, is_namespace, is_tensor, steps
+from ._references import (
+    Holder,
+    MayShow,
+    base_of,
+    graph_of,
+    hop,
+    is_array,
+    is_namespace,
+    is_tensor,
+    steps,
+)
 
 _LRU_CACHE = type(functools.lru_cache(int))
 
@@ -41,6 +51,7 @@ def holder_of(group: Group, variable: str | None, may_show: MayShow) -> Holder:
     route[0] = ("", route[0][1])
     attributes = dict.fromkeys(label for label, _ in route if re.match(r"\.\w", label))
     identity = name.rsplit(".")[-1] + "".join(attributes)
+    route += base_of(route[-1][1])
     hops = [hop(*step, may_show) for step in route]
     return {"root": root, "name": name, "hops": hops, "key": identity, "share": None}
 

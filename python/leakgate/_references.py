@@ -112,6 +112,11 @@ def graph_of(obj: object) -> object | None:
     return dict(_native_edges(obj)).get(".grad_fn") if is_tensor(obj) else None
 
 
+def base_of(obj: object) -> list[tuple[str, object]]:
+    """The step from a view to the array that it keeps alive, if it is one."""
+    return [it for it in _native_edges(obj) if it[0] in (".base", "._base") and is_array(it[1])]
+
+
 def graph_rank(obj: object) -> int:
     """0 with no autograd graph, and 2 if its graph reaches back over many steps."""
     node: Any = graph_of(obj)

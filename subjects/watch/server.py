@@ -1,4 +1,4 @@
-"""Serve with `uvicorn server:app`. Each /embed request leaves its hidden state in CACHE, unless FIXED is set."""
+"""For `uvicorn server:app`. Each request leaves its hidden state in CACHE, unless FIXED is set."""
 
 import os
 import uuid

@@ -9,7 +9,7 @@ fn each_kind_of_finding_keeps_its_fingerprint() {
         ("leak", &[][..], "device_memory stream_ordered_memory pinned_memory streams events"),
         ("misuse", &[], "double_free pinned_double_free memset_after_free memset_overrun"),
         ("race", &[], "write_then_read use_then_free"),
-        ("residue", &["--leak-check"], "at_exit pinned_at_exit"),
+        ("residue", &["--leak-check"], "at_exit pinned_at_exit deep_down"),
     ] {
         let program = Program::linked(name).under(options);
         for scenario in scenarios.split(' ') {

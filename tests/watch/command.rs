@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::program::{assert_steady, compiled, daemon, each, first_finding, watch};
+use crate::program::{assert_steady, daemon, each, first_finding, static_daemon, watch};
 use crate::ran::Ran;
 
 pub fn signal(process: u32, signal: i32) {
@@ -46,11 +46,12 @@ fn findings_come_before_the_commands_status_and_that_before_no_verdict() {
 }
 
 #[test]
-fn a_static_program_is_not_judged() {
-    let mut command = watch(&[]);
-    command.args([&compiled("static-daemon", &["-static"]), "held", "fault"]);
-    let ran = Ran::of(command);
-    assert!(ran.code == 3 && ran.out.contains("statically linked"), "{ran:?}");
+fn a_program_that_does_not_load_the_library_is_not_judged() {
+    let ran =
+        [static_daemon().run(&[], "held fault"), in_shell(&[], r#"LD_PRELOAD= exec "$0" held"#)];
+    for ran in ran {
+        assert!(ran.code == 3 && ran.out.contains("did not load"), "{ran:?}");
+    }
 }
 
 #[test]

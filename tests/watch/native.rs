@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::program::{assert_steady, daemon, each, first_finding};
+use crate::program::{assert_steady, daemon, each, first_finding, registry};
 use crate::ran::Ran;
 
 #[test]
@@ -30,8 +30,11 @@ fn each_other_cause_and_resource_is_named_with_its_line() {
         ("shared", "shared-memory", json!(null)),
         ("descriptors", "descriptors", json!(null)),
         ("threads", "threads", json!(null)),
+        ("unjoined", "threads", json!(null)),
+        ("concatenates", "c-heap", json!("held")),
+        ("ring", "c-heap", json!("held")),
     ];
-    for cases in cases.chunks(3) {
+    for cases in cases.chunks(5) {
         each(cases, |(function, resource, cause)| {
             let finding = daemon().catch(&[], function);
             assert_eq!(
@@ -42,6 +45,23 @@ fn each_other_cause_and_resource_is_named_with_its_line() {
             daemon().assert_blames(&finding, function);
         });
     }
+}
+
+#[test]
+fn a_cpp_program_is_blamed_and_not_its_standard_library_on_any_allocator() {
+    let jemalloc =
+        ["/usr/lib/x86_64-linux-gnu", "/usr/lib64"].map(|it| format!("{it}/libjemalloc.so.2"));
+    let installed = jemalloc.into_iter().filter(|path| std::path::Path::new(path).exists());
+    let program = registry();
+    each(&Vec::from_iter(installed.chain([String::new()])), |allocator| {
+        let ran = each(&["clean", "fault"], |words| {
+            let mut command = program.command(&[], words);
+            command.env("LD_PRELOAD", allocator);
+            Ran::of(command)
+        });
+        assert_steady(&ran[0]);
+        program.assert_blames(&first_finding(&ran[1]), "record(int)");
+    });
 }
 
 #[test]

@@ -20,10 +20,10 @@ pub fn watch(options: &[&str]) -> Command {
     command
 }
 
-pub fn compiled(name: &str, flags: &[&str]) -> String {
+fn compiled(compiler: &str, source: &str, name: &str, flags: &[&str]) -> String {
     let path = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
-    let mut cc = Command::new("cc");
-    cc.args(["-g", "-O0", "-fno-builtin", "-pthread", "-Wall", "-Werror", DAEMON, "-o", &path]);
+    let mut cc = Command::new(compiler);
+    cc.args(["-g", "-O0", "-fno-builtin", "-pthread", "-Wall", "-Werror", source, "-o", &path]);
     assert!(cc.args(flags).status().unwrap().success());
     path
 }
@@ -33,7 +33,19 @@ const SERVICE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/watch/programs
 
 pub fn daemon() -> Program {
     static PATH: OnceLock<String> = OnceLock::new();
-    Program { words: vec![PATH.get_or_init(|| compiled("daemon", &[])).clone()], source: DAEMON }
+    Program {
+        words: vec![PATH.get_or_init(|| compiled("cc", DAEMON, "daemon", &[])).clone()],
+        source: DAEMON,
+    }
+}
+
+pub fn static_daemon() -> Program {
+    Program { words: vec![compiled("cc", DAEMON, "static-daemon", &["-static"])], source: DAEMON }
+}
+
+pub fn registry() -> Program {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/watch/programs/registry.cpp");
+    Program { words: vec![compiled("c++", source, "registry", &[])], source }
 }
 
 /// `LEAKGATE_PYTHON` names another interpreter.

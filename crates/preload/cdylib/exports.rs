@@ -66,3 +66,8 @@ fn count(counted: Counted, result: usize) {
         gauge(&connection.journal.gauges).fetch_add(1, Relaxed);
     }
 }
+
+/// Call it only where no library is half loaded.
+pub fn hook_new_libraries() {
+    leakgate_track::intercept_past_exports(malloc::EXPORT.next());
+}

@@ -9,7 +9,7 @@ use leakgate_probe::arena;
 use leakgate_track::record::sampling::{self, Observer};
 use leakgate_track::record::{AllocationSite, Space};
 
-use crate::{connection, contained, python, sites};
+use crate::{connection, contained, exports, python, sites};
 
 /// The stack of a smaller block is written once its site has made another.
 const PUBLISHED_AT_ONCE_FROM: usize = 256 << 10;
@@ -40,6 +40,7 @@ pub fn start() {
     let on_tick = || _ = contained(on_tick);
     let on_change = |change| _ = contained(|| on_change(change));
     sampling::start(Observer { tick: &connection.directory.tick, on_tick, on_change });
+    exports::hook_new_libraries();
     // SAFETY: the handlers are safe functions.
     unsafe {
         libc::pthread_atfork(None, None, Some(in_child));

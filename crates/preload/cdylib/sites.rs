@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::{fs, ptr};
+use std::{path, ptr};
 
 use leakgate_journal::{Connection, Frame, Line};
 use leakgate_probe::lock;
@@ -67,7 +67,8 @@ fn frame_at(
             // A thread that holds the loader's lock may be waiting for ours.
             drop(known);
             let file = leakgate_track::file_at(address)?;
-            let path = fs::canonicalize(&file.path).unwrap_or(file.path.clone());
+            // `realpath` would call `malloc`, whose lock this thread may hold.
+            let path = path::absolute(&file.path).unwrap_or(file.path.clone());
             known = lock(published);
             connection.write(&Line::File(path.to_string_lossy().into()));
             known.files.push(file);

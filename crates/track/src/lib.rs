@@ -22,7 +22,7 @@ pub use heap::Heap;
 pub use interpreter::InterpreterCounts;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub use os::{
-    Call, Export, available_memory, field, file_at, has_countable_malloc, intercept_libffi,
+    Call, Export, available_memory, field, file_at, has_countable_malloc, intercept_past_exports,
     malloc_bytes, resident_bytes_in,
 };
 pub use os::{

@@ -34,10 +34,16 @@ static void at_last_release(void) {
     CHECK(cuDevicePrimaryCtxRelease_v2(device));
 }
 
+// More calls than a fingerprint takes.
+static void deep_down(void) {
+    static int depth;
+    depth++ < 100 ? deep_down() : at_exit();
+}
+
 int main(int count, char **arguments) {
     const struct named_scenario scenarios[] = {
         SCENARIO(at_exit), SCENARIO(pinned_at_exit), SCENARIO(at_context_destroy),
-        SCENARIO(at_last_release), {0},
+        SCENARIO(at_last_release), SCENARIO(deep_down), {0},
     };
     start(count, arguments, scenarios)();
     finish();

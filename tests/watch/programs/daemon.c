@@ -75,6 +75,28 @@ static void threads(void) {
     if (!faulty) pthread_join(thread, NULL);
 }
 
+static void unjoined(void) {
+    pthread_t thread;
+    if (round_number % 8) return;
+    pthread_create(&thread, NULL, waits, NULL); // culprit
+    if (!faulty) pthread_detach(thread);
+}
+
+static void concatenates(void) {
+    static char *rows;
+    size_t bytes = faulty ? (round_number + 1) * PAGE : 200 * PAGE;
+    char *longer = memset(malloc(bytes), 1, bytes); // culprit
+    usleep(500);
+    free(rows), rows = longer;
+}
+
+static void ring(void) {
+    static char *slots[ROUNDS];
+    char **slot = &slots[round_number % (faulty ? ROUNDS : ROUNDS / 2)];
+    free(*slot);
+    *slot = malloc(BYTES); // culprit
+}
+
 static void children(void) {
     if (round_number % 8) return;
     if (fork() == 0) _exit(0);
@@ -140,7 +162,7 @@ int main(int count, char **arguments) {
     } rounds[] = {
         ROUND(held), ROUND(lost), ROUND(small), ROUND(two_leaks), ROUND(descriptors),
         ROUND(threads), ROUND(children), ROUND(shared), ROUND(own_arena), ROUND(replay_buffer),
-        ROUND(holes), ROUND(copying),
+        ROUND(unjoined), ROUND(concatenates), ROUND(ring), ROUND(holes), ROUND(copying),
     }, *chosen = rounds;
     words = arguments + (count > 0), faulty = has("fault");
     while (!has(chosen->name)) chosen++;

@@ -105,17 +105,17 @@ impl Watch {
         let obstacle = match () {
             _ if watched.iter().any(counts) => None,
             _ if !watched.iter().any(is_command) => Some(
-                "the program did not load leakgate's library, as one that is statically linked or setuid does not",
+                "the program did not load leakgate's library: it is statically linked or setuid, or `LD_PRELOAD` was replaced",
             ),
             _ if watched.iter().any(WatchedProcess::is_judged) => {
                 Some("only short-lived processes did any work")
             }
             _ => Some(
-                "no process did enough work after its start-up; that takes about half a second of it",
+                "no process worked for long enough after its start-up, which takes about half a second",
             ),
         };
         if let Some(step) = step.filter(|_| watched.iter().all(|process| process.steps == 0)) {
-            notes.push(format!("no call of `{step}` was seen, so there are no rates for a step"));
+            notes.push(format!("no call of `{step}` was seen, so no steps were counted"));
         }
         if verdicts.refused > 0 {
             notes.push(format!(

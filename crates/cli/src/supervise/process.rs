@@ -16,6 +16,8 @@ use super::journals::OpenJournal;
 use super::site::Site;
 use super::stacks::Stacks;
 
+const TICKS_PER_LOOK_AT_PROGRAM: u32 = 10;
+
 pub(super) type Sites = FxHashMap<u32, Site>;
 
 pub(super) struct Process {
@@ -68,6 +70,14 @@ impl Process {
     pub fn follow(&mut self, tick: u32, elapsed: Duration, watching: Option<&Watching>) -> bool {
         let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
+        // The next program may be one that does not load our library.
+        if tick.is_multiple_of(TICKS_PER_LOOK_AT_PROGRAM)
+            && self.stacks.program.exists()
+            && let Ok(program) = fs::read_link(format!("/proc/{}/exe", self.pid))
+        {
+            let known = self.stacks.program.as_os_str().as_encoded_bytes();
+            self.is_replaced |= !program.as_os_str().as_encoded_bytes().starts_with(known);
+        }
         // A zombie has no memory, but its other threads may be running on.
         let is_there = !self.is_replaced
             && (status.contains("VmRSS:") || leakgate_track::field(&status, "Threads:") > Some(1));
@@ -121,7 +131,7 @@ impl Process {
         match line {
             Line::Command(command) => self.command = command,
             Line::Program(path) => self.stacks.program = path.into(),
-            Line::File(path) => self.stacks.files.push(path.into()),
+            Line::File(path) => self.stacks.add_file(path.into()),
             Line::PythonFrame { file, function, line } => {
                 self.stacks.python_frames.push(PythonFrame { file, function, line })
             }

@@ -76,7 +76,10 @@ impl Site {
         if let Some(clock) = clock {
             let has_bytes = self.peak[0] > 0.0 || self.held[0] != 0.0;
             let level = self.held[usize::from(!has_bytes)].round() as i64;
-            self.histories.iter_mut().zip(clock).for_each(|(it, pass)| it.note(pass, level));
+            // The driver's clocks tick at fixed points of the program's loop.
+            let is_drivers = matches!(self.source, Source::Driver(_));
+            let note = if is_drivers { History::note } else { History::note_each };
+            self.histories.iter_mut().zip(clock).for_each(|(it, pass)| note(it, pass, level));
             if is_new && self.active[1] != clock[0] {
                 self.active = [self.active[0], clock[0], self.active[2] + 1];
             }

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 #[derive(Default)]
 pub(super) struct Stacks {
     pub program: PathBuf,
-    pub files: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     pub python_frames: Vec<PythonFrame>,
     /// There if an interpreter has been attached to.
     pub python_files: Option<PythonFiles>,
@@ -24,6 +24,11 @@ pub(super) struct Stacks {
 impl Stacks {
     pub fn add(&mut self, site: u32, native: Vec<journal::Frame>, python: Vec<usize>) {
         self.sites.insert(site, (native, python.iter().map(|&it| it as u32).collect()));
+    }
+
+    pub fn add_file(&mut self, path: PathBuf) {
+        let path = if path.ends_with("self/exe") { self.program.clone() } else { path };
+        self.files.push(path.canonicalize().unwrap_or(path));
     }
 
     pub fn has(&self, site: u32) -> bool {

@@ -13,6 +13,8 @@ pub struct History {
     /// The pass that is running, and its reading so far.
     pass: u64,
     level: i64,
+    /// For [`Self::note_each`]: the lowest level of that pass, other than zero.
+    low: Option<i64>,
 }
 
 /// A slot in which the reading changed.
@@ -28,10 +30,19 @@ impl History {
     pub fn note(&mut self, pass: u64, level: i64) {
         if pass > self.pass {
             self.end_pass();
-            self.pass = pass;
+            (self.pass, self.low) = (pass, None);
             self.make_room_for(pass + 1);
         }
         self.level = level;
+    }
+
+    /// For a caller that notes every change. A pass's reading is then its lowest level other than zero, so
+    /// a buffer that is copied into a larger one counts once, whenever the pass ends.
+    pub fn note_each(&mut self, pass: u64, level: i64) {
+        let before = self.level;
+        self.note(pass, level);
+        let levels = [before, level].into_iter().filter(|&level| level != 0 && pass > 0);
+        self.low = levels.chain(self.low).min();
     }
 
     /// Whether nothing has changed since the first pass.
@@ -42,7 +53,8 @@ impl History {
     fn end_pass(&mut self) {
         let (slot, starts_slot) =
             (self.pass >> self.shift, self.pass.trailing_zeros() >= self.shift);
-        self.add(Point { slot, low: self.level, last: self.level }, starts_slot);
+        let low = self.low.unwrap_or(self.level).min(self.level);
+        self.add(Point { slot, low, last: self.level }, starts_slot);
     }
 
     fn add(&mut self, point: Point, starts_slot: bool) {

@@ -2,6 +2,7 @@
 //!
 //! A pass is whatever the caller counts work by: a slice of time, a step, or a call of the driver.
 
+use super::floor::Step;
 use super::trend::Run;
 use super::{Floor, History, LONG_RUN, Quantity, Trend};
 
@@ -129,8 +130,11 @@ impl Window {
             return WholeRun::Level;
         }
         let copies = if self.is_irregular { (4 * LONG_RUN).div_ceil(lows.len()) } else { 1 };
-        let readings =
-            Vec::from_iter(lows.iter().flat_map(|&low| std::iter::repeat_n(low, copies)));
+        // A large buffer may take several passes to copy, and is there twice meanwhile.
+        let width = if self.is_irregular { lows.len() / 48 } else { 0 };
+        let lowest =
+            (0..lows.len()).filter_map(|at| lows[at.saturating_sub(width)..=at].iter().min());
+        let readings = Vec::from_iter(lowest.flat_map(|&low| std::iter::repeat_n(low, copies)));
         let passes_each = History::slot_length(self.passes) as f64 / copies as f64;
         let in_passes = |reading: u64| (reading as f64 * passes_each) as u64;
         let verdict = whole_run(&readings).map(|Climb { rate, from, to, total }| Climb {
@@ -150,8 +154,9 @@ fn whole_run(readings: &[i64]) -> WholeRun {
     let (length, floor) = (readings.len(), Floor::of(readings));
     let climb = |start: usize, end: usize| {
         let (part, passes) = (Floor::of(&readings[start..end]), end - start);
-        let rate = Trend::of(&part, passes, Quantity::Bytes).growth()?;
         let steps = part.steps(passes / 8, Run::of(&part, passes).end);
+        let quantity = if are_like_blocks(&steps) { Quantity::Count } else { Quantity::Bytes };
+        let rate = Trend::of(&part, passes, quantity).growth()?;
         let [from, to] = [steps.first()?, steps.last()?].map(|it| (start + it.pass - 1) as u64);
         Some(Climb { rate, from, to, total: floor.rise(1, end) })
     };
@@ -188,6 +193,13 @@ fn whole_run(readings: &[i64]) -> WholeRun {
         (_, _, Some(climb)) => WholeRun::GrowingLate(climb),
         (whole, ..) => whole,
     }
+}
+
+/// Large steps of one size are as good as a count. A high-water buffer's get smaller, and a sample is small.
+fn are_like_blocks(steps: &[Step]) -> bool {
+    const BYTES_MIN: f64 = (512 << 10) as f64;
+    let least = steps.iter().map(|step| step.amount).fold(f64::MAX, f64::min);
+    steps.len() >= 4 && least >= BYTES_MIN && steps.iter().all(|step| step.amount <= 1.25 * least)
 }
 
 /// A program that holds much gets slower, and so leaks less in a slice of time. So this much is growth if
@@ -344,6 +356,29 @@ mod tests {
         assert!(grows(window(1000).judge(&by_root(3e7))));
         let filled = history(1000, |pass| (1e9 * (1.0 - (-(pass as f64) / 250.0).exp())) as i64);
         assert!(!grows(window(1000).judge(&filled)));
+    }
+
+    #[test]
+    fn a_few_large_blocks_at_uneven_times_are_growth_unless_they_stop() {
+        let blocks = |times: &[u64]| {
+            history(200, |pass| (times.iter().filter(|&&at| at <= pass).count() << 23) as i64)
+        };
+        assert!(grows(window(200).judge(&blocks(&[20, 47, 70, 99, 121, 150, 181]))));
+        assert!(!grows(window(200).judge(&blocks(&[20, 27, 40, 49, 61, 70, 81]))));
+    }
+
+    #[test]
+    fn a_buffer_that_is_copied_into_a_larger_one_is_growth_unless_it_is_bounded() {
+        let copied = |most: i64| {
+            let mut history = History::default();
+            for pass in 0..200 {
+                let bytes = (1000 * pass as i64).min(most);
+                history.note_each(pass, bytes);
+                history.note_each(pass, bytes + bytes * fastrand::Rng::with_seed(pass).i64(0..2));
+            }
+            grows(window(200).judge(&history))
+        };
+        assert!(copied(i64::MAX) && !copied(50_000));
     }
 
     #[test]

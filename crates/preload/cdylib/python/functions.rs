@@ -25,7 +25,7 @@ macro_rules! functions {
 }
 
 pub fn all(gil: &Gil) -> Object {
-    functions!(gil: attach at_exit count_step garbage hook_ctypes report search set_gauges site_at)
+    functions!(gil: attach at_exit count_step garbage report search set_gauges site_at)
 }
 
 fn enter(body: fn(&Gil, &Connection, &[Object]) -> Outcome, arguments: Raw) -> Raw {
@@ -75,11 +75,6 @@ fn garbage(gil: &Gil, _: &Connection, arguments: &[Object]) -> Outcome {
         objects.extend(arguments[0].call(gil, [generation.share(gil)])?.items(gil));
     }
     Ok(gil.list(search::garbage_among(gil, objects)))
-}
-
-fn hook_ctypes(gil: &Gil, _: &Connection, _: &[Object]) -> Outcome {
-    leakgate_track::intercept_libffi();
-    Ok(gil.none())
 }
 
 fn report(gil: &Gil, connection: &Connection, arguments: &[Object]) -> Outcome {

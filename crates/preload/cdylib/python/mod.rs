@@ -15,7 +15,7 @@ use leakgate_journal::{Connection, Line};
 use leakgate_track::python::api::{self, Gil, Object, Raw, api};
 use leakgate_track::record::sampling;
 
-use crate::{connection, contained, host};
+use crate::{connection, contained, exports, host};
 
 const TICKS_PER_TURN: u32 = 5;
 /// After this, the main thread is taken to be blocked, and a request gets a thread of its own.
@@ -113,6 +113,7 @@ fn take_turn(gil: &Gil) -> Result<(), Object> {
     if !sampling::is_on() {
         return Ok(());
     }
+    exports::hook_new_libraries();
     let may_import = agent.get(gil, "take_turn")?.call(gil, [])?.number(gil) > 0.0;
     if may_import && !IS_SERVING.swap(true, SeqCst) {
         let served = serve(gil);

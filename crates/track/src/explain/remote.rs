@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use leakgate_core::finding::{Allocation, AllocationKind, Frame, Root, RootKind};
+use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, Root, RootKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{allocations, with_allocations};
@@ -30,10 +30,11 @@ pub fn frames_at(file: &Path, address: u64) -> Vec<Frame> {
 /// A stack of a process that runs `program`.
 pub fn describe(
     space: Space,
-    native: Vec<Frame>,
+    mut native: Vec<Frame>,
     python: Vec<Frame>,
     program: &Path,
 ) -> Allocation {
+    native.iter_mut().filter(|it| is_cpp_standard(it)).for_each(|it| it.code = Code::Standard);
     let mut allocation = with_allocations(|it| it.of_frames(space, native, python, program));
     // A Rust program's heap is `malloc` too.
     let container = allocations::container_of(&allocation.frames);
@@ -41,6 +42,15 @@ pub fn describe(
         allocation.kind = container;
     }
     allocation
+}
+
+/// Its templates are compiled into the program.
+fn is_cpp_standard(frame: &Frame) -> bool {
+    let name = frame.function.as_deref().and_then(|name| name.split(['<', '(']).next());
+    match &frame.file {
+        Some(file) => file.contains("/include/c++/"),
+        None => name.is_some_and(|name| name.contains("std::") || name.contains("__gnu_cxx::")),
+    }
 }
 
 pub struct KnownBlock {
@@ -180,7 +190,11 @@ fn static_at(memory: &ProcessMemory, region: usize, place: usize) -> Root {
     let is_fixed = memory.read(start, &mut header) && header[2] as u16 == ET_EXEC;
     let address = (if is_fixed { place } else { place - start }) as u64;
     let name = with_allocations(|it| it.symbols.variable_at(Path::new(file), false, address));
-    Root { kind: RootKind::Static, name, thread: None }
+    Root {
+        kind: RootKind::Static,
+        name: name.map(|it| it.replace("[abi:cxx11]", "")),
+        thread: None,
+    }
 }
 
 impl Search<'_> {

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use leakgate_probe::private::{is_untracked, untracked};
 
-use crate::record::{self, Space};
+use crate::record::{self, Space, sampling};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Call {
@@ -135,6 +135,20 @@ unsafe extern "C-unwind" fn hook<const INDEX: usize>(
 #[inline(never)]
 unsafe fn enter(index: usize, arguments: [usize; 6]) -> usize {
     let target = TARGETS[index].get().expect("a hook is given out with its target");
+    // SAFETY: the caller's promise.
+    unsafe {
+        match sampling::is_on() {
+            true => super::interpose::sample(Some(target.call), target.function, index, arguments),
+            false => track(index, arguments),
+        }
+    }
+}
+
+/// # Safety
+/// The arguments are right for the target with this index.
+#[inline(never)]
+pub(super) unsafe fn track(index: usize, arguments: [usize; 6]) -> usize {
+    let target = TARGETS[index].get().expect("an index is given out with its target");
     let [a, b, c, d, e, f] = arguments;
     // SAFETY: the caller's promise.
     unsafe {
@@ -179,11 +193,14 @@ pub fn has_thread_locals() -> bool {
 }
 
 /// `None` if every hook is taken.
-pub(super) fn hook_for(call: Call, function: usize, is_global: bool) -> Option<usize> {
+pub(super) fn index_for(call: Call, function: usize, is_global: bool) -> Option<usize> {
     let mut targets =
         TARGETS.iter().map(|it| it.get_or_init(|| Target { call, function, is_global }));
-    let index = targets.position(|target| (target.call, target.function) == (call, function))?;
-    Some(HOOKS.as_flattened()[index] as usize)
+    targets.position(|target| (target.call, target.function) == (call, function))
+}
+
+pub(super) fn hook_for(call: Call, function: usize, is_global: bool) -> Option<usize> {
+    Some(HOOKS.as_flattened()[index_for(call, function, is_global)?] as usize)
 }
 
 pub(super) fn is_hook(function: usize) -> bool {

@@ -34,6 +34,8 @@ struct Patches {
     /// The files that have been patched, by their load address, and the loader's counts at that time.
     files: Vec<usize>,
     counts: Option<(u64, u64)>,
+    /// A part of its name.
+    only_file: Option<&'static [u8]>,
 }
 
 static PATCHES: Mutex<Patches> = Mutex::new(Patches {
@@ -41,6 +43,7 @@ static PATCHES: Mutex<Patches> = Mutex::new(Patches {
     functions: BTreeMap::new(),
     files: Vec::new(),
     counts: None,
+    only_file: None,
 });
 
 /// Hooks the files that are not hooked yet, and says whether this system allows it.
@@ -57,10 +60,13 @@ pub fn intercept() -> bool {
         patches.files.clear();
     }
     if patches.functions.is_empty() {
-        patches.functions = functions();
+        patches.functions = named(&hooks::FUNCTIONS);
+        patches.functions.extend(named(operators_beside(definition_of(c"malloc"))));
     }
     for_each_file(&mut |file| {
-        if !patches.files.contains(&file.bias) {
+        if !patches.files.contains(&file.bias)
+            && patches.only_file.is_none_or(|it| file.is_named(it))
+        {
             patches.files.push(file.bias);
             file.for_each_slot(|slot| patches.hook(file, slot));
         }
@@ -68,22 +74,17 @@ pub fn intercept() -> bool {
     true
 }
 
-/// For a preloaded library. ctypes takes `malloc` from libc itself, and so passes the exports by.
-pub fn intercept_libffi() {
+/// For a preloaded library, whose exports some calls pass by. ctypes takes `malloc` from libc itself,
+/// and the C++ operators of jemalloc and tcmalloc call no other function. `malloc` is the real one.
+pub fn intercept_past_exports(malloc: usize) {
     let mut patches = lock(&PATCHES);
     if patches.functions.is_empty() {
-        let all = [(c"ffi_call", Call::Libffi), (c"malloc", Call::Malloc)];
-        patches.functions.extend(all.map(|(name, call)| (name, (call, None))));
-        for_each_file(&mut |file| {
-            if file.is_named(b"/_ctypes") {
-                file.for_each_slot(|slot| {
-                    if slot.name == c"ffi_call" {
-                        patches.hook(file, slot)
-                    }
-                });
-            }
-        });
+        patches.functions = named(operators_beside(Some(malloc)));
+        patches.only_file = patches.functions.is_empty().then_some(b"/_ctypes");
+        patches.functions.insert(c"ffi_call", (Call::Libffi, None));
     }
+    drop(patches);
+    intercept();
 }
 
 /// A slot that somebody else has changed since is left to them.
@@ -101,13 +102,18 @@ pub fn restore() {
     patches.counts = None;
 }
 
-fn functions() -> BTreeMap<&'static CStr, (Call, Option<usize>)> {
-    let file_of = |name| Some(file_at(definition_of(name)?)?.bias);
-    // libstdc++'s operators call `malloc`. Those of tcmalloc and jemalloc do not.
-    let has_own_operators = file_of(c"_Znwm").is_some_and(|it| Some(it) == file_of(c"malloc"));
-    let operators = hooks::OPERATORS.iter().filter(|_| has_own_operators);
-    let named = hooks::FUNCTIONS.iter().chain(operators);
-    let all = named.flat_map(|&(call, names)| names.iter().map(move |&name| (name, call)));
+type Table = [(Call, &'static [&'static CStr])];
+
+/// libstdc++'s operators call `malloc`. Those of tcmalloc and jemalloc do not.
+fn operators_beside(malloc: Option<usize>) -> &'static Table {
+    let file_of = |function: Option<usize>| Some(file_at(function?)?.bias);
+    let are_its_own =
+        file_of(definition_of(c"_Znwm")).is_some_and(|it| Some(it) == file_of(malloc));
+    if are_its_own { &hooks::OPERATORS } else { &[] }
+}
+
+fn named(table: &'static Table) -> BTreeMap<&'static CStr, (Call, Option<usize>)> {
+    let all = table.iter().flat_map(|&(call, names)| names.iter().map(move |&name| (name, call)));
     all.map(|(name, call)| {
         let definition = definition_of(name);
         // ctypes calls a function by its address, and is then given this hook.
@@ -139,7 +145,8 @@ impl Patches {
         let held = unsafe { AtomicUsize::from_ptr(address as *mut usize) }.load(Relaxed);
         let is_own = |address| file.ranges(libc::PT_LOAD, 0).any(|it| it.contains(&address));
         // The allocator makes its system calls under its locks, and a hook may need `malloc`.
-        if !call.is_of_malloc() && self.functions[c"malloc"].1.is_some_and(is_own) {
+        let malloc = self.functions.get(c"malloc").and_then(|it| it.1);
+        if !call.is_of_malloc() && malloc.is_some_and(is_own) {
             return;
         }
         let function = match kind {

@@ -24,6 +24,9 @@ pub(super) struct Activity {
     samples: u32,
     new_samples: u32,
     fresh_samples: u32,
+    /// The bytes allocated in this tick, and their running mean over the ticks of stretches.
+    bytes: f64,
+    bytes_when_busy: f64,
     /// Whether the latest tick with samples was start-up.
     is_starting: bool,
     busy_in_a_row: u32,
@@ -36,7 +39,7 @@ pub(super) struct Activity {
 
 impl Activity {
     /// The event's site was first seen at the tick `since`.
-    pub fn note(&mut self, change: Change, since: u32, tick: u32, has_started: bool) {
+    pub fn note(&mut self, change: Change, bytes: f64, since: u32, tick: u32, has_started: bool) {
         let new_for = match change {
             Change::Imported => u32::MAX,
             Change::Loaded => LOADING_TICKS,
@@ -45,6 +48,7 @@ impl Activity {
             Change::Freed | Change::Abandoned => return,
         };
         self.samples += 1;
+        self.bytes += bytes;
         self.new_samples += u32::from(tick - since < new_for);
         self.fresh_samples += u32::from(since + STRETCH > self.end_of_stretch);
     }
@@ -67,7 +71,9 @@ impl Activity {
             || resident >= self.resident + RESIDENT_RISE
             || handles > self.handles;
         // The timers of a server, and those that ran beside the last stretch, are not what it works at.
-        let is_light_work = !listens && (self.fresh_samples > 0 || used >= LIGHT);
+        // But a cache that has filled goes on allocating as it did.
+        let is_light_work = !listens && (self.fresh_samples > 0 || used >= LIGHT)
+            || self.bytes_when_busy > 0.0 && 4.0 * self.bytes >= self.bytes_when_busy;
         if self.samples > 0 {
             self.is_starting = 2 * self.new_samples > self.samples;
         } else if self.busy_in_a_row.is_multiple_of(NEW_TICKS * NEW_TICKS) {
@@ -78,7 +84,10 @@ impl Activity {
         self.busy_in_a_row = if is_busy { self.busy_in_a_row + 1 } else { 0 };
         if self.busy_in_a_row >= STRETCH {
             self.end_of_stretch = tick;
+            let share = if self.bytes_when_busy > 0.0 { 0.2 } else { 1.0 };
+            self.bytes_when_busy += share * (self.bytes - self.bytes_when_busy);
         }
+        self.bytes = 0.0;
         if is_busy || is_light_work {
             (self.live, self.resident, self.handles) = (live, resident, handles.max(self.handles));
         }

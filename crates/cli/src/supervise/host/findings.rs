@@ -59,7 +59,9 @@ pub(crate) fn judge(process: &Process, supervision: &Supervision) -> Option<Watc
         report.undecided = None;
     }
     report.unwatched.extend(process.notes.iter().cloned().map(Into::into));
-    report.unwatched.extend(blind_spot(process).filter(|_| report.undecided.is_none()).map(Into::into));
+    report
+        .unwatched
+        .extend(blind_spot(process).filter(|_| report.undecided.is_none()).map(Into::into));
     if process.journal.has_lost_events.is_set() {
         report.unwatched.push("tracking stopped early, as leakgate fell behind".into());
     }
@@ -81,8 +83,9 @@ fn blind_spot(process: &Process) -> Option<&'static str> {
     if !process.sites.values().any(Site::is_on_heap) {
         return Some("no call of `malloc` was seen, so its heap was judged by RSS alone");
     }
-    (program.starts_with("python") && process.stacks.python_files.is_none())
-        .then_some("Python's lines and objects were not read; that takes CPython 3.10 or later, with a GIL")
+    (program.starts_with("python") && process.stacks.python_files.is_none()).then_some(
+        "Python's lines and objects were not read; that takes CPython 3.10 or later, with a GIL",
+    )
 }
 
 fn copy_on_write(host: &Host, process: &Process) -> Option<Finding> {
@@ -131,6 +134,7 @@ impl<'a> Verdict<'a> {
         let rate = |it: &Finding| it.watched.as_ref().and_then(|it| it.bytes_per_second);
         self.report.findings[on_host..].sort_by_key(|finding| -rate(finding).unwrap_or(0.0) as i64);
         self.find_handles();
+        self.find_unjoined_threads();
         self.find_garbage();
         if self.report.findings.is_empty() {
             self.say_what_was_kept(&doubtful);
@@ -387,12 +391,34 @@ impl<'a> Verdict<'a> {
                 continue;
             };
             let mut culprits = self.judge.risen(|site| Some(site.source) == source);
+            // Their estimates leave out the start and the end.
+            let scale = climb.total / total(&culprits).max(1.0);
+            culprits
+                .iter_mut()
+                .for_each(|culprit| culprit.climb.total = (culprit.climb.total * scale).round());
             let most = culprits.first().map_or(0.0, |first| first.climb.total);
             culprits.retain(|culprit| 4.0 * culprit.climb.total >= most);
             // Whatever else leaks, the handles to it leak on the heap too.
             self.report
                 .findings
                 .insert(0, self.growth(resource, Cause::Unknown, &[climb], &culprits));
+        }
+    }
+
+    /// They have ended, so they are not counted, and each keeps its stack.
+    fn find_unjoined_threads(&mut self) {
+        const STACK_BYTES_MIN: f64 = (64 << 10) as f64;
+        let [culprits, _] = self.judge.sites(|site| site.source == Source::Thread);
+        if total(&culprits) >= HANDLES_MIN
+            && self.judge.rise(Gauge::AddressSpace) >= STACK_BYTES_MIN * total(&culprits)
+            && self.report.findings.iter().all(|finding| finding.resource != Resource::Threads)
+        {
+            let climbs = Vec::from_iter(culprits.iter().map(|culprit| culprit.climb));
+            let mut finding = self.growth(Resource::Threads, Cause::Unknown, &climbs, &culprits);
+            finding.notes.push(
+                "they have ended, and keep their stacks until they are joined or detached".into(),
+            );
+            self.report.findings.insert(0, finding);
         }
     }
 
@@ -443,6 +469,12 @@ impl<'a> Verdict<'a> {
             let amount = size(total(doubtful));
             Some(format!(
                 "{amount} came late in the run, too briefly to be called growth; watch for longer{}",
+                largest(doubtful)
+            ))
+        } else if total(doubtful) >= 8.0 * self.watching.min_growth && resident < 2.0 * live {
+            let amount = size(total(doubtful));
+            Some(format!(
+                "live memory rose evenly by {amount} and then stopped, as a load or a cache does{}",
                 largest(doubtful)
             ))
         } else if live.max(resident) >= WARN_FROM {

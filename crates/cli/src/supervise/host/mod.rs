@@ -68,7 +68,7 @@ impl Host {
     pub fn note(&mut self, event: &Event, site: &Site, [bytes, blocks]: [f64; 2], tick: u32) {
         if site.is_on_heap() {
             self.live = [self.live[0] + bytes, self.live[1] + blocks];
-            self.activity.note(event.change, site.first_tick, tick, self.clock.is_enough());
+            self.activity.note(event.change, bytes, site.first_tick, tick, self.clock.is_enough());
         }
     }
 

@@ -17,6 +17,7 @@ const PAGE: i64 = 4096;
 /// Amounts of memory are in bytes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Reading {
+    pub address_space: i64,
     pub resident: i64,
     /// Two parts of that, each without the tracker's own.
     pub anonymous: i64,
@@ -82,6 +83,7 @@ impl Reader {
         let accepts = gauges.accepts.load(Relaxed);
         let written = field(&self.file("io"), "wchar:").unwrap_or(0);
         let mut reading = Reading {
+            address_space: bytes("VmSize:"),
             resident: bytes("VmRSS:"),
             anonymous: bytes("RssAnon:") - gauges.tracker_bytes.load(Relaxed),
             shared: (bytes("RssShmem:") - journal.used_bytes()).max(0),

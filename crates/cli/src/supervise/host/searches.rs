@@ -40,6 +40,7 @@ pub(crate) struct Searches {
     answers: Vec<Answer>,
     /// The request that has not been answered, and when it was made.
     open: Option<(Answer, Instant)>,
+    is_exiting: bool,
     next_review: Option<Instant>,
     next_search: Option<Instant>,
 }
@@ -92,7 +93,9 @@ impl Searches {
         self.keep(Answer { holders, explanation: growth, ..asked }, since);
     }
 
-    fn keep(&mut self, answer: Answer, since: Instant) {
+    fn keep(&mut self, mut answer: Answer, since: Instant) {
+        // A program that is exiting has let go of its locals.
+        answer.explanation.help.take_if(|_| self.is_exiting && answer.explanation.cause.is_none());
         // An early one may have been about a model that was loading.
         let pause = if self.answers.len() < 2 { 1 } else { PAUSE_PER_SEARCH };
         self.next_search = Some(Instant::now() + pause * since.elapsed());
@@ -127,6 +130,7 @@ impl Host {
             return;
         }
         let mut searches = std::mem::take(&mut self.searches);
+        searches.is_exiting = journal.is_exiting.is_set();
         let suspects =
             Judge::of(self, sites).map_or(Vec::new(), |judge| judge.suspects(&searches, watching));
         let answer = searches.answer_for(&suspects);
@@ -221,6 +225,16 @@ fn search_from_outside(
     reaches.retain(|reach| {
         reach.share >= SHARE_MIN && (cause != Some(GrowthCause::Lost) || reach.share >= 0.3)
     });
+    let help = match cause {
+        Some(GrowthCause::Lost) => {
+            Some("nothing points to it any more, so a `free` or a `delete` is missing")
+        }
+        None if reaches.is_empty() => Some(
+            "no static or stack was found to reach it; look for a cycle of `shared_ptr`, `Rc` or `Arc`, or a structure that is lost as a whole",
+        ),
+        _ => None,
+    };
+    let help = help.map(Into::into);
     let holders = reaches.into_iter().take(3).map(|reach| {
         let named = reach.sites.iter().map(|&site| site as u32).filter(|&site| stacks.has(site));
         let hops = named.map(|site| Hop {
@@ -231,6 +245,6 @@ fn search_from_outside(
         let guess = cause.is_none().then(|| "it reaches only some of the memory".into());
         Holder { root: reach.root, hops: hops.collect(), guess, share: Some(reach.share) }
     });
-    let explanation = PythonExplanation { cause, ..PythonExplanation::default() };
+    let explanation = PythonExplanation { cause, help, ..PythonExplanation::default() };
     Answer { holders: holders.collect(), explanation, ..Answer::about(suspects) }
 }

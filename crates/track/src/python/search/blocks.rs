@@ -67,6 +67,13 @@ pub struct Blocks {
     deadline: Instant,
 }
 
+/// From Python 3.14, a dead object on a free list keeps its type, and has the next one's address in
+/// place of its count. A live one has flags in the top two bytes.
+fn is_reference_count(word: usize) -> bool {
+    let count = word & 0xffff_ffff_ffff;
+    (1..1 << 30).contains(&count) && !(count >= 1 << 20 && count.is_multiple_of(16))
+}
+
 /// Where the object of a block starts: after the collector's header and the pointers to a managed
 /// `__dict__`, if its type has them.
 ///
@@ -80,7 +87,7 @@ unsafe fn object_offset(start: usize, bytes: usize, types: &FxHashSet<usize>) ->
             unsafe {
                 let [references, kind] =
                     ((start + usize::from(offset)) as *const [usize; 2]).read();
-                (1..1 << 30).contains(&(references as u32)) && types.contains(&kind) && {
+                is_reference_count(references) && types.contains(&kind) && {
                     let flags = flags_of(kind);
                     let headers = [HAVE_GC, MANAGED_WEAKREF_OR_DICT];
                     usize::from(offset)
@@ -160,6 +167,15 @@ impl Blocks {
             objects.entry(block.site.number).or_insert(block);
         }
         let mut owners = Vec::from_iter(objects.values().copied());
+        if self.are_a_sample() {
+            // One line may make a few small objects beside the buffers that weigh.
+            let mut lead = FxHashMap::<usize, i64>::default();
+            for block in self.all.iter().filter(|block| block.weight > 0.0) {
+                *lead.entry(block.site.number).or_default() +=
+                    if block.object.is_some() { 1 } else { -1 };
+            }
+            objects.retain(|site, _| lead[site] >= 0);
+        }
         owners.sort_by_key(|block| block.site.number);
         for owner in owners {
             let header = owner.object.map_or(0, usize::from);
@@ -313,5 +329,16 @@ impl Blocks {
         });
         // Free memory has stale pointers to a few.
         is_whole && 4 * seen.len() < 3 * samples.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_reference_count;
+
+    #[test]
+    fn the_link_of_a_free_list_is_no_count() {
+        assert!([1, 70_000, 5 << 48 | 3].into_iter().all(is_reference_count));
+        assert!(![0, 0x7f9a_36f2_6220, 0x0213_4560, 3 << 30].into_iter().any(is_reference_count));
     }
 }
