@@ -83,7 +83,8 @@ pub struct Journal {
     pub serial: AtomicU64,
     /// The process that it was forked from, if it has not called `exec` since.
     pub forked_from: AtomicU32,
-    pub tracker_address: AtomicU64,
+    /// The start and the end of the tracker's own memory.
+    pub tracker_range: [AtomicU64; 2],
     /// The supervisor sets the first. The process then sets the second at its exit, and waits for the third.
     pub is_awaited: Flag,
     pub is_exiting: Flag,
@@ -91,6 +92,8 @@ pub struct Journal {
     /// Nothing is tracked any more, as the process is shutting down or the tracker has failed.
     pub has_stopped: Flag,
     pub has_lost_events: Flag,
+    /// Its `malloc` is not glibc's.
+    pub has_other_malloc: Flag,
     pub gauges: Gauges,
     pub driver_clock: DriverClock,
     /// Among the threads of the process.

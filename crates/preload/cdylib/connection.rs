@@ -66,7 +66,8 @@ pub fn open(forked_from: Option<u32>) -> Option<&'static Connection> {
     let connection = Box::leak(Box::new(Connection { directory, journal }));
     journal.serial.store(directory.serials.fetch_add(1, Relaxed), Relaxed);
     journal.forked_from.store(forked_from.unwrap_or(0), Relaxed);
-    journal.tracker_address.store(arena::used_range().start as u64, Relaxed);
+    journal.tracker_range[0].store(arena::whole_range().start as u64, Relaxed);
+    journal.tracker_range[1].store(arena::whole_range().end as u64, Relaxed);
     let arguments = fs::read("/proc/self/cmdline").unwrap_or_default();
     let command = String::from_utf8_lossy(&arguments).trim_end_matches('\0').replace('\0', " ");
     connection.write(&Line::Command(command));

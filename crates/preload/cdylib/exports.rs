@@ -71,3 +71,8 @@ fn count(counted: Counted, result: usize) {
 pub fn hook_new_libraries() {
     leakgate_track::intercept_past_exports(malloc::EXPORT.next());
 }
+
+pub fn has_other_malloc() -> bool {
+    let file_of = |export: &Export| leakgate_track::file_at(export.next()).map(|file| file.bias);
+    file_of(&malloc::EXPORT) != file_of(&fopen::EXPORT)
+}

@@ -1,6 +1,6 @@
 //! Samples the heap, and tells the journal.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
@@ -20,7 +20,6 @@ const COST_PER_TICK: Duration = Duration::from_micros(200);
 const EXIT_PATIENCE: Duration = Duration::from_secs(8);
 
 static PROCESS: AtomicU32 = AtomicU32::new(0);
-static HAS_GLIBC_MALLOC: AtomicBool = AtomicBool::new(false);
 static NEXT_READING: AtomicU32 = AtomicU32::new(0);
 
 pub fn start() {
@@ -35,7 +34,7 @@ pub fn start() {
     }
     let Some(connection) = connection::open(None) else { return };
     PROCESS.store(process::id(), Relaxed);
-    HAS_GLIBC_MALLOC.store(leakgate_track::has_countable_malloc(), Relaxed);
+    exports::has_other_malloc().then(|| connection.journal.has_other_malloc.set());
     python::look_for_interpreter();
     let on_tick = || _ = contained(on_tick);
     let on_change = |change| _ = contained(|| on_change(change));
@@ -50,10 +49,13 @@ pub fn start() {
 
 fn follow_fork() {
     let parent = PROCESS.swap(process::id(), Relaxed);
-    let listens = connection::current().map_or(0, |it| it.journal.gauges.listens.load(Relaxed));
+    let Some(Connection { journal, .. }) = connection::current() else { return };
+    let (listens, has_other_malloc) =
+        (journal.gauges.listens.load(Relaxed), journal.has_other_malloc.is_set());
     connection::close();
     let Some(connection) = connection::open(Some(parent)) else { return sampling::stop() };
     connection.journal.gauges.listens.store(listens, Relaxed);
+    has_other_malloc.then(|| connection.journal.has_other_malloc.set());
     NEXT_READING.store(0, Relaxed);
     python::follow_fork(connection);
     if !sampling::is_on() {
@@ -104,7 +106,7 @@ fn on_tick() {
         let (started, gauges) = (Instant::now(), &connection.journal.gauges);
         let own_bytes = leakgate_track::resident_bytes_in(arena::used_range());
         gauges.tracker_bytes.store(own_bytes, Relaxed);
-        let malloc = HAS_GLIBC_MALLOC.load(Relaxed).then(leakgate_track::malloc_bytes).flatten();
+        let malloc = leakgate_track::malloc_bytes();
         gauges.free_in_malloc.store(malloc.map_or(0, |bytes| bytes.free), Relaxed);
         let pause = started.elapsed().div_duration_f32(COST_PER_TICK) as u32;
         NEXT_READING.store(tick + pause.max(TICKS_PER_READING), Relaxed);

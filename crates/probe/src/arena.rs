@@ -57,6 +57,10 @@ pub fn limit(bytes: usize) {
     WANTED.store(bytes, Relaxed);
 }
 
+pub fn whole_range() -> std::ops::Range<usize> {
+    START.load(Relaxed)..START.load(Relaxed) + LENGTH.load(Relaxed)
+}
+
 /// The bytes that have never been given out.
 pub fn room() -> usize {
     LENGTH.load(Relaxed) - used_range().len()

@@ -5,6 +5,9 @@ use leakgate_journal::{Change, Event, Source};
 
 /// How many of its live blocks are kept, for the search for holders.
 const BLOCKS_KEPT: usize = 24;
+/// A block of this size is nearly sure to be sampled.
+const BUFFER_BYTES_MIN: f64 = (256 << 10) as f64;
+const BUFFERS_MAX: f64 = 16.0;
 
 /// Each pair is bytes and a count. For a sampled site they are estimates.
 pub(super) struct Site {
@@ -23,6 +26,7 @@ pub(super) struct Site {
     /// How often its peak has risen, and how many kernels had been launched by the first time and the last.
     pub records: u32,
     pub launches_at_records: [u32; 2],
+    largest_block: u64,
     /// In samples.
     made: u64,
     freed: u64,
@@ -43,6 +47,7 @@ impl Site {
             active: [pass, pass, 1],
             records: 0,
             launches_at_records: [0; 2],
+            largest_block: 0,
             made: 0,
             freed: 0,
             variance: [0.0; 2],
@@ -72,6 +77,7 @@ impl Site {
             self.launches_at_records[usize::from(self.records > 0)] = event.launches;
             self.records += 1;
         }
+        self.largest_block = self.largest_block.max(event.bytes);
         self.keep_block((event.address, event.bytes), is_new);
         if let Some(clock) = clock {
             let has_bytes = self.peak[0] > 0.0 || self.held[0] != 0.0;
@@ -105,7 +111,9 @@ impl Site {
         // Samples that are never freed are no noise: each stands for blocks that have stayed.
         let has_turnover = 4 * self.freed > self.made;
         let noise = if has_turnover { self.variance[1].sqrt() } else { 0.0 };
-        SiteRun { history: &self.histories[clock], noise }
+        let largest = self.largest_block as f64;
+        let is_of_buffers = largest >= BUFFER_BYTES_MIN && BUFFERS_MAX * largest >= self.peak[0];
+        SiteRun { history: &self.histories[clock], noise, is_of_buffers }
     }
 
     /// The blocks that come with so many of its bytes. A container gains none.

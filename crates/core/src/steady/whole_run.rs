@@ -42,6 +42,8 @@ pub struct SiteRun<'a> {
     pub history: &'a History,
     /// The standard deviation that sampling gives its readings.
     pub noise: f64,
+    /// A few blocks have all of its bytes.
+    pub is_of_buffers: bool,
 }
 
 /// A rise of fewer standard deviations is taken for chance.
@@ -83,7 +85,8 @@ impl Window {
         let (mut sum, mut variance) = (self.lows(&History::default()), 0.0);
         for (place, site) in sites.iter().enumerate().filter(|(_, it)| !it.history.is_constant()) {
             let lows = self.lows(site.history);
-            match self.of_lows(&lows, site.noise) {
+            let enlarged = site.is_of_buffers.then(|| self.enlargement(&lows)).flatten();
+            match enlarged.map_or_else(|| self.of_lows(&lows, site.noise), WholeRun::Growing) {
                 WholeRun::Level => {
                     sum.iter_mut().zip(&lows).for_each(|(sum, low)| *sum += low);
                     variance += site.noise * site.noise;
@@ -118,6 +121,33 @@ impl Window {
             losses.iter_mut().zip(self.lows(site.history)).for_each(|(sum, low)| *sum -= low);
         }
         self.of_lows(&losses, 0.0).climb().map_or(0.0, |climb| climb.total)
+    }
+
+    /// Of a buffer that is made larger to the end of the run. Copying it takes ever longer, so it need
+    /// not keep its pace. And the steps of one that doubles are too few to place exactly in time.
+    fn enlargement(&self, lows: &[i64]) -> Option<Climb> {
+        const STEPS_MIN: usize = 12;
+        let lows = before_teardown(lows);
+        let (floor, end) = (Floor::of(lows), lows.len());
+        let (steps, late) = (floor.steps(1, end), floor.steps(end / 2, end));
+        let goes_on = late.len() >= STEPS_MIN
+            && 8 * late[late.len() - STEPS_MIN / 4].pass > 7 * end
+            && 5.0 * floor.rise(end / 2, end) >= floor.rise(1, end)
+            && floor.rise(1, end) > deepest_fall(lows) / 2.0;
+        let last = steps.last_chunk::<4>()?;
+        let paces =
+            [0, 1, 2].map(|at| last[at].amount / (last[at + 1].pass - last[at].pass) as f64);
+        let doubles = last.windows(2).all(|pair| pair[1].amount >= 1.4 * pair[0].amount)
+            && paces.iter().all(|pace| (0.6..1.6).contains(&(pace / paces[2])))
+            && last[0].pass <= end / 3
+            && (end - last[3].pass) as f64 * paces[2] <= 1.1 * last[3].amount
+            && floor.rise(1, end) > deepest_fall(lows);
+        let (from, to) = if goes_on { (end / 2, end) } else { (last[2].pass, last[3].pass) };
+        let rise = if goes_on { floor.rise(from, to) } else { last[2].amount };
+        let length = History::slot_length(self.passes);
+        let [from, to] = [from, to].map(|reading| (reading as u64).saturating_sub(1) * length);
+        let (rate, total) = (rise / (to - from) as f64, floor.rise(1, end));
+        (self.is_irregular && (goes_on || doubles)).then_some(Climb { rate, from, to, total })
     }
 
     fn lows(&self, history: &History) -> Vec<i64> {
@@ -382,6 +412,23 @@ mod tests {
     }
 
     #[test]
+    fn a_buffer_is_growth_if_it_is_enlarged_to_the_end_at_any_pace() {
+        let is_growth = |passes, bytes: &dyn Fn(u64) -> i64| {
+            let history = &history(passes, bytes);
+            let site = SiteRun { history, noise: 0.0, is_of_buffers: true };
+            window(passes).judge_sites(&[site]).iter().any(|it| grows(it.1))
+        };
+        for passes in (60..400).step_by(7) {
+            for most in [u64::MAX, passes * 2 / 5] {
+                let copied = |pass: u64| (1e6 * (pass.min(most) as f64).sqrt()) as i64;
+                let doubled = |pass: u64| (3000 * (pass.min(most) + 5)).next_power_of_two() as i64;
+                let found = [is_growth(passes, &copied), is_growth(passes, &doubled)];
+                assert_eq!(found, [most == u64::MAX; 2], "{passes}, {most}");
+            }
+        }
+    }
+
+    #[test]
     fn a_list_that_is_emptied_after_each_epoch_is_no_growth() {
         for epoch in (50..=500).step_by(10) {
             let verdict = window(1000).judge(&history(1000, |pass| (pass % epoch) as i64));
@@ -394,7 +441,11 @@ mod tests {
         let growing = |passes_of_gain: u64| {
             let level = |site, pass| i64::from(site < passes_of_gain && pass > site) << 20;
             let sites = Vec::from_iter((0..300).map(|site| history(300, |pass| level(site, pass))));
-            let runs = Vec::from_iter(sites.iter().map(|history| SiteRun { history, noise: 0.0 }));
+            let runs = Vec::from_iter(sites.iter().map(|history| SiteRun {
+                history,
+                noise: 0.0,
+                is_of_buffers: false,
+            }));
             window(300).judge_sites(&runs).into_iter().filter(|it| grows(it.1)).count()
         };
         assert!(growing(300) > 200);

@@ -87,9 +87,9 @@ struct Search<'a> {
     deadline: Instant,
 }
 
-/// The largest first. `tracker` is an address in the tracker's own memory. Blocks that nothing in the
+/// The largest first. `tracker` is the tracker's own memory. Blocks that nothing in the
 /// process points to have a root of the kind [`RootKind::Lost`].
-pub fn holders(process: u32, tracker: usize, known: &mut [KnownBlock]) -> Vec<Reach> {
+pub fn holders(process: u32, tracker: Range<usize>, known: &mut [KnownBlock]) -> Vec<Reach> {
     known.sort_by_key(|block| block.range.start);
     let mut search = Search {
         memory: ProcessMemory::of(process, tracker),

@@ -160,7 +160,7 @@ pub fn partly_filled_bytes() -> i64 {
 pub struct ProcessMemory;
 
 impl ProcessMemory {
-    pub fn of(_process: u32, _except: usize) -> Self {
+    pub fn of(_process: u32, _except: std::ops::Range<usize>) -> Self {
         Self
     }
 

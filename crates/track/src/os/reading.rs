@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use super::Region;
@@ -13,21 +14,21 @@ const WORD: usize = size_of::<usize>();
 pub struct ProcessMemory {
     folder: String,
     contents: Option<File>,
-    except: usize,
+    except: Range<usize>,
     regions: OnceCell<Vec<Region>>,
 }
 
 impl ProcessMemory {
-    /// The mapping at the address `except` is the tracker's, and is left out.
-    pub fn of(process: u32, except: usize) -> Self {
+    /// The memory at `except` is the tracker's, and is left out.
+    pub fn of(process: u32, except: Range<usize>) -> Self {
         Self::in_folder(format!("/proc/{process}"), except)
     }
 
     pub fn own() -> Self {
-        Self::in_folder("/proc/self".into(), leakgate_probe::arena::used_range().start)
+        Self::in_folder("/proc/self".into(), leakgate_probe::arena::whole_range())
     }
 
-    fn in_folder(folder: String, except: usize) -> Self {
+    fn in_folder(folder: String, except: Range<usize>) -> Self {
         let contents = File::open(format!("{folder}/mem")).ok();
         Self { folder, contents, except, regions: OnceCell::new() }
     }
@@ -41,14 +42,15 @@ impl ProcessMemory {
                 let name = fields.get(5).map_or("", |name| name.trim_start()).into();
                 Some(Region { range: range_of(line)?, rights: fields.get(1)?.to_string(), name })
             };
-            // The kernel joins neighbours that are alike, so only that part is cut off.
-            let without_tracker = |mut region: Region| {
-                if region.range.contains(&self.except) {
-                    region.range.end = self.except;
-                }
-                region
+            // The kernel joins neighbours that are alike, so the tracker's may be a part of one.
+            let around_tracker = |Region { range, rights, name }| {
+                let Range { start, end } = range;
+                let parts = [start..end.min(self.except.start), start.max(self.except.end)..end];
+                let parts = parts.into_iter().filter(|part| !part.is_empty());
+                parts.map(move |range| Region { range, rights: rights.clone(), name: name.clone() })
             };
-            String::from_utf8_lossy(&maps).lines().filter_map(region).map(without_tracker).collect()
+            let maps = String::from_utf8_lossy(&maps);
+            maps.lines().filter_map(region).flat_map(around_tracker).collect()
         })
     }
 

@@ -162,7 +162,7 @@ pub(crate) fn allocate(
 
 /// Runs a call of an allocator that is of no interest.
 #[inline(always)]
-pub(crate) fn in_allocator(call: impl FnOnce() -> usize) -> usize {
+pub fn in_allocator(call: impl FnOnce() -> usize) -> usize {
     Countdown::here().in_allocator(call)
 }
 

@@ -7,11 +7,12 @@ use leakgate_core::finding::{
 use leakgate_core::steady::Climb;
 use leakgate_journal::Source;
 use leakgate_report::diagnostic::in_words;
-use leakgate_report::words::{counted, grouped, size, subject, time};
+use leakgate_report::words::{grouped, size};
 use leakgate_report::{Report, Undecided, resident_notes};
 use leakgate_track::ResidentGrowth;
-use leakgate_track::explain::{self, NativeCache};
+use leakgate_track::explain::NativeCache;
 
+use super::explaining::Place;
 use super::growth::{Judge, SiteGrowth, total};
 use super::{Gauge, Host, Watching};
 use crate::report::watch::WatchedProcess;
@@ -19,27 +20,17 @@ use crate::supervise::Supervision;
 use crate::supervise::process::Process;
 use crate::supervise::site::Site;
 
-const MIB: f64 = (1 << 20) as f64;
-/// Allocators take and return memory in pieces of megabytes.
-const RESIDENT_MIN: f64 = 16.0 * MIB;
+pub(super) const MIB: f64 = (1 << 20) as f64;
 const WARN_FROM: f64 = 64.0 * MIB;
-/// Pools of threads and connections rise by fewer.
-const HANDLES_MIN: f64 = 16.0;
-/// Finding the symbols of more would take long, and they are the smallest.
-const SITES_DESCRIBED: usize = 512;
-const ORIGINS_MAX: usize = 48;
 /// The first of the libraries' gauges.
-const PYTORCH: [Resource; 3] =
+pub(super) const PYTORCH: [Resource; 3] =
     [Resource::Device, Resource::DeviceReserved, Resource::PinnedReserved];
 
-/// An origin, with its sites.
-type Place = (Origin, Vec<usize>);
-
-struct Verdict<'a> {
-    judge: Judge<'a>,
-    process: &'a Process,
-    watching: &'a Watching,
-    report: Report,
+pub(super) struct Verdict<'a> {
+    pub judge: Judge<'a>,
+    pub process: &'a Process,
+    pub watching: &'a Watching,
+    pub report: Report,
 }
 
 /// `None` if host memory is not being watched.
@@ -106,23 +97,6 @@ fn copy_on_write(host: &Host, process: &Process) -> Option<Finding> {
     Some(Finding { notes, bytes_per_pass: Some(rate), watched: Some(watched), ..finding })
 }
 
-impl Judge<'_> {
-    /// Of RSS that the tracked blocks do not account for.
-    pub(super) fn resident_growth(&self) -> Option<(ResidentGrowth, Climb)> {
-        self.gauge(Gauge::Resident as usize).filter(|climb| climb.total >= RESIDENT_MIN)?;
-        let climb =
-            self.gauge(Gauge::Unexplained as usize).filter(|it| it.total >= RESIDENT_MIN)?;
-        let level = |gauge: Gauge| self.history(gauge as usize).at(climb.to) as f64;
-        if 2.0 * self.rise(Gauge::FreeInMalloc) >= self.rise(Gauge::Unexplained) {
-            let free_bytes = level(Gauge::FreeInMalloc).min(climb.total) as i64;
-            return Some((ResidentGrowth::Fragmentation { free_bytes }, climb));
-        }
-        // Filling a large block, such as a replay buffer, only brings RSS up to the live bytes.
-        (2.0 * level(Gauge::Unexplained) >= climb.total)
-            .then_some((ResidentGrowth::Untracked(None), climb))
-    }
-}
-
 impl<'a> Verdict<'a> {
     fn find(mut self, supervision: &Supervision) -> Report {
         let [growing, doubtful] = self.judge.sites(Site::is_on_heap);
@@ -140,32 +114,6 @@ impl<'a> Verdict<'a> {
             self.say_what_was_kept(&doubtful);
         }
         Report { passes: self.judge.span.window.end as usize, ..self.report }
-    }
-
-    /// `growths` has the largest first.
-    fn places(&self, growths: &[SiteGrowth]) -> Vec<Place> {
-        let (stacks, answer) = (&self.process.stacks, self.judge.host.searches.answer_for(growths));
-        let origins =
-            growths.iter().take(SITES_DESCRIBED).map(|&SiteGrowth { number, site, climb }| {
-                let label =
-                    answer.and_then(|answer| answer.explanation.sites.get(&(number as usize)));
-                let shown =
-                    label.map(|label| label.shown_at as u32).filter(|&site| stacks.has(site));
-                let mut allocation = stacks.describe(shown.unwrap_or(number), site.source);
-                label.inspect(|label| {
-                    allocation.kind = AllocationKind::Described(label.what.clone())
-                });
-                let (bytes, blocks) = match site.source {
-                    Source::Thread | Source::Descriptor => (0.0, climb.total),
-                    _ => (climb.total.round(), site.blocks_with(climb.total).round()),
-                };
-                (Origin { allocation, bytes, blocks }, number as usize)
-            });
-        let mut places = explain::merged(origins);
-        places.sort_by(|a, b| {
-            (b.0.bytes, b.0.blocks).partial_cmp(&(a.0.bytes, a.0.blocks)).expect("no NaN")
-        });
-        places
     }
 
     fn without_caches(&mut self, mut growing: Vec<SiteGrowth<'a>>) -> Vec<SiteGrowth<'a>> {
@@ -193,67 +141,6 @@ impl<'a> Verdict<'a> {
             false
         });
         growing
-    }
-
-    /// `climbs` add up to the growth. `culprits` are the sites to show, whose holders are given too.
-    fn growth(
-        &self,
-        resource: Resource,
-        cause: Cause,
-        climbs: &[Climb],
-        culprits: &[SiteGrowth],
-    ) -> Finding {
-        let rates = Vec::from_iter(climbs.iter().map(|climb| self.judge.rates(climb)));
-        let per_second: f64 = rates.iter().map(|rate| rate.0).sum();
-        let per_step = rates.iter().filter_map(|rate| rate.1).reduce(|a, b| a + b);
-        let is_bytes =
-            !matches!(resource, Resource::Threads | Resource::Descriptors | Resource::Processes);
-        let amount = |amount: f64| if is_bytes { size(amount) } else { counted(amount, "") };
-        let what =
-            if resource == Resource::CHeap { "host memory".into() } else { subject(&resource) };
-        let mut message = format!("{what} grows by {} a second", amount(per_second));
-        message.extend(per_step.map(|rate| format!(" ({} a step)", amount(rate))));
-        let is_resident =
-            matches!(resource, Resource::CHeap | Resource::Resident | Resource::SharedMemory);
-        let room = leakgate_track::available_memory().filter(|_| is_resident);
-        let seconds_left = room.map(|room| room as f64 / per_second);
-        let mut note =
-            format!("it gained {} in all", amount(climbs.iter().map(|it| it.total).sum()));
-        note.extend(
-            seconds_left.map(|left| format!("; at this rate, memory runs out in {}", time(left))),
-        );
-        let per_pass = per_step.unwrap_or(per_second);
-        let mut finding = Finding {
-            notes: vec![note],
-            bytes_per_pass: is_bytes.then_some(per_pass),
-            count_per_pass: (!is_bytes).then_some(per_pass),
-            watched: Some(Watched {
-                processes: vec![self.process.pid],
-                bytes_per_second: is_bytes.then_some(per_second),
-                bytes_per_step: per_step.filter(|_| is_bytes),
-                seconds_left,
-            }),
-            ..Finding::new(Kind::Growth, resource, cause, message)
-        };
-        let origins = self.places(culprits).into_iter().take(ORIGINS_MAX).map(|place| place.0);
-        let mut explanation = Explanation { origins: origins.collect(), ..Explanation::default() };
-        let is_on_heap = culprits.first().is_some_and(|culprit| culprit.site.is_on_heap());
-        if let Some(answer) = self.judge.host.searches.answer_for(culprits).filter(|_| is_on_heap) {
-            explanation.holders = answer.holders.clone();
-            (explanation.cause, explanation.help) =
-                (answer.explanation.cause, answer.explanation.help.clone());
-        }
-        self.explain(&mut finding, explanation);
-        finding
-    }
-
-    fn explain(&self, finding: &mut Finding, explanation: Explanation) {
-        let holder = explanation.holders.first().filter(|it| it.guess.is_none()).map(|it| &it.root);
-        finding.holder = holder.and_then(|root| root.name.clone());
-        let program = self.process.stacks.program.file_name().and_then(|name| name.to_str());
-        let place = explanation.origins.first().map(|origin| Culprit::Place(&origin.allocation));
-        finding.attribute_to(place.unwrap_or(Culprit::Test(program)));
-        finding.explanation = Some(explanation);
     }
 
     /// Each place that `leakgate.toml` lists gets a finding to itself, so that it hides no other.
@@ -297,11 +184,11 @@ impl<'a> Verdict<'a> {
         }
     }
 
-    fn small_culprits(&self, growing: &[SiteGrowth<'a>]) -> Vec<SiteGrowth<'a>> {
+    pub(super) fn small_culprits(&self, growing: &[SiteGrowth<'a>]) -> Vec<SiteGrowth<'a>> {
         if growing.is_empty() { self.judge.risen(Site::is_on_heap) } else { growing.to_vec() }
     }
 
-    fn library_growth(&self, place: usize) -> Option<Climb> {
+    pub(super) fn library_growth(&self, place: usize) -> Option<Climb> {
         let climb = self.judge.gauge(Gauge::Libraries as usize + place);
         climb.filter(|climb| climb.total >= self.watching.min_growth)
     }
@@ -319,106 +206,6 @@ impl<'a> Verdict<'a> {
                     .into(),
             );
             self.report.findings.push(finding);
-        }
-    }
-
-    fn find_outside_heap(&mut self, growing: &[SiteGrowth<'a>]) {
-        let is_mapped = |site: &Site| site.source == Source::Mapped;
-        let shared = self.judge.gauge(Gauge::Shared as usize);
-        if let Some(climb) =
-            shared.filter(|climb| climb.total >= self.watching.min_growth.max(4.0 * MIB))
-        {
-            let finding = self.growth(
-                Resource::SharedMemory,
-                Cause::Unknown,
-                &[climb],
-                &self.judge.risen(is_mapped),
-            );
-            self.report.findings.push(finding);
-        }
-        // A pool that takes its blocks from `malloc` has been judged by its sites.
-        let pools =
-            self.judge.host.pools.iter().zip(PYTORCH.len()..).filter_map(|(name, place)| {
-                let climb =
-                    self.library_growth(place).filter(|it| 0.75 * it.total > total(growing))?;
-                let level = self.judge.host.reading.libraries[place];
-                Some((ResidentGrowth::Untracked(Some((name.clone(), level))), climb))
-            });
-        let pool = pools.max_by(|a, b| a.1.total.total_cmp(&b.1.total));
-        // Pinned memory is resident, and so is that of the simulated GPU.
-        let is_explained = self.report.findings.iter().any(|it| PYTORCH.contains(&it.resource));
-        let resident = self
-            .judge
-            .resident_growth()
-            .filter(|it| !is_explained && it.1.total > total(growing) / 2.0);
-        let Some((growth, climb)) = pool.or(resident) else { return };
-        let (cause, notes) = resident_notes(growth);
-        let culprits = match cause {
-            GrowthCause::Fragmentation => self.small_culprits(growing),
-            _ => Some(self.judge.risen(is_mapped))
-                .filter(|it| !it.is_empty())
-                .unwrap_or_else(|| self.mappings()),
-        };
-        let mut finding =
-            self.growth(Resource::Resident, Cause::Resident(cause), &[climb], &culprits);
-        finding.notes.extend(notes);
-        self.report.findings.push(finding);
-    }
-
-    /// The largest mappings that are no file's, for a library that took all its address space at once.
-    fn mappings(&self) -> Vec<SiteGrowth<'a>> {
-        let stacks = &self.process.stacks;
-        let large = self.judge.sites.iter().filter(|(number, site)| {
-            site.source == Source::Mapped && site.held[0] >= RESIDENT_MIN && stacks.has(**number)
-        });
-        let largest = large.max_by(|a, b| a.1.held[0].total_cmp(&b.1.held[0]));
-        let growth = |(&number, site): (&u32, &'a Site)| SiteGrowth {
-            number,
-            site,
-            climb: Climb { rate: 0.0, from: 0, to: 0, total: site.held[0] },
-        };
-        largest.map(growth).into_iter().collect()
-    }
-
-    fn find_handles(&mut self) {
-        for (gauge, resource, source) in [
-            (Gauge::Threads, Resource::Threads, Some(Source::Thread)),
-            (Gauge::Descriptors, Resource::Descriptors, Some(Source::Descriptor)),
-            (Gauge::Children, Resource::Processes, None),
-        ] {
-            let Some(climb) = self.judge.gauge(gauge as usize).filter(|it| it.total >= HANDLES_MIN)
-            else {
-                continue;
-            };
-            let mut culprits = self.judge.risen(|site| Some(site.source) == source);
-            // Their estimates leave out the start and the end.
-            let scale = climb.total / total(&culprits).max(1.0);
-            culprits
-                .iter_mut()
-                .for_each(|culprit| culprit.climb.total = (culprit.climb.total * scale).round());
-            let most = culprits.first().map_or(0.0, |first| first.climb.total);
-            culprits.retain(|culprit| 4.0 * culprit.climb.total >= most);
-            // Whatever else leaks, the handles to it leak on the heap too.
-            self.report
-                .findings
-                .insert(0, self.growth(resource, Cause::Unknown, &[climb], &culprits));
-        }
-    }
-
-    /// They have ended, so they are not counted, and each keeps its stack.
-    fn find_unjoined_threads(&mut self) {
-        const STACK_BYTES_MIN: f64 = (64 << 10) as f64;
-        let [culprits, _] = self.judge.sites(|site| site.source == Source::Thread);
-        if total(&culprits) >= HANDLES_MIN
-            && self.judge.rise(Gauge::AddressSpace) >= STACK_BYTES_MIN * total(&culprits)
-            && self.report.findings.iter().all(|finding| finding.resource != Resource::Threads)
-        {
-            let climbs = Vec::from_iter(culprits.iter().map(|culprit| culprit.climb));
-            let mut finding = self.growth(Resource::Threads, Cause::Unknown, &climbs, &culprits);
-            finding.notes.push(
-                "they have ended, and keep their stacks until they are joined or detached".into(),
-            );
-            self.report.findings.insert(0, finding);
         }
     }
 

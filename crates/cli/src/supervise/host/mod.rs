@@ -2,10 +2,13 @@
 
 mod activity;
 mod clock;
+mod explaining;
 mod findings;
 mod gauges;
 mod growth;
+mod handles;
 mod reading;
+mod resident;
 mod searches;
 
 use std::sync::atomic::Ordering::Relaxed;

@@ -29,6 +29,7 @@ const TIME_TO_ACCEPT: Duration = Duration::from_secs(2);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(25);
 const ANSWERS_KEPT: usize = 4;
 const SHARE_MIN: f64 = 0.1;
+const OTHER_MALLOC: &str = "the search for holders follows only the blocks of glibc's `malloc`, so run the program on that";
 
 #[derive(Default)]
 pub(crate) struct Searches {
@@ -41,6 +42,7 @@ pub(crate) struct Searches {
     /// The request that has not been answered, and when it was made.
     open: Option<(Answer, Instant)>,
     is_exiting: bool,
+    has_other_malloc: bool,
     next_review: Option<Instant>,
     next_search: Option<Instant>,
 }
@@ -94,8 +96,12 @@ impl Searches {
     }
 
     fn keep(&mut self, mut answer: Answer, since: Instant) {
+        if answer.explanation.cause.is_none() && self.has_other_malloc {
+            answer.explanation.help = Some(OTHER_MALLOC.into());
         // A program that is exiting has let go of its locals.
-        answer.explanation.help.take_if(|_| self.is_exiting && answer.explanation.cause.is_none());
+        } else if answer.explanation.cause.is_none() && self.is_exiting {
+            answer.explanation.help = None;
+        }
         // An early one may have been about a model that was loading.
         let pause = if self.answers.len() < 2 { 1 } else { PAUSE_PER_SEARCH };
         self.next_search = Some(Instant::now() + pause * since.elapsed());
@@ -109,7 +115,7 @@ impl Searches {
             let asked = growths.iter().filter(|growth| answer.sites.contains(&growth.number));
             asked.map(|growth| growth.climb.total).sum::<f64>() >= 0.7 * total(growths)
         });
-        about.max_by_key(|answer| answer.is_telling())
+        about.max_by_key(|answer| (answer.is_telling(), answer.explanation.help.is_some()))
     }
 }
 
@@ -130,6 +136,7 @@ impl Host {
             return;
         }
         let mut searches = std::mem::take(&mut self.searches);
+        searches.has_other_malloc = journal.has_other_malloc.is_set();
         searches.is_exiting = journal.is_exiting.is_set();
         let suspects =
             Judge::of(self, sites).map_or(Vec::new(), |judge| judge.suspects(&searches, watching));
@@ -213,8 +220,8 @@ fn search_from_outside(
             weight,
         })
     });
-    let tracker = journal.tracker_address.load(Relaxed) as usize;
-    let mut reaches = remote::holders(pid, tracker, &mut Vec::from_iter(known));
+    let [start, end] = journal.tracker_range.each_ref().map(|it| it.load(Relaxed) as usize);
+    let mut reaches = remote::holders(pid, start..end, &mut Vec::from_iter(known));
     let share = |is_lost: bool| {
         let alike = reaches.iter().filter(|reach| (reach.root.kind == RootKind::Lost) == is_lost);
         alike.map(|reach| reach.share).sum::<f64>()

@@ -63,6 +63,7 @@ pub struct Blocks {
     /// Where only a sample is tracked, pointers are followed through `malloc`'s other chunks too.
     /// These have been tried.
     chunks: Option<FxHashSet<usize>>,
+    settled_sites: FxHashSet<usize>,
     pub memory: ProcessMemory,
     deadline: Instant,
 }
@@ -139,7 +140,16 @@ impl Blocks {
         all.sort_unstable_by_key(|block| block.start);
         let (memory, deadline) = (ProcessMemory::own(), Instant::now() + TIME_MAX);
         let chunks = sampling::is_on().then(FxHashSet::default);
-        Self { all, rates, since, pending: VecDeque::new(), chunks, memory, deadline }
+        Self {
+            all,
+            rates,
+            since,
+            pending: VecDeque::new(),
+            chunks,
+            settled_sites: FxHashSet::default(),
+            memory,
+            deadline,
+        }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -231,12 +241,23 @@ impl Blocks {
         }
     }
 
+    /// From now on, no chunk leads to the other native blocks of the sites that arrays hold.
+    pub fn settle_owned_sites(&mut self) {
+        self.settled_sites = self
+            .owned()
+            .filter(|(block, _)| block.site.space == Space::Malloc)
+            .map(|(block, _)| block.site.number)
+            .collect();
+    }
+
     /// Claims what `word` points to, if that is a block or a chunk.
     pub fn claim_target(&mut self, word: usize, claim: Claim) {
         if let Some(block) = self.at(word) {
             // Many a stale pointer leads into the middle of a large block.
-            let Block { start, object, .. } = self.all[block];
-            if !self.are_a_sample() || object.is_some() || word - start <= WORD {
+            let Block { start, object, site, .. } = self.all[block];
+            let is_likely = object.is_some()
+                || word - start <= WORD && !self.settled_sites.contains(&site.number);
+            if !self.are_a_sample() || is_likely {
                 self.claim(block, claim);
             }
         } else if let Some(steps_left) = claim.steps_left.checked_sub(1)

@@ -185,6 +185,7 @@ impl Objects {
         let seen = mem::take(&mut all.seen);
         if blocks.are_a_sample() {
             all.claim_for_arrays(gil, roots, &seen, blocks)?;
+            blocks.settle_owned_sites();
         }
         for (node, object) in (0..).zip(&all.objects).filter(|(_, object)| !is_plain(object)) {
             let may_own_chunks = blocks.are_a_sample() && !is_any_of(object, LIST | DICT);
