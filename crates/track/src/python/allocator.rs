@@ -23,6 +23,8 @@ struct Allocator {
 }
 
 const HOOKS: Allocator = Allocator { context: 0, malloc, calloc, realloc, free };
+const SAMPLING_HOOKS: Allocator = Allocator { malloc: malloc_sampled, free: free_sampled, ..HOOKS };
+const RAW_DOMAIN: c_int = 0;
 
 /// The context of our functions. It is never freed, since another hook may have wrapped ours.
 struct Wrapped(Allocator, Space);
@@ -45,10 +47,14 @@ impl AllocatorHooks {
             let wrapped = DOMAINS.map(|(domain, space)| {
                 let mut inner = HOOKS;
                 get(domain, &mut inner);
+                let mut raw = HOOKS;
+                get(RAW_DOMAIN, &mut raw);
+                let has_own_pools = inner.malloc as usize != raw.malloc as usize;
+                let hooks = if sampling::is_on() && has_own_pools { SAMPLING_HOOKS } else { HOOKS };
                 let wrapped = &*untracked(|| Box::leak(Box::new(Wrapped(inner, space))));
                 set(
                     domain,
-                    &mut Allocator { context: std::ptr::from_ref(wrapped) as usize, ..HOOKS },
+                    &mut Allocator { context: std::ptr::from_ref(wrapped) as usize, ..hooks },
                 );
                 wrapped
             });
@@ -89,8 +95,23 @@ unsafe fn allocate(
     call: impl Fn(&Allocator) -> usize + Copy,
 ) -> usize {
     // SAFETY: the caller's promise.
-    let &Wrapped(ref inner, space) = unsafe { &*(context as *const Wrapped) };
-    let tracked = move || {
+    let wrapped @ Wrapped(inner, _) = unsafe { &*(context as *const Wrapped) };
+    let tracked = move || wrapped.track(bytes, resized, is_uninitialised, call);
+    if sampling::is_on() {
+        return sampling::allocate(bytes, resized, move || call(inner), tracked);
+    }
+    if record::is_intercepting() { apart(tracked) } else { call(inner) }
+}
+
+impl Wrapped {
+    fn track(
+        &self,
+        bytes: usize,
+        resized: Option<usize>,
+        is_uninitialised: bool,
+        call: impl Fn(&Allocator) -> usize,
+    ) -> usize {
+        let &Self(ref inner, space) = self;
         let old = resized.and_then(|block| record::take_block(space, block, || 0));
         match untracked(|| call(inner)) {
             0 => {
@@ -106,11 +127,7 @@ unsafe fn allocate(
                 block
             }
         }
-    };
-    if sampling::is_on() {
-        return sampling::allocate(bytes, resized, move || call(inner), tracked);
     }
-    if record::is_intercepting() { apart(tracked) } else { call(inner) }
 }
 
 /// Keeps the code of the sampled path small.
@@ -119,6 +136,7 @@ fn apart<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+#[inline(never)]
 unsafe extern "C" fn malloc(context: usize, bytes: usize) -> usize {
     // SAFETY: Python gives each of these four our context, and arguments that suit the inner function.
     unsafe { allocate(context, bytes, None, true, move |it| (it.malloc)(it.context, bytes)) }
@@ -139,6 +157,7 @@ unsafe extern "C" fn realloc(context: usize, block: usize, bytes: usize) -> usiz
     unsafe { allocate(context, bytes, Some(block), false, call) }
 }
 
+#[inline(never)]
 unsafe extern "C" fn free(context: usize, block: usize) {
     // SAFETY: as for `malloc`.
     unsafe {
@@ -150,5 +169,42 @@ unsafe extern "C" fn free(context: usize, block: usize) {
             record::block_ends(*space, block, || 0);
             untracked(|| (inner.free)(inner.context, block));
         })
+    }
+}
+
+/// Most allocations of a Python program come this way, so it does the least that it can.
+unsafe extern "C" fn malloc_sampled(context: usize, bytes: usize) -> usize {
+    #[inline(never)]
+    unsafe extern "C" fn choose(context: usize, bytes: usize) -> usize {
+        // SAFETY: as for `malloc`.
+        unsafe {
+            let wrapped = &*(context as *const Wrapped);
+            let call = move |it: &Allocator| (it.malloc)(it.context, bytes);
+            let tracked = || wrapped.track(bytes, None, true, call);
+            sampling::choose_small_object(bytes, || call(&wrapped.0), tracked)
+        }
+    }
+    // SAFETY: as for `malloc`.
+    unsafe {
+        let Wrapped(inner, _) = &*(context as *const Wrapped);
+        match bytes {
+            1..=record::SMALL_OBJECT_MAX if sampling::skips_small_object(bytes) => {
+                (inner.malloc)(inner.context, bytes)
+            }
+            1..=record::SMALL_OBJECT_MAX => choose(context, bytes),
+            _ => malloc(context, bytes),
+        }
+    }
+}
+
+unsafe extern "C" fn free_sampled(context: usize, block: usize) {
+    // SAFETY: as for `malloc`.
+    unsafe {
+        let Wrapped(inner, _) = &*(context as *const Wrapped);
+        if sampling::may_be_tracked(block) {
+            free(context, block)
+        } else {
+            (inner.free)(inner.context, block)
+        }
     }
 }

@@ -21,6 +21,7 @@ pub use ranges::{Usage, set_trap, with_ranges};
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub(crate) use ranges::{handle_ends, handle_starts, map, unmap};
 pub use site_history::{SiteHistory, SiteRise};
+pub(crate) use sites::SMALL_OBJECT_MAX;
 pub use sites::{AllocationSite, Space, all_sites, limit_sites, now, time_of_peak};
 
 use super::heap::Extra;

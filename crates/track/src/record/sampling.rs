@@ -69,6 +69,7 @@ static OBSERVER: OnceLock<Observer> = OnceLock::new();
 /// Null unless the process is being sampled.
 static TICK: AtomicPtr<AtomicU32> = AtomicPtr::new(ptr::null_mut());
 static COUNTDOWNS: [Countdown; 1024] = [const { Countdown::new() }; 1024];
+static SMALL_OBJECTS: Countdown = Countdown::new();
 static INTERVAL: AtomicU32 = AtomicU32::new(INTERVAL_MAX);
 static LATEST_TICK: AtomicU32 = AtomicU32::new(0);
 static SAMPLES_IN_TICK: AtomicU32 = AtomicU32::new(0);
@@ -151,13 +152,30 @@ pub(crate) fn allocate(
         if countdown.is_in_allocator.load(Relaxed) {
             return plain();
         }
-        let (left, has_run_out) = countdown.bytes_left.load(Relaxed).overflowing_sub(bytes);
-        if !has_run_out && countdown.tick.load(Relaxed) == tick.load(Relaxed) {
-            countdown.bytes_left.store(left, Relaxed);
+        if countdown.counts_down(bytes, tick) {
             return countdown.in_allocator(plain);
         }
     }
     countdown.choose_and_call(bytes, tick.load(Relaxed), plain, tracked)
+}
+
+/// Says whether a small object of Python's own allocator can be passed over. That allocator calls no
+/// other for it, and the GIL lets all threads share one countdown, so this is all that it takes.
+#[inline(always)]
+pub(crate) fn skips_small_object(bytes: usize) -> bool {
+    // SAFETY: it is null, or the observer's.
+    let Some(tick) = (unsafe { TICK.load(Relaxed).as_ref() }) else { return true };
+    SMALL_OBJECTS.counts_down(bytes, tick)
+}
+
+/// For one that cannot.
+pub(crate) fn choose_small_object(
+    bytes: usize,
+    plain: impl FnOnce() -> usize,
+    tracked: impl FnOnce() -> usize,
+) -> usize {
+    let tick = OBSERVER.get().map_or(0, |observer| observer.tick.load(Relaxed));
+    SMALL_OBJECTS.choose_and_call(bytes, tick, plain, tracked)
 }
 
 /// Runs a call of an allocator that is of no interest.
@@ -215,6 +233,17 @@ impl Countdown {
         let local = std::mem::MaybeUninit::<u8>::uninit();
         let mebibyte = local.as_ptr() as u64 >> 20;
         &COUNTDOWNS[(mebibyte.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize]
+    }
+
+    /// False, with nothing counted, if it would run out or a tick has begun.
+    #[inline(always)]
+    fn counts_down(&self, bytes: usize, tick: &AtomicU32) -> bool {
+        let (left, has_run_out) = self.bytes_left.load(Relaxed).overflowing_sub(bytes);
+        let goes_on = !has_run_out && self.tick.load(Relaxed) == tick.load(Relaxed);
+        if goes_on {
+            self.bytes_left.store(left, Relaxed);
+        }
+        goes_on
     }
 
     #[inline(always)]

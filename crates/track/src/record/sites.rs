@@ -18,7 +18,7 @@ const DEPTH_MAX: usize = 96;
 /// stacks get the next of these.
 const DEPTHS: [[usize; 2]; 3] = [[DEPTH_MAX, 128], [12, 3], [1, 1]];
 /// Python's allocator takes larger blocks from `malloc`.
-const SMALL_OBJECT_MAX: usize = 512;
+pub(crate) const SMALL_OBJECT_MAX: usize = 512;
 
 /// Where an allocation lies. A pool's blocks lie inside its segments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
