@@ -39,6 +39,7 @@ fn every_link_leads_to_a_file() {
     let pages = pages.filter(|page| page.extension().is_some_and(|ending| ending == "md"));
     for page in pages.chain(["README.md".into()]) {
         let text = std::fs::read_to_string(&page).unwrap();
+        let text = String::from_iter(text.split("```").step_by(2));
         let links = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
         for link in links.filter(|link| !link.is_empty() && !link.starts_with("http")) {
             assert!(page.with_file_name(link).exists(), "{link} in {page:?}");
