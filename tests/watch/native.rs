@@ -33,6 +33,7 @@ fn each_other_cause_and_resource_is_named_with_its_line() {
         ("unjoined", "threads", json!(null)),
         ("concatenates", "c-heap", json!("held")),
         ("ring", "c-heap", json!("held")),
+        ("activations", "c-heap", json!("lost")),
     ];
     for cases in cases.chunks(5) {
         each(cases, |(function, resource, cause)| {

@@ -54,6 +54,14 @@ static void small(void) {
     if (!faulty) free(text);
 }
 
+// As in a model's forward pass, the block that is kept has the size of many that are not.
+static void activations(void) {
+    for (int layer = 0; layer < 60; layer++) {
+        char *volatile output = malloc(BYTES); // culprit
+        if (!faulty || layer || round_number % 8) free(output);
+    }
+}
+
 static void two_leaks(void) {
     held(), held(), lost();
 }
@@ -163,6 +171,7 @@ int main(int count, char **arguments) {
         ROUND(held), ROUND(lost), ROUND(small), ROUND(two_leaks), ROUND(descriptors),
         ROUND(threads), ROUND(children), ROUND(shared), ROUND(own_arena), ROUND(replay_buffer),
         ROUND(unjoined), ROUND(concatenates), ROUND(ring), ROUND(holes), ROUND(copying),
+        ROUND(activations),
     }, *chosen = rounds;
     words = arguments + (count > 0), faulty = has("fault");
     while (!has(chosen->name)) chosen++;

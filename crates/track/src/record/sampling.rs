@@ -7,7 +7,9 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{
+    AtomicBool, AtomicI32, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize,
+};
 
 use leakgate_probe::private::{is_untracked, untracked};
 
@@ -23,6 +25,8 @@ const SAMPLES_PER_TICK: u32 = 64;
 const SAMPLES_PER_TICK_MAX: u32 = 192;
 const SAMPLES_OF_A_COMMON_SIZE: u32 = 8;
 const HALVINGS_MAX: u8 = 3;
+/// A size is not thinned for so many ticks after it had more live samples than ever, since it may be leaking.
+const TICKS_AFTER_A_PEAK: u8 = 64;
 const THINNED_BYTES_MAX: usize = 1 << 20;
 /// With each so many live samples the least interval doubles, so that a leak barely enlarges the table.
 const LIVE_PER_DOUBLING: usize = 16_384;
@@ -65,6 +69,17 @@ struct Countdown {
     is_in_allocator: AtomicBool,
 }
 
+/// The block sizes that have one hash.
+struct SizeClass {
+    samples_in_tick: AtomicU32,
+    /// How often the chance of its blocks is halved.
+    halvings: AtomicU8,
+    live_samples: AtomicI32,
+    /// The most live samples at the start of a tick.
+    peak: AtomicI32,
+    unthinned_ticks_left: AtomicU8,
+}
+
 static OBSERVER: OnceLock<Observer> = OnceLock::new();
 /// Null unless the process is being sampled.
 static TICK: AtomicPtr<AtomicU32> = AtomicPtr::new(ptr::null_mut());
@@ -73,8 +88,7 @@ static SMALL_OBJECTS: Countdown = Countdown::new();
 static INTERVAL: AtomicU32 = AtomicU32::new(INTERVAL_MAX);
 static LATEST_TICK: AtomicU32 = AtomicU32::new(0);
 static SAMPLES_IN_TICK: AtomicU32 = AtomicU32::new(0);
-/// For the sizes with each hash, their samples in this tick and how often their chance is halved.
-static SIZES: [(AtomicU32, AtomicU8); 256] = [const { (AtomicU32::new(0), AtomicU8::new(0)) }; 256];
+static SIZES: [SizeClass; 256] = [const { SizeClass::new() }; 256];
 static LIVE: AtomicUsize = AtomicUsize::new(0);
 /// How many live samples hash to each place. It keeps nearly all frees away from the table.
 static FILTER: [AtomicU8; 1 << 19] = [const { AtomicU8::new(0) }; 1 << 19];
@@ -129,6 +143,7 @@ pub(super) fn notify(change: Change) {
     if change.site.space.heap().is_some() {
         let by = if change.is_new { 1 } else { -1 };
         LIVE.fetch_add(by as usize, Relaxed);
+        SizeClass::of(change.bytes).live_samples.fetch_add(by.into(), Relaxed);
         // A count that has reached its limit stays there.
         let counted = |count| (count != u8::MAX).then(|| u8::wrapping_add_signed(count, by));
         _ = filter(change.start).try_update(Relaxed, Relaxed, counted);
@@ -194,13 +209,41 @@ fn follow_load(ticks: u32) {
     if all < SAMPLES_PER_TICK / 4 {
         INTERVAL.store((INTERVAL.load(Relaxed) / 2).max(INTERVAL_MIN), Relaxed);
     }
-    for (samples, halvings) in &SIZES {
-        let (own, before) = (samples.load(Relaxed) / ticks, halvings.load(Relaxed));
-        samples.store(0, Relaxed);
-        if all > SAMPLES_PER_TICK_MAX && own > SAMPLES_OF_A_COMMON_SIZE {
-            halvings.store(HALVINGS_MAX.min(before + 1), Relaxed);
+    SIZES.iter().for_each(|class| class.follow_load(all, ticks));
+}
+
+impl SizeClass {
+    const fn new() -> Self {
+        Self {
+            samples_in_tick: AtomicU32::new(0),
+            halvings: AtomicU8::new(0),
+            live_samples: AtomicI32::new(0),
+            peak: AtomicI32::new(0),
+            unthinned_ticks_left: AtomicU8::new(0),
+        }
+    }
+
+    fn of(bytes: usize) -> &'static Self {
+        &SIZES[mixed(bytes as u64) as usize % SIZES.len()]
+    }
+
+    /// `all` is the samples of every size in a tick.
+    fn follow_load(&self, all: u32, ticks: u32) {
+        let (own, before) =
+            (self.samples_in_tick.load(Relaxed) / ticks, self.halvings.load(Relaxed));
+        self.samples_in_tick.store(0, Relaxed);
+        let live = self.live_samples.load(Relaxed);
+        if live > self.peak.load(Relaxed) {
+            self.peak.store(live, Relaxed);
+            self.unthinned_ticks_left.store(TICKS_AFTER_A_PEAK, Relaxed);
+        }
+        if let Some(left) = self.unthinned_ticks_left.load(Relaxed).checked_sub(1) {
+            self.unthinned_ticks_left.store(left, Relaxed);
+            self.halvings.store(0, Relaxed);
+        } else if all > SAMPLES_PER_TICK_MAX && own > SAMPLES_OF_A_COMMON_SIZE {
+            self.halvings.store(HALVINGS_MAX.min(before + 1), Relaxed);
         } else if all < SAMPLES_PER_TICK_MAX / 3 || own < SAMPLES_OF_A_COMMON_SIZE / 4 {
-            halvings.store(before.saturating_sub(1), Relaxed);
+            self.halvings.store(before.saturating_sub(1), Relaxed);
         }
     }
 }
@@ -294,12 +337,12 @@ impl Countdown {
         }
         let chance = -(-(bytes.max(1) as f32) / self.interval.load(Relaxed) as f32).exp_m1();
         self.restart();
-        let (samples, halvings) = &SIZES[mixed(bytes as u64) as usize % SIZES.len()];
-        let one_in = if bytes < THINNED_BYTES_MAX { 1 << halvings.load(Relaxed) } else { 1 };
+        let class = SizeClass::of(bytes);
+        let one_in = if bytes < THINNED_BYTES_MAX { 1 << class.halvings.load(Relaxed) } else { 1 };
         if !self.random().is_multiple_of(one_in) {
             return Choice::Skipped;
         }
-        samples.fetch_add(1, Relaxed);
+        class.samples_in_tick.fetch_add(1, Relaxed);
         if (SAMPLES_IN_TICK.fetch_add(1, Relaxed) + 1).is_multiple_of(SAMPLES_PER_TICK) {
             INTERVAL.store((INTERVAL.load(Relaxed) * 4).min(INTERVAL_MAX), Relaxed);
         }
