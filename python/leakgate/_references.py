@@ -114,7 +114,8 @@ def graph_of(obj: object) -> object | None:
 
 def base_of(obj: object) -> list[tuple[str, object]]:
     """The step from a view to the array that it keeps alive, if it is one."""
-    return [it for it in _native_edges(obj) if it[0] in (".base", "._base") and is_array(it[1])]
+    edges = _native_edges(obj) if has_hidden_references(type(obj)) else ()
+    return [it for it in edges if it[0] in (".base", "._base") and is_array(it[1])]
 
 
 def graph_rank(obj: object) -> int:
