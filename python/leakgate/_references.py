@@ -8,9 +8,9 @@ import gc
 import reprlib
 import sys
 from collections import deque
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
-from typing import Any, Literal, TypedDict, cast
+from typing import Any, Literal, TypedDict
 
 
 class Hop(TypedDict):
@@ -74,10 +74,14 @@ def is_node(obj: object) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
+def _node_attributes(kind: Any) -> tuple[str, ...]:
+    return ("variable", *(name for name in dir(kind) if name.startswith("_raw_saved_")))
+
+
 def _attributes(kind: Any) -> tuple[str, ...]:
     """Those that lead through C++, where the collector does not look."""
     if _declares(kind, "next_functions"):
-        return ("variable", *(name for name in dir(kind) if name.startswith("_raw_saved_")))
+        return _node_attributes(kind)
     if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
         return ("grad", "grad_fn", "_base")
     is_numpy = issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ()))
@@ -85,7 +89,7 @@ def _attributes(kind: Any) -> tuple[str, ...]:
 
 
 def _native_edges(obj: Any, skipped: str | None = None) -> Iterator[tuple[str, object]]:
-    for name in _attributes(cast(Hashable, type(obj))):
+    for name in _attributes(type(obj)):
         # A freed graph, a changed view and a subclass may each refuse.
         with contextlib.suppress(Exception):
             if name.startswith("_raw_saved_"):
@@ -100,7 +104,7 @@ def _native_edges(obj: Any, skipped: str | None = None) -> Iterator[tuple[str, o
 
 
 def has_hidden_references(kind: type) -> bool:
-    return not _declares(kind, "next_functions") and bool(_attributes.__wrapped__(kind))
+    return not _declares(kind, "next_functions") and bool(_attributes(kind))
 
 
 def hidden_references(obj: object) -> list[object]:
@@ -114,8 +118,7 @@ def graph_of(obj: object) -> object | None:
 
 def base_of(obj: object) -> list[tuple[str, object]]:
     """The step from a view to the array that it keeps alive, if it is one."""
-    edges = _native_edges(obj) if has_hidden_references(type(obj)) else ()
-    return [it for it in edges if it[0] in (".base", "._base") and is_array(it[1])]
+    return [it for it in _native_edges(obj) if it[0] in (".base", "._base") and is_array(it[1])]
 
 
 def graph_rank(obj: object) -> int:
@@ -134,7 +137,7 @@ def graph_rank(obj: object) -> int:
 
 def children(obj: object) -> list[object]:
     found = gc.get_referents(obj)
-    if _attributes(cast(Hashable, type(obj))):
+    if _attributes(type(obj)):
         found.extend(child for _, child in _native_edges(obj) if child is not None)
     return found
 

@@ -100,6 +100,21 @@ def test_no_code_of_a_users_class_is_run():
     assert the_finding(report, "growth").chain[-1].endswith("Record") and not calls
 
 
+def test_a_path_through_an_object_whose_class_cannot_be_hashed():
+    class Unhashable(type):
+        __hash__ = None
+
+    class Log(metaclass=Unhashable):
+        def __init__(self):
+            self.rows = []
+
+    log = Log()
+    leakgate.assert_steady(lambda: log.rows.count(bytearray(100)), passes=16)
+    report = leakgate.check(lambda: log.rows.append(bytearray(100)), passes=16)
+    finding = the_finding(report, "growth")
+    assert finding.holder == "log" and any(".rows" in hop for hop in finding.chain)
+
+
 def test_a_long_path_keeps_both_ends():
     outer = []
     for _ in range(20):
