@@ -1,9 +1,11 @@
 //! `--driver cuda`, with an outer simulator in the place of the real driver.
 
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::program::Program;
-use crate::ran::LEAKGATE;
+use crate::ran::{LEAKGATE, Ran};
 
 const FORWARDED: [&str; 5] = ["--", LEAKGATE, "exec", "--driver", "cuda"];
 
@@ -50,4 +52,12 @@ fn races_and_overruns_are_said_to_be_unwatched() {
         // The outer simulator's finding shows that the fault was there to miss.
         assert_eq!((&report["exit_code"], ran.code), (&json!(0), 1), "{ran:?}");
     }
+}
+
+#[test]
+fn the_real_driver_is_named_though_no_process_used_it() {
+    let mut command = Command::new(LEAKGATE);
+    command.arg("exec").args(FORWARDED).args(["--", "true"]);
+    let ran = Ran::of(command);
+    assert!(ran.errors.contains("in 0 processes on the real driver"), "{ran:?}");
 }

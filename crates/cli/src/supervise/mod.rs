@@ -92,7 +92,7 @@ impl Supervision<'_> {
         let child = command.args(&self.command[1..]).spawn().map_err(|cause| {
             SupervisionError::Start { program: self.command[0].to_string_lossy().into(), cause }
         })?;
-        let verdicts = Verdicts::new(child.id(), folder.as_ref().map(|it| it.path().into()));
+        let verdicts = Verdicts::new(child.id(), self, folder.as_ref().map(Folder::path));
         let (processes, started) = (Vec::new(), Instant::now());
         let supervision = self;
         let mut run = Run {

@@ -1,7 +1,7 @@
 //! Gathers the verdict on each process as it ends.
 
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
@@ -27,21 +27,22 @@ pub(crate) struct Verdicts {
     /// `--time` or a signal ended the watch.
     pub was_stopped: bool,
     pub took: Duration,
-    /// Where our `libcuda.so` and the stubs lie.
+    /// Where our `libcuda.so` and the stubs lie. It is canonical, as the files of stacks are.
     folder: Option<PathBuf>,
 }
 
 impl Verdicts {
-    pub(super) fn new(command_pid: u32, folder: Option<PathBuf>) -> Self {
+    pub(super) fn new(command_pid: u32, supervision: &Supervision, folder: Option<&Path>) -> Self {
+        let is_forwarded = matches!(supervision.backend, Some(Backend::Forward(_)));
         Self {
-            execution: Execution::default(),
+            execution: Execution { is_forwarded, ..Execution::default() },
             watched: Vec::new(),
             followed: 0,
             refused: 0,
             command_pid,
             was_stopped: false,
             took: Duration::ZERO,
-            folder,
+            folder: folder.map(|folder| folder.canonicalize().unwrap_or(folder.into())),
         }
     }
 
@@ -49,15 +50,13 @@ impl Verdicts {
         // A fork that goes on to `exec` is one process.
         self.followed += u64::from(!process.is_replaced);
         let execution = &mut self.execution;
-        execution.is_forwarded = matches!(supervision.backend, Some(Backend::Forward(_)));
         execution.lacking.extend(process.driver.lacking.iter().cloned());
         execution.skipped.extend(process.driver.skipped.iter().map(|name| demangled(name)));
         if let Some(folder) = &self.folder {
             execution.processes.extend(driver::judge(process, folder, supervision, is_running));
         }
-        let Some(mut verdict) = host::judge(process, supervision) else { return };
-        verdict.ended_by_itself = !(is_running || self.was_stopped);
-        self.watched.push(verdict);
+        let ended_by_itself = !(is_running || self.was_stopped);
+        self.watched.extend(host::judge(process, supervision, ended_by_itself));
         if self.watched.len() > PROCESSES_MAX {
             let worth = |it: &WatchedProcess| {
                 (it.pid == self.command_pid, !it.report.findings.is_empty(), it.lived())

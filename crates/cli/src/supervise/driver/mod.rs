@@ -94,11 +94,10 @@ impl Calls<'_> {
     }
 
     fn native_frames(&self, stack: u32) -> Vec<Frame> {
-        let folder = self.folder.canonicalize().unwrap_or(self.folder.into());
         let calls = self.process.stacks.calls(stack.wrapping_sub(1));
         let calls =
-            calls.skip_while(|(file, _)| *file == folder.join("libcuda.so.1")).take(CALLS_MAX);
-        let theirs = calls.skip_while(|(file, _)| file.parent() == Some(&folder));
+            calls.skip_while(|(file, _)| *file == self.folder.join("libcuda.so.1")).take(CALLS_MAX);
+        let theirs = calls.skip_while(|(file, _)| file.parent() == Some(self.folder));
         theirs.flat_map(|(file, address)| remote::frames_at(file, address)).collect()
     }
 

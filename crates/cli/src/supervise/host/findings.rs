@@ -34,7 +34,11 @@ pub(super) struct Verdict<'a> {
 }
 
 /// `None` if host memory is not being watched.
-pub(crate) fn judge(process: &Process, supervision: &Supervision) -> Option<WatchedProcess> {
+pub(crate) fn judge(
+    process: &Process,
+    supervision: &Supervision,
+    ended_by_itself: bool,
+) -> Option<WatchedProcess> {
     let (host, watching) = process.host.as_ref().zip(supervision.watching.as_ref())?;
     let mut report = match Judge::of(host, &process.sites) {
         Some(judge) => {
@@ -63,7 +67,7 @@ pub(crate) fn judge(process: &Process, supervision: &Supervision) -> Option<Watc
         pid: process.pid,
         life: process.life,
         is_replaced: process.is_replaced,
-        ended_by_itself: true,
+        ended_by_itself,
         steps: host.reading.steps,
         report,
     })
