@@ -22,8 +22,8 @@ pub use heap::Heap;
 pub use interpreter::InterpreterCounts;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub use os::{
-    Call, Export, available_memory, field, file_at, intercept_past_exports, malloc_bytes,
-    resident_bytes_in,
+    Call, Export, available_memory, children_of, field, file_at, intercept_past_exports,
+    malloc_bytes, page_bytes, resident_bytes_in, stat_field,
 };
 pub use os::{
     LoadedFile, Others, ProcessMemory, ThreadView, at_exit, loaded_files, main_thread_is_busy,

@@ -158,7 +158,7 @@ pub(super) fn first_number(text: &str) -> Option<i64> {
 }
 
 /// A field of a `stat` file, numbered as in proc(5). The second, the name, may hold spaces.
-fn stat_field(path: impl AsRef<std::path::Path>, number: usize) -> Option<String> {
+pub fn stat_field(path: impl AsRef<std::path::Path>, number: usize) -> Option<String> {
     let stat = fs::read(path).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     stat.rsplit_once(')')?.1.split_whitespace().nth(number - 3).map(str::to_owned)
@@ -172,24 +172,26 @@ pub fn running_threads() -> Option<usize> {
     Some(flags.filter(|flags: &u64| flags & PF_EXITING == 0).count())
 }
 
+/// Zombies too. It is empty for a process that is gone.
+pub fn children_of(process: u32) -> Vec<u32> {
+    let tasks = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
+    let joined = Vec::from_iter(lists).join(" ");
+    joined.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
 /// The processes that descend from this one, zombies too. `None` if the kernel lists none.
 pub fn descendants() -> Option<Vec<u32>> {
     static IS_LISTED: OnceLock<bool> = OnceLock::new();
-    let children_of = |process: u32| -> Option<Vec<u32>> {
-        let tasks = fs::read_dir(format!("/proc/{process}/task")).ok()?.flatten();
-        let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-        let joined = lists.reduce(|all, list| all + " " + &list)?;
-        Some(joined.split_whitespace().filter_map(|child| child.parse().ok()).collect())
-    };
     IS_LISTED.get_or_init(|| fs::metadata("/proc/thread-self/children").is_ok()).then_some(())?;
     let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
     // SAFETY: it fills the struct, and reaps nothing. It fails at once if there is no child.
     if unsafe { libc::waitid(libc::P_ALL, 0, &mut std::mem::zeroed(), peek) } != 0 {
         return Some(Vec::new());
     }
-    let (mut all, mut done) = (children_of(std::process::id()).unwrap_or_default(), 0);
+    let (mut all, mut done) = (children_of(std::process::id()), 0);
     while let Some(&child) = all.get(done) {
-        all.extend(children_of(child).unwrap_or_default());
+        all.extend(children_of(child));
         done += 1;
     }
     Some(all)

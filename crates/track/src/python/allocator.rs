@@ -44,11 +44,11 @@ impl AllocatorHooks {
         unsafe {
             let (get, set): (Access, Access) =
                 (function(c"PyMem_GetAllocator")?, function(c"PyMem_SetAllocator")?);
+            let mut raw = HOOKS;
+            get(RAW_DOMAIN, &mut raw);
             let wrapped = DOMAINS.map(|(domain, space)| {
                 let mut inner = HOOKS;
                 get(domain, &mut inner);
-                let mut raw = HOOKS;
-                get(RAW_DOMAIN, &mut raw);
                 let has_own_pools = inner.malloc as usize != raw.malloc as usize;
                 let hooks = if sampling::is_on() && has_own_pools { SAMPLING_HOOKS } else { HOOKS };
                 let wrapped = &*untracked(|| Box::leak(Box::new(Wrapped(inner, space))));

@@ -5,14 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use leakgate_journal::Journal;
-use leakgate_track::{Worker, field};
+use leakgate_track::{Worker, children_of, field, page_bytes, stat_field};
 
 const SLOW_READINGS_EVERY: Duration = Duration::from_millis(30);
 /// A garbage collection, which copies much at once, should fall in few of these.
 const COPYING_READINGS_EVERY: Duration = Duration::from_millis(100);
 /// They take at most a fortieth of the time.
 const PAUSE_PER_COST: u32 = 40;
-const PAGE: i64 = 4096;
 
 /// Amounts of memory are in bytes.
 #[derive(Clone, Copy, Default)]
@@ -101,7 +100,7 @@ impl Reader {
         let started = Instant::now();
         if started >= self.next_slow_reading {
             reading.descriptors = self.descriptors().unwrap_or(earlier.descriptors);
-            reading.children = self.children();
+            reading.children = children_of(self.pid).len() as i64;
             if started >= self.next_copying_reading {
                 reading.copied += self.newly_copied().unwrap_or(0);
                 let milliseconds = self.started.elapsed().as_millis() as usize;
@@ -134,24 +133,18 @@ impl Reader {
         }
     }
 
-    fn children(&self) -> i64 {
-        let tasks =
-            fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
-        let lists = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok());
-        lists.map(|list| list.split_whitespace().count() as i64).sum()
-    }
-
     /// A page also becomes private when the parent writes to it, but that is no page fault of this process.
     fn newly_copied(&mut self) -> Option<i64> {
+        const MINOR_FAULTS: usize = 10;
         self.worker.as_ref()?;
         let sums = self.file("smaps_rollup");
         let unshared = (field(&sums, "Private_Dirty:")? - field(&sums, "Anonymous:")?).min(0) << 10;
-        let stat = self.file("stat");
-        let faults: i64 = stat.rsplit_once(')')?.1.split_whitespace().nth(7)?.parse().ok()?;
+        let faults: i64 =
+            stat_field(format!("/proc/{}/stat", self.pid), MINOR_FAULTS)?.parse().ok()?;
         let (most, earlier_faults) = self.unshared.unwrap_or((unshared, faults));
         self.unshared = Some((most.max(unshared), faults));
         // A search takes a reference to each object, and so copies its page.
         (!self.was_searching)
-            .then(|| (unshared - most).clamp(0, (faults - earlier_faults).max(0) * PAGE))
+            .then(|| (unshared - most).clamp(0, (faults - earlier_faults).max(0) * page_bytes()))
     }
 }
