@@ -8,13 +8,15 @@ mod site;
 mod tests;
 mod trend;
 mod whole_run;
+mod window;
 
 pub use floor::Floor;
 pub use history::History;
 pub use schedule::{Plan, Schedule, Stop};
 pub use site::{SiteFloors, SiteTrend, Survivors};
 pub use trend::{Quantity, Trend};
-pub use whole_run::{Climb, SiteRun, WholeRun, Window};
+pub use whole_run::{Climb, WholeRun};
+pub use window::{SiteRun, Window};
 
 /// The fewest passes that get a verdict.
 pub const PASSES_MIN: usize = 8;
