@@ -96,7 +96,7 @@ def run(leakgate: str, name: str, folder: Path) -> bool:
         places = [frame["function"] for origin in it["origins"][:1] for frame in origin["frames"]]
         print(f"    {it['message']}; {it['cause']}, by {it['holder']}, from {places[:4]}")
     print(*(f"    note: {note}\n" for note in report["notes"][:4]), sep="", end="", flush=True)
-    # pytest keeps a report of each test, which a plain run shows in its RSS too.
+    # pytest keeps a report of each test until it exits.
     return is_same and (code == 0 or (name == "pytest" and all(map(is_report, report["findings"]))))
 
 
