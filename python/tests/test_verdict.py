@@ -188,7 +188,7 @@ def test_a_replay_buffer_that_is_being_filled_is_steady():
 
 
 def test_a_forked_worker_that_copies_what_it_inherited():
-    def check_worker(rows):
+    def check_worker(rows, passes=256):
         def serve(pipe):
             while (start := pipe.recv()) is not None:
                 pipe.send(sum(len(row) for row in rows[start : start + 1000]))
@@ -203,14 +203,17 @@ def test_a_forked_worker_that_copies_what_it_inherited():
             ours.recv()
 
         try:
-            return leakgate.check(step, passes=256)
+            return leakgate.check(step, passes=passes)
         finally:
             ours.send(None)
             worker.join()
 
     assert check_worker(np.ones((256_000, 400), np.uint8)).is_clean
-    finding = the_finding(check_worker([os.urandom(400) for _ in range(256_000)]), "growth")
-    assert (finding.resource, finding.cause) == ("resident", "copy-on-write")
+    rows = [os.urandom(400) for _ in range(256_000)]
+    # The shorter run ends before 64 MiB have been copied.
+    for passes in (256, 64):
+        finding = the_finding(check_worker(rows, passes), "growth")
+        assert (finding.resource, finding.cause) == ("resident", "copy-on-write")
 
 
 def test_a_body_that_exits_gives_no_pass():

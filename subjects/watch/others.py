@@ -10,11 +10,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from judge import PYTHON, watch
+from judge import PYTHON, free_port, wait_for, watch
 
 FILES = {
     "nginx.conf": """
@@ -47,23 +46,25 @@ FILES = {
 }
 
 
-def client(command: str) -> Callable[[int], None]:
-    def load(port: int) -> None:
-        words = command.format(port=port).split()
-        subprocess.run(words, check=True, stdout=subprocess.DEVNULL, timeout=120)
-
-    return load
+def ask(command: str, port: int) -> bytes:
+    words = command.format(port=port).split()
+    return subprocess.run(words, check=True, capture_output=True, timeout=120).stdout
 
 
-WRK = client("wrk -t1 -c8 -d8s http://127.0.0.1:{port}/")
+WRK = (
+    "wrk -t1 -c8 -d8s http://127.0.0.1:{port}/",
+    "curl --silent --fail --noproxy * http://127.0.0.1:{port}/",
+)
+# Each has its command, its load, and a request whose reply is compared.
 SERVERS = {
     "redis": (
         "redis-server --bind 127.0.0.1 --port {port} --loglevel warning",
-        client("redis-benchmark -h 127.0.0.1 -p {port} -n 200000 -r 10000 -d 200 -t set,get,incr"),
+        "redis-benchmark -h 127.0.0.1 -p {port} -n 200000 -r 10000 -d 200 -t set,get,incr",
+        "redis-cli -h 127.0.0.1 -p {port} eval return(redis.sha1hex('text')) 0",
     ),
-    "nginx": ("sh nginx.sh {port}", WRK),
-    "node": ("node server.js {port}", WRK),
-    "http.server": (f"{PYTHON} -m http.server -b 127.0.0.1 {{port}}", WRK),
+    "nginx": ("sh nginx.sh {port}", *WRK),
+    "node": ("node server.js {port}", *WRK),
+    "http.server": (f"{PYTHON} -m http.server -b 127.0.0.1 {{port}}", *WRK),
 }
 COMMANDS = {
     "g++": "g++ -O2 -S -o - big.cpp",
@@ -82,14 +83,32 @@ def is_report(finding: dict[str, Any]) -> bool:
     return any("_pytest/" in (frame["file"] or "") for frame in finding["origins"][0]["frames"][:1])
 
 
+def bare_reply(command: str, request: str, **options: Any) -> bytes:
+    port = free_port()
+    words = command.format(port=port).split()
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, **options) as server:
+        try:
+            wait_for(port)
+            return ask(request, port)
+        finally:
+            server.terminate()
+
+
 def run(leakgate: str, name: str, folder: Path) -> bool:
-    command, load = SERVERS.get(name) or (COMMANDS[name], None)
     options = {"cwd": folder, "stderr": subprocess.DEVNULL, "errors": "replace"}
-    code, report, output = watch(leakgate, command, load, **options)
-    is_same = True
-    if not load:
+    if name in SERVERS:
+        (command, load, request), replies = SERVERS[name], []
+        code, report, _ = watch(
+            leakgate,
+            command,
+            lambda port: replies.extend(ask(it, port) for it in (load, request)),
+            **options,
+        )
+        is_same = replies[1] == bare_reply(command, request, **options) != b""
+    else:
+        code, report, output = watch(leakgate, COMMANDS[name], **options)
         (folder / "rows.db").unlink(missing_ok=True)
-        bare = subprocess.run(command.split(), stdout=subprocess.PIPE, text=True, **options)
+        bare = subprocess.run(COMMANDS[name].split(), stdout=subprocess.PIPE, text=True, **options)
         is_same = output == bare.stdout
     print(f"{name}: exit {code}, {'' if is_same else 'OTHER OUTPUT, '}{report['conclusion']}")
     for it in report["findings"]:

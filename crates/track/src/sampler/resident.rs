@@ -14,6 +14,8 @@ const RSS_RESOLUTION: i64 = 16 << 20;
 const LIBRARY_RESOLUTION: i64 = 64 << 10;
 /// Copying slows as it nears the size of what was inherited, so it is judged by its amount.
 const COPIED_MAX: i64 = 64 << 20;
+/// A worker copies about this much as it first runs its own code.
+const COPIED_MIN: i64 = 4 << 20;
 const READINGS_MAX: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +54,7 @@ struct Floors {
 pub struct Worker {
     /// Its private bytes and those of its data, as last read.
     latest: (i64, i64),
+    private_after_start_up: i64,
     /// At each reading, the pass and the bytes that became private with no allocation.
     copied: Vec<(usize, i64)>,
 }
@@ -68,13 +71,41 @@ impl Worker {
         }
         self.copied.push((pass, bytes));
         self.latest = (private, data);
+        if self.copied.len() <= 2 {
+            self.private_after_start_up = private;
+        }
     }
 
     /// The bytes that it has copied, if they are growth, and in how many passes.
     pub fn growth(&self) -> Option<(i64, usize)> {
-        let (bytes, passes) =
-            (self.copied_after(0), self.copied.last()?.0 - self.copied.first()?.0);
-        (bytes >= COPIED_MAX).then_some((bytes, passes))
+        let bytes = self.copied_after(0);
+        (bytes >= COPIED_MAX).then_some((bytes, self.passes()))
+    }
+
+    fn passes(&self) -> usize {
+        self.copied.last().zip(self.copied.first()).map_or(0, |(last, first)| last.0 - first.0)
+    }
+
+    /// Whether it still copies, at a pace that leads to [`COPIED_MAX`]. The pages that are left
+    /// to copy, and so the rate, fall by the same factor in each quarter of the run.
+    fn is_copying_much(&self) -> bool {
+        let (second, fourth, bytes) = (self.pace_in(1), self.pace_in(3), self.copied_after(0));
+        let factor = (fourth / second).sqrt().min(1.0);
+        // Batches in flight are private too, for a moment.
+        let has_stayed = 2 * (self.latest.0 - self.private_after_start_up) >= bytes;
+        has_stayed
+            && second > 0.0
+            && bytes as f64 + fourth * factor / (1.0 - factor) >= COPIED_MAX as f64
+    }
+
+    /// The bytes that it would copy in a quarter of the run, at the median rate of that quarter.
+    fn pace_in(&self, quarter: usize) -> f64 {
+        let (first, width) = (self.copied[0].0, self.passes() as f64 / 4.0);
+        let is_inside = |pass: usize| ((pass - first - 1) as f64 / width) as usize == quarter;
+        let pairs = self.copied.windows(2).filter(|it| is_inside(it[1].0));
+        let mut rates = Vec::from_iter(pairs.map(|it| it[1].1 as f64 / (it[1].0 - it[0].0) as f64));
+        rates.sort_by(f64::total_cmp);
+        rates.get(rates.len() / 2).map_or(0.0, |rate| rate * width)
     }
 
     /// Without its start-up, and without the few jumps in which a collection writes to every object.
@@ -131,7 +162,7 @@ impl Resident {
         self.floors.iter().all(|it| {
             [&it.total, &it.unexplained].iter().any(|it| it.is_level(passes, RSS_RESOLUTION))
         }) && self.libraries.values().all(|floor| floor.is_level(passes, LIBRARY_RESOLUTION))
-            && self.workers.values().all(|it| it.copied_after(passes / 4) <= RSS_RESOLUTION / 4)
+            && self.workers.values().all(|it| it.copied_after(passes / 4) <= COPIED_MIN)
     }
 
     /// With its bytes a pass. `tracked_rate` is that of the sites that grow.
@@ -157,11 +188,19 @@ impl Resident {
             .then_some((ResidentGrowth::Untracked(None), rate))
     }
 
-    /// The worker that has copied the most, with its bytes a pass.
-    pub(super) fn copying(&self) -> Option<(ResidentGrowth, f64)> {
+    /// The worker that has copied the most, with its trend in bytes.
+    pub(super) fn copying(&self) -> Option<(ResidentGrowth, Trend)> {
         let (&process, worker) = self.workers.iter().max_by_key(|(_, it)| it.copied_after(0))?;
-        let (bytes, passes) = worker.growth()?;
-        Some((ResidentGrowth::CopyOnWrite { process, bytes }, bytes as f64 / passes as f64))
+        let bytes = worker.copied_after(0);
+        let rate = bytes as f64 / worker.passes() as f64;
+        let trend = match bytes {
+            COPIED_MAX.. => Trend::Growing(rate),
+            _ if !worker.is_copying_much() => return None,
+            RSS_RESOLUTION.. => Trend::Growing(rate),
+            COPIED_MIN.. => Trend::Undecided(rate),
+            _ => return None,
+        };
+        Some((ResidentGrowth::CopyOnWrite { process, bytes }, trend))
     }
 
     /// Calls `malloc_trim`, and says how many bytes of RSS that gave back.
@@ -170,5 +209,36 @@ impl Resident {
         let before = process.usage().ok()?.resident_bytes;
         os::trim_malloc();
         Some(before - process.usage().ok()?.resident_bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The trend of a worker that touches 16 random pages a pass, out of `inherited` bytes.
+    fn trend(inherited: i64, passes: usize) -> Option<Trend> {
+        let (mut worker, inherited) = (Worker::default(), inherited as f64);
+        for pass in 1..=passes {
+            let touched = pass as f64 * 65_536.0;
+            worker.note(pass, (inherited * (1.0 - (-touched / inherited).exp())) as i64, 0);
+        }
+        let resident = Resident { workers: [(1, worker)].into(), ..Resident::default() };
+        resident.copying().map(|(_, trend)| trend)
+    }
+
+    #[test]
+    fn a_run_that_ends_while_a_worker_copies_much_is_never_steady() {
+        assert!(matches!(trend(170 << 20, 100), Some(Trend::Undecided(_))));
+        for passes in [300, 1000, 4000] {
+            assert!(matches!(trend(170 << 20, passes), Some(Trend::Growing(_))), "{passes}");
+        }
+    }
+
+    #[test]
+    fn a_worker_with_little_to_copy_is_steady_at_any_length() {
+        for passes in [16, 100, 300, 1000, 4000] {
+            assert_eq!(trend(30 << 20, passes), None, "{passes}");
+        }
     }
 }

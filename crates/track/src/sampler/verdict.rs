@@ -163,12 +163,17 @@ impl Sampler {
             }
         }
         if let Some(resident) = &self.resident {
-            let own = resident.growth(passes, tracked_rate);
-            growing.extend(own.into_iter().chain(resident.copying()).map(|(growth, rate)| Rise {
+            let rise = |(growth, rate)| Rise {
                 bytes: Some(rate),
                 resident: Some(growth),
                 ..Rise::of(Resource::Resident)
-            }));
+            };
+            growing.extend(resident.growth(passes, tracked_rate).map(rise));
+            match resident.copying() {
+                Some((growth, Trend::Growing(rate))) => growing.push(rise((growth, rate))),
+                Some((growth, Trend::Undecided(rate))) => undecided.push(rise((growth, rate))),
+                _ => {}
+            }
         }
         let history = self.site_history.as_ref().filter(|_| growing_sites.is_empty());
         let filling_rate = history.map_or(0.0, SiteHistory::filling_rate);
