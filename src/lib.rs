@@ -33,7 +33,9 @@
 
 #![warn(missing_docs)]
 
-pub use leakgate_check::{Check, Readings, assert_grows, assert_steady, check, check_async};
+pub use leakgate_check::{
+    Check, Readings, assert_grows, assert_no_leak, assert_steady, check, check_async,
+};
 #[cfg(feature = "full")]
 pub use leakgate_cli::{examine, main};
 #[cfg(feature = "full")]

@@ -9,6 +9,7 @@
 
 from ._check import assert_grows, assert_steady, check, measure
 from ._dlpack import check_dlpack
+from ._no_leak import assert_no_leak
 from ._options import Options
 from ._report import Finding, LeakError, LeakWarning, Readings, Report
 
@@ -20,6 +21,7 @@ __all__ = [
     "Readings",
     "Report",
     "assert_grows",
+    "assert_no_leak",
     "assert_steady",
     "check",
     "check_dlpack",

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import time
-from collections.abc import Callable
-from types import TracebackType
+from collections.abc import Callable, Iterator
 
 from ._cycles import unreachable
 from ._references import is_array, is_tensor
 from ._storages import Storages, watch_all
 
-_child_collects = False
+# Python 3.12 keeps some hundreds of immortal objects there, with no call of `freeze`.
+_FROZEN_BY_PYTHON_MAX = 2000
+_child_collects = _was_frozen = False
 
 
 def _restore_in_child() -> None:
@@ -35,8 +37,34 @@ def arrays_in(garbage: list[object]) -> list[object]:
     return found
 
 
+def _is_heap_frozen() -> bool:
+    """Either count walks its objects, so it asks for the one that was short the last time."""
+    global _was_frozen
+    if not _was_frozen or len(gc.get_objects()) > _FROZEN_BY_PYTHON_MAX:
+        _was_frozen = gc.get_freeze_count() > _FROZEN_BY_PYTHON_MAX
+    return _was_frozen
+
+
+@contextlib.contextmanager
+def new_objects_only() -> Iterator[None]:
+    """Inside it, a collection passes over what is alive now, and so takes microseconds."""
+    global _child_collects
+    was_enabled, was_frozen = gc.isenabled(), _is_heap_frozen()
+    _child_collects = was_enabled
+    gc.disable()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        _child_collects = False
+        if not was_frozen:
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
+
+
 class Collector:
-    """Inside it, cycles are collected at the end of each pass and at no other time."""
+    """Under `new_objects_only`, it collects cycles at the end of each pass."""
 
     def __init__(self, inspect: Callable[[list[object], list[object]], None]) -> None:
         """`inspect` is shown each pass's garbage and its arrays, before they are freed."""
@@ -45,34 +73,13 @@ class Collector:
         self._freezing_took = 0.0
         self._collecting_took = 0.0
 
-    def __enter__(self) -> Collector:
-        global _child_collects
-        self._was_enabled, frozen = gc.isenabled(), gc.get_freeze_count()
-        _child_collects = self._was_enabled
-        gc.disable()
-        # Python 3.12 keeps its immortal objects among the frozen ones, with no call of `freeze`.
-        self._was_frozen = frozen > self.freeze()
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        global _child_collects
-        _child_collects = False
-        gc.unfreeze()
-        if self._was_frozen:
-            gc.freeze()
-        if self._was_enabled:
-            gc.enable()
-
-    def freeze(self) -> int:
-        """A collection passes over what is alive now, which makes it thousands of times quicker.
-        Gives how many objects the interpreter freezes by itself."""
+    def freeze(self) -> None:
+        """Collects the whole heap, and has later collections pass over what is left."""
         started = time.perf_counter()
         gc.unfreeze()
         gc.collect()
-        immortal = gc.get_freeze_count()
         gc.freeze()
         self._freezing_took, self._collecting_took = time.perf_counter() - started, 0.0
-        return immortal
 
     def end_pass(self) -> tuple[int, int]:
         """Collects, and gives the tensor bytes and the objects that this has freed."""

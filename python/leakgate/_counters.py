@@ -48,6 +48,10 @@ class Counters:
         self._first = self._first or self._latest
         return [*map(self._read_own, self._own), *self._latest]
 
+    def read_with_losses(self) -> list[int]:
+        """For a screening, to which only a rise means anything."""
+        return [*self.read(), *(-count for count in self._latest)]
+
     @property
     def has_run_out(self) -> bool:
         return any(count < -_SPARE // 2 for count in self._latest)

@@ -9,6 +9,7 @@ from . import _native
 from ._body import Body
 from ._cycles import cycle_among
 from ._growth import PASSES_FOR_A_PURGE, GrowthExplainer
+from ._harness import Harness
 from ._messages import Evidence, Explanation, Roots, Search
 from ._origins import Places
 from ._pytest_state import captures
@@ -61,11 +62,17 @@ class Explainer:
             functions=[function] if function else [],
         )
 
-    def explain_growth(self, evidence: Evidence, search: Callable[[Roots], Search]) -> None:
+    def explain_growth(
+        self, evidence: Evidence, search: Callable[[Roots], Search], harness: Harness
+    ) -> None:
         pytests, body = captures(), self._body
-        roots, names = roots_of(
-            [*((None, it) for it in pytests), *named_by(body.function), ("event loop", body.loop)]
-        )
+        named = [*harness.roots(), *named_by(body.function), ("event loop", body.loop)]
+        roots, names = roots_of([*((None, it) for it in pytests), *named])
         is_brief = body.passes < PASSES_FOR_A_PURGE
         explainer = GrowthExplainer(self._may_show, self.places.function, _CACHE, is_brief=is_brief)
-        explainer.explain(evidence, search(roots), names, ignored=len(pytests))
+        found = search(roots)
+        own = [site["number"] for site in found["sites"] if harness.has_made(site["stack"])]
+        evidence.bounded_sites += own
+        explainer.explain(
+            evidence, found, names, lambda it: it["root"] < len(pytests) or harness.holds(it)
+        )

@@ -48,9 +48,13 @@ class GrowthExplainer:
         self._cache_advice, self._is_brief = cache_advice, is_brief
 
     def explain(
-        self, evidence: Evidence, found: Search, names: list[str | None], *, ignored: int
+        self,
+        evidence: Evidence,
+        found: Search,
+        names: list[str | None],
+        is_ignored: Callable[[Group], bool] = lambda group: False,
     ) -> None:
-        """`names` are those of the roots. What the first `ignored` of them hold is no leak."""
+        """`names` are those of the roots."""
         if not found["is_complete"]:
             evidence.growth.help = "the search for holders ran out of time"
             found["groups"], found["unreached"], found["has_lost"] = [], [], False
@@ -58,14 +62,18 @@ class GrowthExplainer:
         def holder(group: Group) -> Holder:
             return holder_of(group, names[group["root"]], self._may_show)
 
-        groups = self._without_caches(found, holder, ignored, evidence)
+        groups = self._without_caches(found, holder, is_ignored, evidence)
         sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]
         if sites:
             self._describe_sites(evidence.growth, sites, groups)
             self._describe_holders(evidence.growth, found, sites, groups, holder)
 
     def _without_caches(
-        self, found: Search, holder: Callable[[Group], Holder], ignored: int, evidence: Evidence
+        self,
+        found: Search,
+        holder: Callable[[Group], Holder],
+        is_ignored: Callable[[Group], bool],
+        evidence: Evidence,
     ) -> list[Group]:
         gains_blocks = {site["number"] for site in found["sites"] if site["blocks"] > 0}
         rest, bounded, dead = [], Counter[int](), set()
@@ -87,7 +95,7 @@ class GrowthExplainer:
             is_of_dead = (
                 bool(dead & group["sites"].keys()) and gains_blocks & group["sites"].keys() <= dead
             )
-            if bound or is_of_dead or (is_full and is_dict) or group["root"] < ignored:
+            if bound or is_of_dead or (is_full and is_dict) or is_ignored(group):
                 bounded.update(group["sites"])
             else:
                 rest.append(group)
@@ -97,7 +105,7 @@ class GrowthExplainer:
                 not in evidence.caches
             ):
                 evidence.caches.append(note)
-        evidence.bounded_sites = [site for site, part in bounded.items() if part >= 0.5]
+        evidence.bounded_sites += [site for site, part in bounded.items() if part >= 0.5]
         return rest
 
     def _describe_sites(self, growth: Explanation, sites: list[Site], groups: list[Group]) -> None:

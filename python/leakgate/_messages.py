@@ -1,4 +1,4 @@
-"""What this package and `_native` tell each other. `native/src/messages.rs` has the same types."""
+"""What this package and `_native` tell each other. `crates/pycheck` has the same types."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import logging
 import os
 import sys
@@ -15,6 +16,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import _native
+from ._messages import TestPlace, raw_path
 from ._report import Report
 
 
@@ -24,12 +27,53 @@ class Test:
     folder: str
     fixtures: Collection[str]
     reports: list[Report] = field(default_factory=list)
+    has_checked: bool = False
+
+    @property
+    def place(self) -> TestPlace:
+        return {"name": self.name, "folder": raw_path(self.folder)}
 
 
 running: Test | None = None
 """The plugin sets it."""
 terminal: int | None = None
 """A descriptor for standard error that pytest does not capture."""
+
+
+@contextlib.contextmanager
+def inside(test: Test) -> Iterator[None]:
+    global running
+    outer, running = running, test
+    try:
+        yield
+    finally:
+        running = outer
+
+
+def warn(item: Any, message: str) -> None:
+    """It fails no test, whatever the filters."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        item.warn(sys.modules["pytest"].PytestWarning(message))
+
+
+def warn_of_unmatched(item: Any, test: Test, fingerprints: list[str]) -> None:
+    for warning in _native.unmatched(json.dumps([test.place, fingerprints])):
+        warn(item, warning)
+
+
+def add_report(report: Report) -> None:
+    if running:
+        running.reports.append(report)
+        running.has_checked = True
+
+
+@contextlib.contextmanager
+def reports_left_out() -> Iterator[None]:
+    reports = running.reports if running else []
+    earlier = len(reports)
+    yield
+    del reports[earlier:]
 
 
 @contextlib.contextmanager

@@ -35,6 +35,7 @@ class Finding:
     """From 1."""
     notes: tuple[str, ...]
     """Further facts, a sentence each."""
+    _site: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"

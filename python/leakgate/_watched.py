@@ -67,5 +67,5 @@ def explain(native: Native, shows_samples: bool) -> str:
     evidence = Evidence()
     explainer = GrowthExplainer(lambda _: shows_samples, lambda _: None, _CACHE, is_brief=False)
     roots, names = roots_of([])
-    explainer.explain(evidence, native.search(roots), names, ignored=0)
+    explainer.explain(evidence, native.search(roots), names)
     return encode(evidence)

@@ -253,3 +253,13 @@ def test_blocks_of_no_bytes():
     leakgate.assert_steady(lambda: LIBC.free(LIBC.malloc(0)), passes=16)
     finding = the_finding(leakgate.check(lambda: LIBC.malloc(0), passes=16), "growth")
     assert (finding.count_per_pass, "LIBC.malloc(0)" in blamed_line(finding)) == (1, True)
+
+
+@pytest.mark.parametrize("length", [2112, 5000])
+def test_a_list_that_was_long_before_the_check(length):
+    kept = []
+    for _ in range(length):
+        kept.append(None)
+    leakgate.assert_steady(lambda: kept.append(None) or kept.pop(), passes=256)
+    report = leakgate.check(lambda: kept.append(None), passes=16_384)
+    assert the_finding(report, "growth").holder == "kept"

@@ -72,8 +72,7 @@ COMMANDS = {
     "perl": "perl count.pl",
     "java": "java -Xmx256m Hash.java",
     "xz": f"xz -T2 -6 -c {os.path.realpath(PYTHON)}",
-    "tabnanny": f"{PYTHON} -m tabnanny -v {sysconfig.get_path('stdlib')}/asyncio "
-    f"{sysconfig.get_path('stdlib')}/idlelib {sysconfig.get_path('stdlib')}/encodings",
+    "tabnanny": f"{PYTHON} -m tabnanny -v {sysconfig.get_path('purelib')}/torch",
     "pytest": f"{PYTHON} -m pytest -p no:cacheprovider -qq --tb=no -rN -W ignore "
     "--pyargs numpy.polynomial numpy.ma numpy.fft numpy.matrixlib",
 }

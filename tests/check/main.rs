@@ -8,6 +8,7 @@ mod harness;
 mod holders;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 mod known;
+mod no_leak;
 mod options;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 #[path = "../fingerprints/mod.rs"]

@@ -4,6 +4,7 @@ mod builder;
 pub mod conclusion;
 mod interference;
 pub mod isolation;
+mod no_leak;
 mod readings;
 pub mod session;
 pub mod settings;
@@ -12,6 +13,7 @@ mod watchdog;
 
 pub use builder::Check;
 use leakgate_report::Report;
+pub use no_leak::assert_no_leak;
 pub use readings::Readings;
 
 /// Runs `body` until it is clear whether anything grows. [`Check`] has the options.

@@ -1,6 +1,5 @@
 //! One run of a check, a pass at a time, so that plain and async bodies share it.
 
-use std::env;
 use std::time::Instant;
 
 use leakgate_core::finding::{Cause, Finding, GrowthCause, Kind, Resource};
@@ -49,9 +48,7 @@ impl<'a> Session<'a> {
         let (mut counters, interference) = (Counters::open()?, untracked(Interference::detect));
         let watchdog = untracked(|| Watchdog::start(settings.plan, settings.terminal.take())).ok();
         counters.own_threads = watchdog.is_some().into();
-        let is_wanted =
-            untracked(|| env::var_os(record::VARIABLE).is_none_or(|value| value != "0"));
-        let tracking = is_wanted.then(Tracking::start).flatten();
+        let tracking = record::is_wanted().then(Tracking::start).flatten();
         Ok(Self {
             counters,
             interference,

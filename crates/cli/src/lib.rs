@@ -5,6 +5,7 @@ mod gate;
 mod report;
 #[cfg(leakgate_exec)]
 mod supervise;
+mod sweep;
 
 pub use commands::{command, main};
 pub use gate::bench_support;

@@ -1,5 +1,6 @@
 //! `leakgate.toml`: the findings that a team knows of, and that fail nothing.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -54,6 +55,44 @@ impl Known {
         }
     }
 
+    /// Appends an entry with these keys to the file that [`Self::find_near`] reads, or else to a new
+    /// one in `root`. Gives its path.
+    pub fn add(
+        folders: &[PathBuf],
+        root: &Path,
+        keys: &[(&str, String)],
+    ) -> Result<PathBuf, String> {
+        let named = env::var_os(VARIABLE).map(PathBuf::from);
+        let path = match named {
+            Some(path) if path.as_os_str().is_empty() => {
+                return Err(format!("`{VARIABLE}` is empty, so no file would be read"));
+            }
+            Some(path) => path,
+            None => Some(Self::find_near(folders)?.path)
+                .filter(|it| it.exists())
+                .unwrap_or(root.join(FILE_NAME)),
+        };
+        let mut text = if path.exists() { "\n".into() } else { format!("format = {FORMAT}\n") };
+        text += "\n[[known]]\n";
+        for (key, value) in keys {
+            let escaped = value.chars().map(|it| match it {
+                '"' | '\\' => format!("\\{it}"),
+                _ if it.is_control() => format!("\\u{:04x}", it as u32),
+                _ => it.into(),
+            });
+            text += &format!("{key} = \"{}\"\n", String::from_iter(escaped));
+        }
+        let earlier = fs::read(&path).unwrap_or_default();
+        let text = &text[usize::from(earlier.ends_with(b"\n"))..];
+        let cannot =
+            |why: String| format!("cannot add to `{}`: {why}", printable(&path.to_string_lossy()));
+        entries_in(&(normalised(&earlier) + text)).map_err(|(_, why)| cannot(why))?;
+        let file = fs::File::options().create(true).append(true).open(&path);
+        file.and_then(|mut it| it.write_all(text.as_bytes()))
+            .map_err(|it| cannot(it.to_string()))?;
+        Ok(path)
+    }
+
     fn read(path: PathBuf) -> Result<Self, String> {
         let name = printable(&path.display().to_string());
         if fs::metadata(&path).is_ok_and(|file| file.len() > FILE_BYTES_MAX) {
@@ -63,10 +102,7 @@ impl Known {
         if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
             return Err(format!("`{name}` is in UTF-16; save it as UTF-8"));
         }
-        let text = String::from_utf8_lossy(&bytes)
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n")
-            .replace('\r', "\n");
+        let text = normalised(&bytes);
         let entries = entries_in(&text).map_err(|(offset, message)| {
             let line = line_at(&text, offset);
             let (shown, gutter) = (
@@ -129,6 +165,11 @@ impl Unmatched {
             self.file, suppression.reason
         ))
     }
+}
+
+fn normalised(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

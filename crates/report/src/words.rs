@@ -28,7 +28,7 @@ pub fn counted(amount: f64, noun: &str) -> String {
     match noun {
         "" => number,
         _ if number == "1" => format!("1 {noun}"),
-        "pass" | "process" => format!("{number} {noun}es"),
+        "pass" | "process" | "crash" => format!("{number} {noun}es"),
         _ => format!("{number} {noun}s"),
     }
 }

@@ -82,14 +82,17 @@ pub(crate) struct SystemReading {
     pub children: Vec<u32>,
 }
 
+pub(crate) fn check_heap() -> Result<(), Error> {
+    let before = thread_counters::total(thread_counters::Field::BlocksAllocated);
+    drop(black_box(Box::new(0_u8)));
+    let is_counted = thread_counters::total(thread_counters::Field::BlocksAllocated) != before;
+    is_counted.then_some(()).ok_or(Error::NoHeap)
+}
+
 impl Counters {
     /// Must be called where allocations are counted.
     pub fn open() -> Result<Self, Error> {
-        let before = thread_counters::total(thread_counters::Field::BlocksAllocated);
-        drop(black_box(Box::new(0_u8)));
-        if thread_counters::total(thread_counters::Field::BlocksAllocated) == before {
-            return Err(Error::NoHeap);
-        }
+        check_heap()?;
         let process = private::untracked(|| Arc::new(os::Process::open()));
         Ok(Self {
             c_heap: CHeap::open(),

@@ -11,6 +11,7 @@ mod os;
 pub mod python;
 pub mod record;
 mod sampler;
+mod screen;
 mod thread_counters;
 mod unwind;
 
@@ -29,3 +30,4 @@ pub use os::{
     LoadedFile, Others, ProcessMemory, ThreadView, at_exit, loaded_files, main_thread_is_busy,
 };
 pub use sampler::{Resident, ResidentGrowth, Rise, Sampler, Series, Verdict, Worker};
+pub use screen::Screen;

@@ -66,6 +66,9 @@ pub(super) enum Command {
     /// Generate programs until one has a finding, then shrink it and write it down
     #[command(after_help = EXIT_CODES)]
     Fuzz(FuzzOptions),
+    /// Call all of a Python library's API with mutated arguments, and find the calls that leak
+    #[command(after_help = EXIT_CODES)]
+    Sweep(SweepOptions),
     /// Make a program that has a finding as small as it can be
     #[command(after_help = EXIT_CODES)]
     Shrink {
@@ -106,6 +109,7 @@ impl Command {
                 options.report.as_deref()
             }
             Self::Fuzz(options) => options.report.as_deref(),
+            Self::Sweep(options) => options.report.as_deref(),
             Self::Watch(options) => options.report.as_deref(),
             _ => None,
         }
@@ -120,7 +124,9 @@ impl Command {
             Self::Fuzz(FuzzOptions { subject, .. })
             | Self::Shrink { subject, .. }
             | Self::Score(ScoreOptions { subject, .. }) => Some(subject),
-            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) => None,
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) | Self::Sweep(_) => {
+                None
+            }
         }
     }
 
@@ -131,7 +137,9 @@ impl Command {
             }
             Self::Fuzz(FuzzOptions { plant, .. }) | Self::Shrink { plant, .. } => plant.is_some(),
             Self::Score(_) => true,
-            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) => false,
+            Self::Init { .. } | Self::Bugs | Self::Exec(_) | Self::Watch(_) | Self::Sweep(_) => {
+                false
+            }
         }
     }
 }
@@ -281,6 +289,40 @@ pub(super) struct FuzzOptions {
     pub shard: Shard,
     #[command(flatten)]
     pub subject: SubjectOptions,
+}
+
+#[derive(Args)]
+pub(super) struct SweepOptions {
+    /// `torch`, `numpy`, or a Python file with a list `CALLS`
+    #[arg(value_name = "torch|numpy|FILE.py")]
+    pub catalogue: String,
+    /// The interpreter that has the library [default: python3]
+    #[arg(long, value_name = "PATH")]
+    pub python: Option<PathBuf>,
+    /// How long to search, such as 90s or 1h [default: one round of the catalogue, and one of mutations]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub time: Option<Duration>,
+    /// Decides the order and the mutations [default: a fresh one]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How many workers search at once
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u64).range(1..=1024))]
+    pub jobs: u64,
+    /// Try only the K-th of N parts of the seed's cases
+    #[arg(long, value_name = "K/N", value_parser = shard, default_value = "1/1", requires = "seed")]
+    pub shard: Shard,
+    /// Only the callables whose names have this text, or match it with `*` and `?`
+    #[arg(long, value_name = "PATTERN")]
+    pub only: Option<String>,
+    /// The folder for the script of each finding
+    #[arg(long, value_name = "DIR", default_value = "findings")]
+    pub out: PathBuf,
+    /// Write a page, JSON and JUnit into this folder
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
+    /// Call it a hang when one call with small arguments takes this long
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "10s")]
+    pub step_timeout: Duration,
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use leakgate_fuzzer::subject::Library;
 
 use super::arguments::Arguments;
 
-const ENGINE_COMMANDS: [&str; 5] = ["init", "bugs", "score", "exec", "watch"];
+const ENGINE_COMMANDS: [&str; 6] = ["init", "bugs", "score", "exec", "watch", "sweep"];
 const ENGINE_OPTIONS: [&str; 6] = ["plant", "driver", "subject", "python", "scripts", "family"];
 
 /// Exits with a message if they are bad.

@@ -10,6 +10,7 @@ mod searching;
 mod subjects;
 #[cfg(leakgate_exec)]
 mod supervising;
+mod sweeping;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -53,8 +54,8 @@ pub fn command() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     if std::env::args_os().nth(1).is_some_and(|argument| argument == fork_server::ARGUMENT) {
-        let installation = std::env::args().nth(2).unwrap_or_default();
-        fork_server::serve(&installation).expect("the supervisor gives a fork server its socket");
+        let preloaded = std::env::args().nth(2).unwrap_or_default();
+        fork_server::serve(&preloaded).expect("the supervisor gives a fork server its socket");
         return ExitCode::SUCCESS;
     }
     let Arguments { mut command, format } =
@@ -100,6 +101,7 @@ pub fn command() -> ExitCode {
         }
         Command::Init { .. } => unreachable!("it was handled above"),
         Command::Fuzz(options) => searching::fuzz(&options, &known, format),
+        Command::Sweep(options) => sweeping::sweep(&options, &known, format),
         Command::Shrink { file, plant, out, subject } => {
             searching::shrink(&file, plant, &out, &subject, format)
         }

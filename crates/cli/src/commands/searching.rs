@@ -22,10 +22,10 @@ use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
 use crate::report::score;
 use crate::report::search::Search;
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+pub(super) static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// The first Ctrl-C ends the search and keeps what it found. A second ends the process.
-fn handle_interrupts() {
+pub(super) fn handle_interrupts() {
     const AS_SHELLS_SAY_IT: i32 = 130;
     let handler = || {
         if IS_INTERRUPTED.swap(true, Relaxed) {
@@ -40,7 +40,7 @@ fn handle_interrupts() {
 }
 
 /// Small enough to type, and for any reader of JSON.
-fn fresh_seed() -> u64 {
+pub(super) fn fresh_seed() -> u64 {
     fastrand::u32(..).into()
 }
 

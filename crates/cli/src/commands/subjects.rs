@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use leakgate_engine::planted::Record;
-use leakgate_fuzzer::run::Profiling;
 use leakgate_fuzzer::subject::Library;
-use leakgate_fuzzer::subject::python::{Installation, Package};
+use leakgate_fuzzer::subject::python::{Installation, Package, Runtime};
 use leakgate_report::run_summary::Exit;
 
 use super::quantities::duration;
@@ -69,9 +68,9 @@ impl SubjectOptions {
             SubjectName::Torch => Package::Torch,
             SubjectName::Numpy => Package::NumPy,
         };
-        let opened = Installation::find(package, self.python.as_deref()).and_then(|installation| {
+        let opened = Runtime::find(self.python.as_deref()).and_then(|runtime| {
             self.supervisor(None, shields)
-                .on_python(installation)
+                .on_python(Installation { package, runtime })
                 .map_err(|error| error.to_string())
         });
         self.library = opened.map_err(|reason| (Exit::NotJudged, reason))?.library;
@@ -91,11 +90,8 @@ impl SubjectOptions {
             library: self.library,
             planted: planted.map(|bug| bug.name),
             driver: self.driver,
-            step_timeout: self.step_timeout,
             shields,
-            records: false,
-            profiling: Profiling::Never,
-            preload: None,
+            ..Supervisor::new(self.step_timeout)
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 
 use leakgate_core::finding::Finding;
@@ -17,13 +18,14 @@ use super::DriverName;
 use super::dedup::{AuditClock, DedupKeys};
 use super::search::Sequence;
 use crate::report::search::LENGTHS;
+use crate::sweep::{Reply, Request};
 
 const JOB_OFFSET: usize = size_of::<Page>();
 /// Tells a message from what the subject prints.
 const PREFIX: &str = "leakgate-message: ";
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Job {
+pub(crate) struct Job {
     pub planted: Option<String>,
     pub driver: DriverName,
     pub profiling: Profiling,
@@ -32,7 +34,7 @@ pub(super) struct Job {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Task {
+pub(crate) enum Task {
     Run {
         text: String,
         check_level: CheckLevel,
@@ -52,10 +54,15 @@ pub(super) enum Task {
         dedup_keys: DedupKeys,
         audits: AuditClock,
     },
+    /// The worker runs its calls in `scratch`.
+    Sweep {
+        scratch: PathBuf,
+        request: Request,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Message {
+pub(crate) enum Message {
     Found(Finding),
     Done(Outcome),
     /// A search has reached its end.
@@ -64,6 +71,7 @@ pub(super) enum Message {
         name: String,
         gpus: usize,
     },
+    Swept(Reply),
 }
 
 impl Message {
@@ -79,7 +87,7 @@ impl Message {
 
 /// The start of the shared file. The fields after `progress` are for a search.
 #[repr(C)]
-pub(super) struct Page {
+pub(crate) struct Page {
     pub progress: Progress,
     /// Of the program in hand.
     pub index: AtomicU64,
@@ -92,7 +100,7 @@ pub(super) struct Page {
     pub lengths: [AtomicU64; LENGTHS],
 }
 
-pub(super) struct SharedFile(MmapRaw);
+pub(crate) struct SharedFile(MmapRaw);
 
 impl SharedFile {
     pub fn create(job: &Job) -> io::Result<(Self, File)> {

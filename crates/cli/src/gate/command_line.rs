@@ -20,10 +20,11 @@ impl Supervisor<'_> {
     /// The options that pick this subject and this driver.
     pub(crate) fn subject_options(&self) -> String {
         let driver = if self.driver == DriverName::Cuda { " --driver cuda" } else { "" };
-        let Some(Installation { package, given, .. }) = self.installation() else {
+        let Some(Installation { package, runtime }) = self.installation() else {
             return driver.into();
         };
-        let python = given
+        let python = runtime
+            .given
             .iter()
             .map(|path| format!(" --python {}", quoted_for_shell(&path.to_string_lossy())));
         format!(" --subject {}{}{driver}", package.name(), String::from_iter(python))

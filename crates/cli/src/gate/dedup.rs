@@ -88,7 +88,7 @@ impl DedupKeys {
 /// Keeps the triage of likely duplicates to a tenth of the time.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(from = "Duration", into = "Duration")]
-pub(super) struct AuditClock {
+pub(crate) struct AuditClock {
     due: Instant,
 }
 
@@ -98,12 +98,12 @@ impl AuditClock {
     }
 
     /// Whether a suspect is worth its triage now.
-    pub fn admits(self, novelty: Novelty) -> bool {
+    pub(super) fn admits(self, novelty: Novelty) -> bool {
         novelty == Novelty::New || novelty == Novelty::Likely && Instant::now() >= self.due
     }
 
     /// Call it when the triage that began at `started` is over.
-    pub fn charge(&mut self, novelty: Novelty, started: Instant) {
+    pub(super) fn charge(&mut self, novelty: Novelty, started: Instant) {
         if novelty != Novelty::New {
             *self = (9 * started.elapsed()).into();
         }

@@ -13,23 +13,31 @@ use std::os::unix::process::{ExitStatusExt, parent_id};
 use std::process::{Child, Command, ExitStatus};
 
 use leakgate_fuzzer::subject::Library;
-use leakgate_fuzzer::subject::python::{Installation, Interpreter};
+use leakgate_fuzzer::subject::python::{Installation, Interpreter, Runtime};
 use leakgate_probe::driver_event::Role;
 use leakgate_track::attach_to_driver_library;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use rustix::stdio;
+use serde::{Deserialize, Serialize};
 
 use super::process::{Worker, last_lines, tail};
 use super::worker;
+use crate::sweep::{self, Catalogue};
 
-/// The command's first argument, in a fork server. The second is the installation.
+/// The command's first argument, in a fork server. The second is what it preloads.
 pub(crate) const ARGUMENT: &str = "__fork-server";
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// A pool of threads would not survive the fork, and small tensors need none.
 const POOL_SIZES: [&str; 3] = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"];
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Preloaded {
+    Subject(Installation),
+    Sweep(Catalogue),
+}
 
 struct ForkServer {
     process: Child,
@@ -43,14 +51,21 @@ thread_local! {
 }
 
 impl ForkServer {
-    fn start(mut command: Command, installation: &Installation) -> io::Result<Self> {
+    fn start(mut command: Command, preloaded: &Preloaded) -> io::Result<Self> {
         let ((socket, theirs), errors) = (UnixStream::pair()?, tempfile::tempfile()?);
-        if let Some(folder) = installation.conda_libraries() {
+        let runtime = match preloaded {
+            Preloaded::Subject(installation) => &installation.runtime,
+            Preloaded::Sweep(catalogue) => {
+                sweep::worker::prepare(&mut command);
+                &catalogue.runtime
+            }
+        };
+        if let Some(folder) = runtime.conda_libraries() {
             let earlier = env::var_os(SEARCH_PATH).filter(|folders| !folders.is_empty());
             let folders = earlier.iter().flat_map(env::split_paths).chain([folder.into()]);
             command.env(SEARCH_PATH, env::join_paths(folders).map_err(io::Error::other)?);
         }
-        command.args([ARGUMENT, &serde_json::to_string(installation)?]);
+        command.args([ARGUMENT, &serde_json::to_string(preloaded)?]);
         command
             .stdin(OwnedFd::from(theirs))
             .stdout(errors.try_clone()?)
@@ -90,16 +105,12 @@ pub(super) struct Forked {
 
 impl Forked {
     /// `command` starts this program, if a new fork server is needed.
-    pub fn start(
-        command: Command,
-        installation: &Installation,
-        files: [&File; 3],
-    ) -> io::Result<Self> {
+    pub fn start(command: Command, preloaded: &Preloaded, files: [&File; 3]) -> io::Result<Self> {
         let idle = IDLE.with_borrow_mut(|idle| {
             idle.retain_mut(|fork_server| matches!(fork_server.process.try_wait(), Ok(None)));
             idle.pop()
         });
-        let mut fork_server = idle.map_or_else(|| ForkServer::start(command, installation), Ok)?;
+        let mut fork_server = idle.map_or_else(|| ForkServer::start(command, preloaded), Ok)?;
         let [input, output, errors] = files.map(File::as_raw_fd);
         // If it has ended, its answer says why.
         let _ = writeln!(fork_server.socket, "{input} {output} {errors}");
@@ -133,12 +144,26 @@ impl Worker for Forked {
 }
 
 /// The fork server's own work. It returns when the supervisor has gone.
-pub(crate) fn serve(installation: &str) -> io::Result<()> {
-    let installation: Installation = serde_json::from_str(installation)?;
-    let interpreter = Interpreter::start(&installation).unwrap_or_else(|reason| {
-        eprintln!("\n{reason}");
-        std::process::exit(REFUSED)
-    });
+pub(crate) fn serve(preloaded: &str) -> io::Result<()> {
+    fn or_refuse<T>(started: Result<T, String>) -> T {
+        started.unwrap_or_else(|reason| {
+            eprintln!("\n{reason}");
+            std::process::exit(REFUSED)
+        })
+    }
+    match serde_json::from_str(preloaded)? {
+        Preloaded::Subject(installation) => {
+            let interpreter = or_refuse(Interpreter::start(&installation));
+            fork_on_request(&|| worker::work(Some(Library::in_interpreter(interpreter))))
+        }
+        Preloaded::Sweep(catalogue) => {
+            let loaded = or_refuse(sweep::worker::load(&catalogue));
+            fork_on_request(&|| sweep::worker::work(&loaded))
+        }
+    }
+}
+
+fn fork_on_request(work: &dyn Fn() -> io::Result<()>) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     for request in io::BufReader::new(&socket).lines() {
         let open = |number| {
@@ -151,12 +176,12 @@ pub(crate) fn serve(installation: &str) -> io::Result<()> {
         // Reaps the worker before this one, if there was one.
         let _ = process::wait(WaitOptions::NOHANG);
         // SAFETY: we start no thread here, and `POOL_SIZES` keeps the library's pools from starting.
-        match unsafe { interpreter.fork() } {
+        match unsafe { Runtime::fork() } {
             -1 => return Err(io::Error::last_os_error()),
             0 => {
                 // SAFETY: this process never uses the socket again, and never returns to drop it.
                 unsafe { rustix::io::close(socket.as_raw_fd()) };
-                work_as_child(interpreter, files)
+                work_as_child(work, files)
             }
             child => {
                 (&socket).write_all(&child.to_ne_bytes())?;
@@ -176,15 +201,14 @@ fn wait_without_reaping(child: libc::pid_t) -> io::Result<i32> {
     Ok(status.expect("it has been waited for"))
 }
 
-fn work_as_child(interpreter: &'static Interpreter, files: Vec<File>) -> ! {
+fn work_as_child(work: &dyn Fn() -> io::Result<()>, files: Vec<File>) -> ! {
     #[cfg(target_os = "linux")]
     let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
     let redirects = [stdio::dup2_stdin::<File>, stdio::dup2_stdout, stdio::dup2_stderr];
     redirects.into_iter().zip(files).for_each(|(redirect, file)| _ = redirect(file));
     // Before the library looks for GPUs.
     attach_to_driver_library(Role::Worker);
-    worker::work(Some(Library::in_interpreter(interpreter)))
-        .expect("the supervisor gives a worker its job and its output");
+    work().expect("the supervisor gives a worker its job and its output");
     // SAFETY: no precondition. The library's own exit handlers would only take time.
     unsafe { libc::_exit(0) }
 }

@@ -101,7 +101,7 @@ impl Fuzz<'_> {
     }
 }
 
-fn counts_of(page: &Page) -> SearchCounts {
+pub(crate) fn counts_of(page: &Page) -> SearchCounts {
     SearchCounts {
         not_judged: page.not_judged.load(Relaxed),
         skipped: page.skipped.load(Relaxed),

@@ -1,7 +1,7 @@
 //! Replays and fuzzes programs in supervised worker processes.
 
 pub mod bench_support;
-mod channel;
+pub(crate) mod channel;
 mod command_line;
 mod dedup;
 mod driver;
@@ -24,12 +24,12 @@ mod triage;
 pub(crate) mod worker;
 
 pub(crate) use driver::DriverName;
-pub(crate) use fuzz::Fuzz;
+pub(crate) use fuzz::{Fuzz, counts_of};
 pub(crate) use replay::{Observer, Settings, Suite, replay};
-pub(crate) use saving::check_writable;
+pub(crate) use saving::{check_writable, write_file_of};
 pub(crate) use score::{leak_sanitizer, score};
 pub(crate) use search::Sequence;
 pub(crate) use self_test::self_test;
 pub(crate) use shard::Shard;
 pub(crate) use suite::{BadInput, Case, bug_named, built_in_cases, find_programs, load};
-pub(crate) use supervisor::Supervisor;
+pub(crate) use supervisor::{Ended, Ending, Supervisor};

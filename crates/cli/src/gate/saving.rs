@@ -23,10 +23,8 @@ pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
 
 impl Supervisor<'_> {
     pub(crate) fn save(&self, found: &mut Found, folder: &Path) -> io::Result<()> {
-        let stem = stem_of(found.finding());
-        let write = |ending, text: &str| {
-            write_new_file(folder, &stem, ending, text).map_err(|error| cannot_write(folder, error))
-        };
+        let finding = found.finding().clone();
+        let write = |ending, text: &str| write_file_of(&finding, folder, ending, text);
         let path = write("leak", &found.text)?;
         found.report.replay = Some(self.replay_command(&path.display().to_string()));
         found.path = Some(path);
@@ -43,8 +41,7 @@ impl Supervisor<'_> {
         for finding in report.findings.iter_mut().filter(|finding| !finding.is_known()) {
             let written =
                 reproducer(library, &program, finding, report.passes).and_then(|script| {
-                    write_new_file(folder, &stem_of(finding), "py", &script)
-                        .map_err(|error| cannot_write(folder, error).to_string())
+                    write_file_of(finding, folder, "py", &script).map_err(|error| error.to_string())
                 });
             finding.notes.push(match written {
                 Ok(path) => format!("reproducer: {}", path.display()),
@@ -54,8 +51,14 @@ impl Supervisor<'_> {
     }
 }
 
-fn stem_of(finding: &Finding) -> String {
-    format!("{}-{}", finding.kind, &finding.fingerprint[..8])
+pub(crate) fn write_file_of(
+    finding: &Finding,
+    folder: &Path,
+    ending: &str,
+    text: &str,
+) -> io::Result<PathBuf> {
+    let stem = format!("{}-{}", finding.kind, &finding.fingerprint[..8]);
+    write_new_file(folder, &stem, ending, text).map_err(|error| cannot_write(folder, error))
 }
 
 fn write_new_file(folder: &Path, stem: &str, ending: &str, text: &str) -> io::Result<PathBuf> {

@@ -19,9 +19,10 @@ use leakgate_track::record;
 
 use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::dedup::attribute_to_features;
-use super::fork_server::Forked;
+use super::fork_server::{Forked, Preloaded};
 use super::process::{Worker, last_lines, tail};
 use super::{DriverName, worker};
+use crate::sweep::Catalogue;
 
 /// Far more than any element takes, also in a debug build.
 const NANOSECONDS_PER_WORK: u64 = 50;
@@ -43,24 +44,41 @@ pub(crate) struct Supervisor<'a> {
     pub profiling: Profiling,
     /// Libraries for the worker to load first, as `LD_PRELOAD` lists them.
     pub preload: Option<&'a str>,
+    /// For a sweep, in place of a subject.
+    pub catalogue: Option<&'a Catalogue>,
 }
 
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Exited(ExitStatus),
     Hung(Duration),
     Cancelled,
 }
 
-pub(super) struct Ended {
+pub(crate) struct Ended {
     pub ending: Ending,
     pub messages: Vec<Message>,
     pub shared: SharedFile,
-    last_words: Vec<String>,
+    pub last_words: Vec<String>,
     /// Of the program, where findings are told apart by them.
     features: Option<Features>,
 }
 
 impl Supervisor<'_> {
+    /// On the embedded engine.
+    pub(crate) fn new(step_timeout: Duration) -> Self {
+        Self {
+            library: None,
+            planted: None,
+            driver: DriverName::Sim,
+            step_timeout,
+            shields: false,
+            records: false,
+            profiling: Profiling::Never,
+            preload: None,
+            catalogue: None,
+        }
+    }
+
     pub(crate) fn installation(&self) -> Option<&'static Installation> {
         self.library?.installation()
     }
@@ -85,7 +103,7 @@ impl Supervisor<'_> {
     }
 
     /// `should_continue` is asked many times a second.
-    pub(super) fn launch(
+    pub(crate) fn launch(
         &self,
         task: Task,
         should_continue: &mut dyn FnMut(&Page) -> bool,
@@ -118,8 +136,11 @@ impl Supervisor<'_> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
         leakgate_track::prepare_child(&mut command);
-        let mut worker: Box<dyn Worker> = match self.installation() {
-            Some(python) => Box::new(Forked::start(command, python, [&input, &output, &errors])?),
+        let subject = self.installation().cloned().map(Preloaded::Subject);
+        let mut worker: Box<dyn Worker> = match subject
+            .or(self.catalogue.cloned().map(Preloaded::Sweep))
+        {
+            Some(python) => Box::new(Forked::start(command, &python, [&input, &output, &errors])?),
             None => {
                 command.arg(worker::ARGUMENT).stdin(input);
                 Box::new(command.stdout(output.try_clone()?).stderr(errors.try_clone()?).spawn()?)
@@ -177,7 +198,7 @@ impl Ended {
             match message {
                 Message::Found(finding) => report.findings.push(finding),
                 Message::Done(done) => outcome = Some(done),
-                Message::Exhausted | Message::Described { .. } => {}
+                Message::Exhausted | Message::Described { .. } | Message::Swept(_) => {}
             }
         }
         let line = self.shared.page().progress.line.load(Relaxed);

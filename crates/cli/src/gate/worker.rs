@@ -59,6 +59,7 @@ fn do_job(
             let name = library.map_or("engine", |library| library.name).into();
             Message::Described { name, gpus: tested.dialect().gpus }.send()?
         }
+        Task::Sweep { .. } => unreachable!("a sweep has workers of its own"),
         Task::Run { text, check_level } => {
             run(runner, text, *check_level, &mut **new_subject(&tested)?, page)?
         }

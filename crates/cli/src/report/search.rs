@@ -140,7 +140,7 @@ impl Found {
 }
 
 impl Search {
-    fn rate(&self) -> u64 {
+    pub fn rate(&self) -> u64 {
         (self.counts.judged() as f64 / self.took.as_secs_f64().max(1e-3)) as u64
     }
 

@@ -51,7 +51,7 @@ impl Verdicts {
         self.followed += u64::from(!process.is_replaced);
         let execution = &mut self.execution;
         execution.lacking.extend(process.driver.lacking.iter().cloned());
-        execution.skipped.extend(process.driver.skipped.iter().map(|name| demangled(name)));
+        execution.skipped.extend(process.driver.skipped.iter().map(|name| kernel_name(name)));
         if let Some(folder) = &self.folder {
             execution.processes.extend(driver::judge(process, folder, supervision, is_running));
         }
@@ -73,4 +73,10 @@ impl Verdicts {
         self.watched.sort_by_key(|process| (process.life[0], process.pid));
         (self.took, self.refused) = (took, refused);
     }
+}
+
+/// Without its template arguments and parameters, which can take thousands of characters.
+fn kernel_name(symbol: &str) -> String {
+    let name = demangled(symbol).replace("(anonymous namespace)::", "");
+    name.trim_start_matches("void ").split(['<', '(']).next().unwrap_or_default().into()
 }

@@ -40,6 +40,8 @@ pub enum Culprit<'a> {
     Operations(&'a [&'a str]),
     /// What the shrunk program is made of, where no holder or function has a name.
     ProgramFeatures(&'a [&'a str]),
+    /// In a sweep: the functions of a site, a global that holds the memory, or else what was called.
+    Sweep(&'a [String]),
     PanicFile(Option<&'a str>),
     /// The stack grows only on a chain whose links use the one before more than once.
     BranchingChain,
@@ -85,6 +87,7 @@ pub(super) fn of(symptom: &Symptom, culprit: Option<Culprit>) -> String {
                 names.join(",")
             )
         }
+        Some(Culprit::Sweep(names)) => format!("{}/sweep/{}", kind.name(), names.join(",")),
         Some(Culprit::BranchingChain) => plain + "/branching",
     };
     // FNV-1a, since the standard hasher may change between compilers.

@@ -3,6 +3,7 @@
 mod floor;
 mod history;
 mod schedule;
+mod screening;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod window;
 pub use floor::Floor;
 pub use history::History;
 pub use schedule::{Plan, Schedule, Stop};
+pub use screening::{Screened, Screening, ScreeningPlan};
 pub use site::{SiteFloors, SiteTrend, Survivors};
 pub use trend::{Quantity, Trend};
 pub use whole_run::{Climb, WholeRun};

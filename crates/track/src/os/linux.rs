@@ -115,6 +115,13 @@ pub(super) fn thread_count() -> io::Result<u64> {
     Ok(fs::metadata("/proc/self/task")?.nlink() - 2)
 }
 
+/// It reaps none, and takes far less time than listing them.
+pub fn has_children() -> bool {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: it only fills the struct.
+    unsafe { libc::waitid(libc::P_ALL, 0, &mut std::mem::zeroed(), flags) == 0 }
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: no precondition.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }

@@ -184,3 +184,7 @@ impl ProcessMemory {
         None
     }
 }
+
+pub fn has_children() -> bool {
+    false
+}

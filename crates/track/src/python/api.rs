@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_ulong, c_void};
 use std::mem::{self, ManuallyDrop};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
@@ -68,6 +69,7 @@ api! {
     PyDict_Items(Raw) -> Raw;
     PyBool_FromLong(std::ffi::c_long) -> Raw;
     PyLong_FromLongLong(i64) -> Raw;
+    PyLong_AsLongLong(Raw) -> i64;
     PyFloat_FromDouble(f64) -> Raw;
     PyFloat_AsDouble(Raw) -> f64;
     PyUnicode_FromStringAndSize(*const u8, isize) -> Raw;
@@ -89,6 +91,21 @@ api! {
     Py_IsNone(Raw) -> c_int;
     PyEval_RestoreThread(Raw);
     @ PyExc_Exception PyModule_Type PyUnicode_Type PyBytes_Type _Py_NoneStruct PyList_Type PyDict_Type PyFloat_Type PyLong_Type PyBool_Type
+}
+
+/// A dict of Python functions, from Rust functions that take `(&Gil, &[Object])`.
+#[macro_export]
+macro_rules! python_functions {
+    ($gil:expr; $($name:ident)*) => {{
+        use $crate::python::api::{Gil, Raw};
+        $gil.dict([$({
+            extern "C" fn entry(_: Raw, arguments: Raw) -> Raw {
+                // SAFETY: Python has given the tuple.
+                unsafe { Gil::enter(arguments, $name) }
+            }
+            (stringify!($name), $gil.function(c"leakgate", entry))
+        }),*])
+    }};
 }
 
 /// `PyMethodDef`, of a function that takes a tuple.
@@ -235,6 +252,34 @@ impl Gil {
         ManuallyDrop::new(made(raw)).share(self)
     }
 
+    /// `class` is the name of a built-in exception.
+    pub fn error(&self, class: &str, message: impl ToString) -> Object {
+        let class = self.import(c"builtins").and_then(|module| module.get(self, class));
+        let (Ok(error) | Err(error)) =
+            class.and_then(|it| it.call(self, [self.text(&message.to_string())]));
+        error
+    }
+
+    /// For the body of a [`Self::function`]: gives `work` the arguments, and returns or raises its result.
+    ///
+    /// # Safety
+    /// `arguments` is the tuple that Python has given.
+    pub unsafe fn enter(
+        arguments: Raw,
+        work: impl FnOnce(&Gil, &[Object]) -> Result<Object, Object>,
+    ) -> Raw {
+        let gil = Self::take();
+        // SAFETY: the caller's promise.
+        let arguments = unsafe { gil.borrowed(arguments) }.items(&gil);
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&gil, &arguments)));
+        let failed =
+            |_| Err(gil.error("SystemError", "leakgate itself failed, which is a bug in leakgate"));
+        outcome.unwrap_or_else(failed).map(Object::into_raw).unwrap_or_else(|error| {
+            gil.raise(&error);
+            ptr::null_mut()
+        })
+    }
+
     /// Makes `error` the exception that is being raised.
     pub fn raise(&self, error: &Object) {
         // SAFETY: the lock is held, and an object keeps its type alive.
@@ -322,6 +367,12 @@ impl Object {
         // SAFETY: the lock is held, and the object is alive.
         let number = unsafe { (api().PyFloat_AsDouble)(self.raw()) };
         if number == -1.0 && gil.exception().is_some() { f64::NAN } else { number }
+    }
+
+    pub fn integer(&self, gil: &Gil) -> Result<i64, Self> {
+        // SAFETY: the lock is held, and the object is alive.
+        let number = unsafe { (api().PyLong_AsLongLong)(self.raw()) };
+        gil.exception().map_or(Ok(number), Err)
     }
 
     /// The pairs of a dict, or the items of any other iterable.

@@ -47,7 +47,7 @@ unsafe extern "C" fn destroy<const INDEX: usize>(object: *mut usize) {
 /// The caller holds the GIL. A destructor that somebody else has changed since is left to them.
 pub(super) fn bypass(is_bypassed: bool) {
     for ((name, ours), kind) in TYPES.into_iter().zip(&KINDS) {
-        let Some(os::Symbol { address, .. }) = os::global_symbol(name) else { continue };
+        let Some(address) = os::global_address(name) else { continue };
         let Kind { copy, .. } = kind.get_or_init(|| {
             let mut copy = untracked(|| Box::new([0; 64]));
             // SAFETY: a type lies there.

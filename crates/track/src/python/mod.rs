@@ -67,7 +67,7 @@ impl Interpreter {
 /// `T` is the type of a pointer to that function.
 unsafe fn function<T>(name: &CStr) -> Option<T> {
     // SAFETY: the caller's promise.
-    Some(unsafe { std::mem::transmute_copy(&os::global_symbol(name)?.address) })
+    Some(unsafe { std::mem::transmute_copy(&os::global_address(name)?) })
 }
 
 fn minor_version() -> Option<u32> {

@@ -47,8 +47,23 @@ impl Entry {
     }
 }
 
-/// A block that `realloc` is at work on. Its site still counts it.
-pub struct Taken(usize, Entry);
+/// A block that `realloc` is at work on.
+#[derive(Clone, Copy)]
+pub struct Taken(Old);
+
+#[derive(Clone, Copy)]
+enum Old {
+    /// Its site still counts it.
+    Tracked(usize, Entry),
+    /// It is from before tracking began. These are its bytes, or 0 if its allocator does not say.
+    Earlier(usize),
+}
+
+impl Taken {
+    fn tracked(self) -> Option<(usize, Entry)> {
+        if let Old::Tracked(start, entry) = self.0 { Some((start, entry)) } else { None }
+    }
+}
 
 const SHARDS: usize = 64;
 
@@ -83,18 +98,22 @@ pub(crate) unsafe fn clear_new(start: usize, bytes: usize) -> usize {
 /// `start` is null if the allocation failed. `resized` is the block that this one replaces.
 pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Option<Taken>) {
     let is_wanted = start != 0 && !is_untracked() && takes_new_blocks(space) && fork::is_safe();
+    let old = resized.and_then(Taken::tracked);
     untracked(|| {
         if is_wanted && let Choice::Tracked(weight) = sampling::choice() {
             // A container stays with the site that first enlarged it, whichever does so later.
-            let earlier = resized.as_ref().map(|it| it.1).filter(|entry| entry.was_resized);
+            let earlier = old.map(|it| it.1).filter(|entry| entry.was_resized);
             let site = earlier.map_or_else(|| AllocationSite::here(space), |entry| entry.site);
             let made_at = site.note_made(start, bytes, weight);
+            if let Some(Taken(Old::Earlier(before))) = resized {
+                site.adopt(if before == 0 { bytes } else { before.min(bytes) });
+            }
             let entry = Entry { bytes, site, made_at, weight, was_resized: resized.is_some() };
             // A block at this address has been freed by a call that no hook saw.
             let unseen = lock(shard(start)).insert(start, entry);
             unseen.into_iter().for_each(|entry| entry.end(start));
         }
-        resized.into_iter().for_each(|Taken(start, entry)| entry.end(start));
+        old.into_iter().for_each(|(start, entry)| entry.end(start));
         if is_wanted {
             peak::note(space, bytes, 1);
         }
@@ -119,16 +138,19 @@ pub(crate) fn take_block(
         OLDER_FREED[heap][0].fetch_add(bytes as i64, Relaxed);
         OLDER_FREED[heap][1].fetch_add(1, Relaxed);
         peak::note(space, bytes, -1);
+        return Some(Taken(Old::Earlier(bytes)));
     }
-    Some(Taken(start, entry?))
+    Some(Taken(Old::Tracked(start, entry?)))
 }
 
 pub(crate) fn put_back(taken: Option<Taken>) {
-    taken.map(|Taken(start, entry)| untracked(|| lock(shard(start)).insert(start, entry)));
+    taken
+        .and_then(Taken::tracked)
+        .map(|(start, entry)| untracked(|| lock(shard(start)).insert(start, entry)));
 }
 
 pub(crate) fn block_ends(space: Space, start: usize, bytes: impl FnOnce() -> usize) {
-    if let Some(Taken(_, entry)) = take_block(space, start, bytes) {
+    if let Some((_, entry)) = take_block(space, start, bytes).and_then(Taken::tracked) {
         untracked(|| entry.end(start));
     }
 }

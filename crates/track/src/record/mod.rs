@@ -35,6 +35,8 @@ static IS_FROM_START: AtomicBool = AtomicBool::new(false);
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 static IS_INTERCEPTING: AtomicBool = AtomicBool::new(false);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+static SKIPS_STACKS: AtomicBool = AtomicBool::new(false);
+static KEEPS_HOOKS: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn decide() {
     if os::is_switched_on(c"LEAKGATE_RECORD") {
@@ -43,6 +45,11 @@ pub(super) fn decide() {
         IS_FROM_START.store(true, Relaxed);
         Extra::Record.switch_on();
     }
+}
+
+/// False if the user has switched tracking off.
+pub fn is_wanted() -> bool {
+    untracked(|| std::env::var_os(VARIABLE).is_none_or(|value| value != "0"))
 }
 
 /// Whether the process has recorded the Rust heap and the pools from its start.
@@ -91,6 +98,23 @@ impl Tracking {
         is_intercepting().then_some(tracking)
     }
 
+    /// For a screening, which asks only how much survives. Patching every library takes far longer
+    /// than that does, so the hooks stay in from now on, and pass calls on while nothing tracks.
+    pub fn without_stacks() -> Option<Self> {
+        let tracking = Self::start()?;
+        KEEPS_HOOKS.store(true, Relaxed);
+        SKIPS_STACKS.store(true, Relaxed);
+        Some(tracking)
+    }
+
+    /// The live bytes and blocks from [`Self::without_stacks`], for each space.
+    pub fn survivors(&self) -> impl Iterator<Item = i64> {
+        // A call may have loaded a library.
+        untracked(os::intercept);
+        let sites = untracked(sites::stackless).iter().filter(|it| !it.space.is_of_handles());
+        sites.flat_map(|site| site.live().map(|amount| amount as i64))
+    }
+
     /// Tracks the Rust heap too, if the process does not record it anyway.
     pub fn with_rust_heap(self) -> Self {
         Extra::Record.switch_on();
@@ -109,12 +133,15 @@ impl Drop for Tracking {
             return;
         }
         IS_INTERCEPTING.store(false, Relaxed);
+        SKIPS_STACKS.store(false, Relaxed);
         peak::follow(false);
         if !is_on() {
             Extra::Record.switch_off();
         }
         untracked(|| {
-            os::restore();
+            if !KEEPS_HOOKS.load(Relaxed) {
+                os::restore();
+            }
             forget_temporary();
         });
         IS_TAKEN.store(false, Relaxed);

@@ -37,10 +37,6 @@ pub struct SiteRise {
     pub blocks: f64,
 }
 
-fn live_of(site: &AllocationSite) -> [i64; 2] {
-    site.live().map(|amount| amount as i64)
-}
-
 fn largest_first(rises: impl Iterator<Item = SiteRise>) -> Vec<SiteRise> {
     let mut rises = Vec::from_iter(rises);
     rises.sort_by(|a, b| b.bytes.total_cmp(&a.bytes).then(a.site.number.cmp(&b.site.number)));
@@ -52,7 +48,7 @@ impl SiteHistory {
         sites::take_changed();
         Self {
             times: vec![now()],
-            starts: all_sites().into_iter().map(live_of).collect(),
+            starts: all_sites().into_iter().map(AllocationSite::gained).collect(),
             floors: FxHashMap::default(),
             sums: FxHashMap::default(),
             older_freed: blocks::older_freed().map(SiteFloors::new),
@@ -77,7 +73,7 @@ impl SiteHistory {
         for site in sites::take_changed().into_iter().filter(|site| !site.is_own) {
             let latest = self.floors.get(&site.number).map(|(_, floors)| floors.latest());
             let before = latest.or(self.starts.get(site.number).copied()).unwrap_or_default();
-            let live = live_of(site);
+            let live = site.gained();
             if live != before {
                 let floors = self.floors.entry(site.number);
                 floors.or_insert_with(|| (site, SiteFloors::new(before))).1.push(pass, live);

@@ -1,9 +1,9 @@
 //! Each stack that has allocated, and what it has made.
 
 use std::hash::BuildHasher;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -54,6 +54,10 @@ impl Space {
         }
     }
 
+    pub(super) fn is_of_handles(self) -> bool {
+        matches!(self, Self::Threads | Self::Descriptors)
+    }
+
     pub fn is_on_c_heap(self, block_bytes: usize) -> bool {
         self == Self::Malloc
             || matches!(self, Self::Python { .. }) && block_bytes > SMALL_OBJECT_MAX
@@ -79,6 +83,8 @@ pub struct AllocationSite {
     at_peak: [AtomicU64; 2],
     /// It is in [`CHANGED`].
     is_changed: AtomicBool,
+    /// The bytes that blocks from before tracking began had when it resized them.
+    adopted: AtomicU64,
     counts: Counts,
 }
 
@@ -169,6 +175,19 @@ fn walk_python(depth_max: usize, mut visit: impl FnMut(RawFrame)) -> bool {
     }
 }
 
+/// The one site of each space, for a screening.
+pub(super) fn stackless() -> &'static [&'static AllocationSite; 6] {
+    use Space::*;
+    static SITES: OnceLock<[&AllocationSite; 6]> = OnceLock::new();
+    SITES.get_or_init(|| {
+        let [objects, buffers] = [true, false].map(|is_object| Python { is_object });
+        let all = &mut lock(&INTERNED).all;
+        [objects, buffers, Malloc, Mapped, Threads, Descriptors].map(|space| {
+            *all.push_mut(AllocationSite::new(all.len(), space, 0, &[], Vec::new(), true))
+        })
+    })
+}
+
 impl Interned {
     /// The site of this thread's stack, whose native part has `native_hash`.
     fn site(
@@ -195,20 +214,9 @@ impl Interned {
         let hash =
             python.iter().fold(start, |hash, &frame| mixed(hash, ptr::from_ref(frame) as usize));
         self.by_lines.entry(hash).or_insert_with(|| {
-            let (at_peak, is_changed, counts) = Default::default();
-            let (number, addresses, python) = (self.all.len(), addresses.into(), python.into());
-            let site = AllocationSite {
-                number,
-                space,
-                statement,
-                addresses,
-                python,
-                is_own,
-                at_peak,
-                is_changed,
-                counts,
-            };
-            self.all.push_mut(Box::leak(Box::new(site)))
+            let site =
+                AllocationSite::new(self.all.len(), space, statement, addresses, python, is_own);
+            self.all.push_mut(site)
         })
     }
 }
@@ -236,8 +244,38 @@ fn write(pair: &[AtomicU64; 2], [bytes, blocks]: [u64; 2]) {
 }
 
 impl AllocationSite {
+    fn new(
+        number: usize,
+        space: Space,
+        statement: u32,
+        addresses: &[usize],
+        python: Vec<&'static PythonFrame>,
+        is_own: bool,
+    ) -> &'static Self {
+        let (at_peak, is_changed, adopted, counts) = Default::default();
+        let (addresses, python) = (addresses.into(), python.into());
+        let site = Self {
+            number,
+            space,
+            statement,
+            addresses,
+            python,
+            is_own,
+            at_peak,
+            is_changed,
+            adopted,
+            counts,
+        };
+        Box::leak(Box::new(site))
+    }
+
     /// The site of the present stack.
     pub fn here(space: Space) -> &'static Self {
+        if super::SKIPS_STACKS.load(Relaxed)
+            && let Some(site) = stackless().iter().find(|site| site.space == space)
+        {
+            return site;
+        }
         let most = STACKS_MAX.load(Relaxed);
         let mut tries = DEPTHS.into_iter().zip([most, most.saturating_add(most / 2), usize::MAX]);
         let site = tries.find_map(|(depths, stacks_max)| Self::cut_at(space, depths, stacks_max));
@@ -339,6 +377,16 @@ impl AllocationSite {
     pub fn live(&self) -> [u64; 2] {
         let (freed, made) = (read(&self.counts.freed), read(&self.counts.made));
         [made[0].saturating_sub(freed[0]), made[1].saturating_sub(freed[1])]
+    }
+
+    pub(super) fn adopt(&self, bytes: usize) {
+        self.adopted.fetch_add(bytes as u64, Relaxed);
+    }
+
+    /// What is live, without what a container had before it was first seen. That would pass for start-up.
+    pub(super) fn gained(&self) -> [i64; 2] {
+        let [bytes, blocks] = self.live().map(|amount| amount as i64);
+        [bytes - self.adopted.load(Relaxed) as i64, blocks]
     }
 
     pub fn most(&self) -> [u64; 2] {

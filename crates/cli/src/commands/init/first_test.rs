@@ -20,3 +20,11 @@ fn a_leak_is_seen() {
     let mut kept = Vec::new();
     leakgate::assert_grows(|| kept.push(String::from("a record")));
 }
+
+/// This is cheap enough for each input. In `proptest!` or `fuzz_target!`, take `text` from there.
+#[leakgate::test]
+fn no_input_leaks() {
+    for text in ["12", "", "twelve"] {
+        leakgate::assert_no_leak(|| text.parse::<u8>().map_err(|error| error.to_string()));
+    }
+}

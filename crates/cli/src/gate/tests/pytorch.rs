@@ -7,7 +7,9 @@ use leakgate_fuzzer::model::Model;
 use leakgate_fuzzer::program::{
     Class, Context, Halt, Handle, Machine, Op, Step, StepLocation, Value, Variables, walk,
 };
-use leakgate_fuzzer::subject::python::{Installation, Interpreter, Package, PythonAdapter};
+use leakgate_fuzzer::subject::python::{
+    Installation, Interpreter, Package, PythonAdapter, Runtime,
+};
 use leakgate_fuzzer::subject::{Adapter, Failure};
 
 use super::setting;
@@ -183,7 +185,10 @@ fn compare(interpreter: &'static Interpreter, bug: Option<&str>, cases: u32) -> 
 #[ignore = "needs PyTorch"]
 fn values_and_gradients_are_those_of_pytorch() {
     let python = std::env::var_os("LEAKGATE_PYTHON").map(PathBuf::from);
-    let installation = Installation::find(Package::Torch, python.as_deref()).unwrap();
+    let installation = Installation {
+        package: Package::Torch,
+        runtime: Runtime::find(python.as_deref()).unwrap(),
+    };
     let interpreter = Interpreter::start(&installation).unwrap();
     interpreter.settle_on_this_thread();
     let cases = setting("LEAKGATE_CASES").unwrap_or(1000);

@@ -8,6 +8,7 @@ mod idle;
 mod installation;
 mod interpreter;
 mod objects;
+mod runtime;
 
 pub use installation::{Installation, Package};
 pub use interpreter::Interpreter;
@@ -15,6 +16,7 @@ use leakgate_probe::private::untracked;
 use leakgate_track::InterpreterCounts;
 use leakgate_track::explain::python::PythonHolder;
 use leakgate_track::python::api::{Gil, Object, ObjectKind};
+pub use runtime::Runtime;
 use slab::Slab;
 
 use super::{Adapter, Failure, StorageBlock};

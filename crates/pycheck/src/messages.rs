@@ -39,6 +39,16 @@ pub struct Test {
     pub folder: RawPath,
 }
 
+/// For `leakgate.toml`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewEntry {
+    pub fingerprint: String,
+    pub reason: String,
+    pub link: String,
+    pub test: String,
+}
+
 /// The bytes of a path, which need not be text.
 #[derive(Clone, Deserialize)]
 pub struct RawPath(Vec<u8>);
@@ -102,11 +112,22 @@ pub struct Finding {
     file: Option<String>,
     line: Option<u32>,
     notes: Vec<String>,
+    _site: String,
+}
+
+/// The same for findings of one site, whatever called it: the innermost frames in native code and in Python.
+fn site_of(finding: &finding::Finding) -> Option<String> {
+    let made = &finding.explanation.as_ref()?.origins.first()?.allocation;
+    let python = made.frames.iter().find(|frame| frame.binary.is_empty())?;
+    let native = made.frames.iter().filter(|frame| !frame.binary.is_empty());
+    let native = Vec::from_iter(native.map(|frame| frame.address));
+    Some(format!("{:?}:{:?}:{native:x?}", python.file, python.line))
 }
 
 impl From<finding::Finding> for Finding {
     fn from(finding: finding::Finding) -> Self {
         let (is_known, cause) = (finding.is_known(), finding.growth_cause());
+        let site = site_of(&finding).unwrap_or_else(|| finding.fingerprint.clone());
         let finding::Explanation { origins, holders, .. } = finding.explanation.unwrap_or_default();
         let place = origins.first().and_then(|origin| origin.allocation.user_frames().next());
         let hops = holders.iter().take(1).flat_map(|holder| &holder.hops);
@@ -124,6 +145,7 @@ impl From<finding::Finding> for Finding {
             file: place.and_then(finding::Frame::short_file),
             line: place.and_then(|frame| frame.line),
             notes: finding.notes,
+            _site: format!("{}:{site}", finding.kind),
         }
     }
 }

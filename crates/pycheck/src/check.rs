@@ -126,7 +126,11 @@ impl PythonCheck {
     /// Call it once the passes are over. Says whether any site is suspect.
     pub fn judge(&mut self) -> bool {
         self.caches = Some(self.session.set_native_caches_aside());
-        self.site_history().is_some_and(|history| !suspects(history).is_empty())
+        !self.suspect_sites().is_empty()
+    }
+
+    pub fn suspect_sites(&mut self) -> Vec<SiteRise> {
+        self.site_history().map(|history| suspects(history)).unwrap_or_default()
     }
 
     /// Call it if a site is suspect.
@@ -162,7 +166,7 @@ impl PythonCheck {
         Some(Finding { bytes_per_pass: bytes, notes: vec![note.into()], ..finding })
     }
 
-    pub fn conclude(&mut self, mut evidence: Evidence) -> messages::Report {
+    pub fn conclude(&mut self, mut evidence: Evidence) -> Report {
         for (file, text) in std::mem::take(&mut evidence.sources) {
             python::set_source(file, text);
         }
@@ -190,14 +194,18 @@ impl PythonCheck {
         conclusion::mark_known(&mut report, Known::find_near(near.as_slice()));
         let (name, settings) = (test.unwrap_or("check").into(), &self.session.settings);
         conclusion::write_files(&mut report, settings, name, self.started.elapsed());
+        report
+    }
+
+    pub fn message_of(&self, report: &Report) -> messages::Report {
         messages::Report {
             is_clean: report.is_clean(),
             undecided: report.undecided().map(Into::into),
             passes: report.passes,
             warnings: report.warnings(),
             _text: report.to_string(),
-            _is_as_expected: settings.expectation.status(&report).exit() == Exit::Clean,
-            findings: report.findings.into_iter().map(Into::into).collect(),
+            _is_as_expected: self.session.settings.expectation.status(report).exit() == Exit::Clean,
+            findings: report.findings.iter().cloned().map(Into::into).collect(),
         }
     }
 }

@@ -1,0 +1,1 @@
+"""`pytest --leakgate`: checks each passing test of a suite that nobody edited."""
