@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 # A screening cannot tell whether these are met.
 _FOR_THE_RULE_ALONE = ("passes", "min_time", "max_retained", "max_peak", "report")
-_BRIEF_PASSES = 64
+# A brief check tells a leak that is known or confirmed. With slow calls it would save no time.
+_BRIEF_PASSES, _BRIEF_CALL_SECONDS_MAX = 64, 0.02
 _SHRINKING_PASSES = 16
 
 _confirmed: set[str] = set()
@@ -29,11 +31,10 @@ _shrinking: dict[Hashable, Report] = {}
 """The same for Hypothesis, by stacks, which take no search for holders to get."""
 
 
-def _is_screened_clean(function: Callable[..., object], options: Options, harness: Harness) -> bool:
+def _is_screened_clean(body: Body, options: Options, harness: Harness) -> bool:
     settings = settings_from(options)
     if any(options.get(name) is not None for name in _FOR_THE_RULE_ALONE):
         return False
-    body = Body(function, options.get("settle"))
     with alone(), contextlib.closing(body), _pytest_state.capture_suspended():
         for _ in range(settings.warmup):
             body.run()
@@ -60,14 +61,16 @@ def _shortened(options: Options, passes: int) -> Options:
 
 def report_on(function: Callable[..., object], options: Options, harness: Harness) -> Report | None:
     """`None` if a screening clears it."""
-    if _is_screened_clean(function, options, harness):
+    body, started = Body(function, options.get("settle")), time.perf_counter()
+    if _is_screened_clean(body, options, harness):
         return None
+    is_fast = time.perf_counter() - started < _BRIEF_CALL_SECONDS_MAX * body.passes
     if _shrinking and _hypothesis.is_searching():
         run = Run(function, _shortened(options, _SHRINKING_PASSES), harness)
         with run.passes(collects_first=False) as session:
             if (earlier := _shrinking.get(_largest_site(session))) is not None:
                 return earlier
-    if not _hypothesis.is_final() and options.get("passes") is None:
+    if is_fast and not _hypothesis.is_final():
         # It is not the test's result unless it is returned.
         with _pytest_state.reports_left_out():
             report = Run(function, _shortened(options, _BRIEF_PASSES), harness).report()

@@ -1,3 +1,4 @@
+import collections
 import ctypes
 import gc
 
@@ -66,6 +67,18 @@ def test_calls(bound, due):
     leakgate.assert_no_leak(body)
     assert calls == [due]
     assert gc.isenabled() and gc.get_freeze_count() < frozen + 1000
+
+
+def test_a_full_cache_takes_six_calls_and_hides_no_leak():
+    cache, kept, calls = collections.deque(map(str, range(100, 1100)), 1000), [], [0]
+
+    def body():
+        calls[0] += 1
+        cache.append(str(1000 + calls[0]))
+
+    leakgate.assert_no_leak(body)
+    assert calls == [6]
+    assert finding_of(lambda: body() or kept.append([0])).holder == "kept"
 
 
 @pytest.mark.parametrize("make", [lambda: 0.5 * len(PROPERTY), list, dict, lambda: None])

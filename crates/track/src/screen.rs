@@ -20,6 +20,9 @@ pub struct Screen {
     process: Option<os::Process>,
     counts_rust_heap: bool,
     screening: Screening,
+    /// The tracker's latest reading, and the bytes and blocks that count as kept in each space.
+    survivors: [[i64; 3]; 3],
+    gained: [[i64; 2]; 3],
     started: Instant,
     /// After the first call, and after the latest.
     usages: Option<[os::Usage; 2]>,
@@ -35,8 +38,11 @@ impl Screen {
     /// In an interpreter, the Rust heap is not the body's.
     pub fn start(plan: ScreeningPlan, counts_rust_heap: bool) -> Result<Self, Error> {
         counters::check_heap()?;
+        let tracking = record::is_wanted().then(Tracking::without_stacks).flatten();
         Ok(Self {
-            tracking: record::is_wanted().then(Tracking::without_stacks).flatten(),
+            survivors: tracking.as_ref().map(Tracking::survivors).unwrap_or_default(),
+            gained: Default::default(),
+            tracking,
             process: untracked(|| os::Process::open().ok()),
             counts_rust_heap,
             screening: Screening::new(plan),
@@ -67,7 +73,18 @@ impl Screen {
             self.levels.extend(<[i64; 2]>::from(thread_counters::live()));
         }
         match &self.tracking {
-            Some(tracking) => self.levels.extend(tracking.survivors()),
+            Some(tracking) => {
+                let (now, spaces) = (tracking.survivors(), self.survivors.iter_mut());
+                for ((before, gained), now) in spaces.zip(&mut self.gained).zip(now) {
+                    let [bytes, blocks, older] = [0, 1, 2].map(|it| now[it] - before[it]);
+                    // A cache that was full before frees as many unknown blocks as it gains.
+                    if blocks <= 0 || older < blocks {
+                        *gained = [gained[0] + bytes, gained[1] + blocks];
+                    }
+                    *before = now;
+                }
+                self.levels.extend(self.gained.as_flattened());
+            }
             None => self.levels.extend(os::malloc_bytes().map(|it| it.in_use)),
         }
         probe::with_pool_statistics(|PoolStatistics { device, pinned, streams, events }| {

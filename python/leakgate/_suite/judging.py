@@ -17,7 +17,7 @@ from .repeats import Repeats, SuiteHarness, Unrepeatable
 TEST = pytest.StashKey[_pytest_state.Test]()
 _TEARDOWN_ERROR = pytest.StashKey[BaseException]()
 # The rule's time, in seconds. It must allow for 16 runs, which tracking slows.
-_TIME_MIN, _TIME_MAX, _TIME_IN_RUNS = 10, 60, 64
+_TIME_MIN, _TIME_MAX, _TIME_IN_RUNS = 10, 60, 128
 
 
 class Leak(TypedDict):

@@ -58,11 +58,11 @@ def _dispatched_to(frame: FrameType) -> str | None:
 def place_of_drift(
     make: Callable[[], list[object]], call: Callable[..., object], watched: object, usual: int
 ) -> str | None:
-    """The function that first changes the count for good, or `None` if that is the callee itself.
+    """The function that first changes the count for good, or `None` for the callee itself.
     `usual` is the drift from making the arguments.
 
     Taking a reference allocates nothing, so it has no stack. This cuts the call short at one of the
-    profiler's events, which drops every reference that is rightly held, and bisects over the events.
+    profiler's events, which drops every reference that is rightly held, and bisects over them.
     """
     places: list[str | None] = []
     dispatched: str | None = None

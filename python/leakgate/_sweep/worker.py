@@ -133,7 +133,8 @@ class Worker:
 
     def _symptom(self, case: Case) -> Symptom | None:
         """The alarm ends this process, and the case is then not judged."""
-        signal.setitimer(signal.ITIMER_REAL, _LARGE_CASE_SECONDS * case.is_large())
+        is_hurried = case.is_large() or f"{case.family} crashes" in self._seen
+        signal.setitimer(signal.ITIMER_REAL, _LARGE_CASE_SECONDS * is_hurried)
         try:
             trial = self._trial(case)
             trial.protect()
@@ -196,7 +197,9 @@ class Worker:
             turn, name = unit // len(names), names[unit % len(names)]
             cases = self._catalogue.entries[name](self._device)
             if turn > 0:
-                cases = list(self._mutants(cases, turn, count, Random(f"{seed} {unit}")))
+                cases = list(
+                    dict.fromkeys(self._mutants(cases, turn, count, Random(f"{seed} {unit}")))
+                )
             is_reached = False
             for at, case in list(enumerate(cases))[position:]:
                 self._native["reach"](unit, at)

@@ -11,6 +11,7 @@ pub mod sampling;
 mod site_history;
 mod sites;
 
+use std::mem::discriminant;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 pub use blocks::{RecordedBlock, is_start_of_block, site_at, with_blocks_frozen};
@@ -107,12 +108,18 @@ impl Tracking {
         Some(tracking)
     }
 
-    /// The live bytes and blocks from [`Self::without_stacks`], for each space.
-    pub fn survivors(&self) -> impl Iterator<Item = i64> {
+    /// What survives from [`Self::without_stacks`] in Python's allocator, in `malloc` and in mappings:
+    /// its bytes, its blocks, and how many blocks from before have been freed there.
+    pub fn survivors(&self) -> [[i64; 3]; 3] {
         // A call may have loaded a library.
         untracked(os::intercept);
-        let sites = untracked(sites::stackless).iter().filter(|it| !it.space.is_of_handles());
-        sites.flat_map(|site| site.live().map(|amount| amount as i64))
+        let (sites, older) = (untracked(sites::stackless), blocks::older_freed());
+        [Space::Python { is_object: true }, Space::Malloc, Space::Mapped].map(|space| {
+            let alike = sites.iter().filter(|it| discriminant(&it.space) == discriminant(&space));
+            let [bytes, blocks] =
+                [0, 1].map(|unit| alike.clone().map(|it| it.live()[unit] as i64).sum());
+            [bytes, blocks, space.heap().map_or(0, |heap| older[heap][1])]
+        })
     }
 
     /// Tracks the Rust heap too, if the process does not record it anyway.

@@ -54,10 +54,6 @@ impl Space {
         }
     }
 
-    pub(super) fn is_of_handles(self) -> bool {
-        matches!(self, Self::Threads | Self::Descriptors)
-    }
-
     pub fn is_on_c_heap(self, block_bytes: usize) -> bool {
         self == Self::Malloc
             || matches!(self, Self::Python { .. }) && block_bytes > SMALL_OBJECT_MAX
