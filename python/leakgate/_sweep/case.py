@@ -90,6 +90,8 @@ class Case:
         return replace(self, family="making arguments", template=NO_CALL, contexts=())
 
     def smaller(self) -> Iterator[Case]:
+        if self.template != NO_CALL:
+            yield self.without_call()
         for at in range(len(self.contexts)):
             yield replace(self, contexts=self.contexts[:at] + self.contexts[at + 1 :])
         for at, it in reversed(list(enumerate(self.arguments))):

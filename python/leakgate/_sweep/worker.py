@@ -236,9 +236,7 @@ class Worker:
     def _note(self, descriptor: int, case: Case) -> None:
         """The command reads it if this process dies."""
         fields = vars(case) | {"arguments": list(map(vars, case.arguments))}
-        text = json.dumps(
-            {"case": fields, "family": case.family, "name": case.name, "is_large": case.is_large()}
-        )
+        text = json.dumps({"case": fields, "family": case.family, "is_large": case.is_large()})
         os.ftruncate(descriptor, os.pwrite(descriptor, text.encode(), 0))
 
     def _script(self, case: Case, oracle: str) -> str:
@@ -249,7 +247,14 @@ class Worker:
     def _attempt(self, case: dict[str, Any]) -> None:
         parsed = Case.from_json(case)
         smaller, crash = list(map(asdict, parsed.smaller())), self._script(parsed, script.CRASH)
-        self._send("attempting", smaller=smaller, functions=parsed.functions(), script=crash)
+        self._send(
+            "attempting",
+            name=parsed.name,
+            family=parsed.family,
+            smaller=smaller,
+            functions=parsed.functions(),
+            script=crash,
+        )
         try:
             symptom = self._symptom(parsed)
         except NotJudgedError:

@@ -12,7 +12,7 @@ use leakgate_probe::lock;
 use leakgate_report::words::quoted_for_shell;
 
 use super::protocol::{InHand, POSITION_BITS, Reply, Request, ask};
-use super::triage::{Triage, has_hit_limit};
+use super::triage::{Triage, Triaged, has_hit_limit};
 use super::{Failure, identity};
 use crate::gate::{Ending, Shard, Supervisor, counts_of, write_file_of};
 use crate::report::search::{Found, Reproducer, Search, SearchCounts};
@@ -189,19 +189,20 @@ impl Campaign<'_> {
     }
 
     fn follow_up(&self, in_hand: InHand, keys: &[String], seen: &mut Seen) -> Result<(), Failure> {
-        let (InHand { case, name, family, .. }, seen_after) = (in_hand, self.took());
+        let (InHand { case, family, .. }, seen_after) = (in_hand, self.took());
         let triage = Triage {
             supervisor: &self.sweep.supervisor,
-            family: &family,
-            name: &name,
             seen: seen.keys().cloned().collect(),
             should_continue: &|| self.is_wanted(),
         };
-        let Some((found, more_keys)) = triage.triage(case)? else {
+        let Some(Triaged { found, keys: more_keys, name, family: shrunk_family }) =
+            triage.triage(case)?
+        else {
             seen.extend(keys.iter().map(|key| (key.clone(), None)));
-            self.state().swept.unconfirmed.push(name);
+            self.state().swept.unconfirmed.push(family);
             return Ok(());
         };
+        let keys = if shrunk_family == family { keys } else { &[] };
         let fingerprint = found.finding().fingerprint.clone();
         seen.extend(
             keys.iter().cloned().chain(more_keys).map(|key| (key, Some(fingerprint.clone()))),

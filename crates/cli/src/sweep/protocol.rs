@@ -77,6 +77,9 @@ pub(crate) enum Reply {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Attempting {
+    /// What it calls. Callables with one implementation have one family.
+    pub name: String,
+    pub family: String,
     pub smaller: Vec<Case>,
     pub functions: String,
     /// For a crash or a hang.
@@ -106,8 +109,6 @@ pub(crate) struct Symptom {
 #[derive(Deserialize)]
 pub(super) struct InHand {
     pub case: Case,
-    /// What it calls. Callables with one implementation have one family.
-    pub name: String,
     pub family: String,
     /// It may need much time or memory by rights.
     pub is_large: bool,

@@ -15,11 +15,17 @@ use crate::report::search::{Found, Reproducer};
 
 pub(super) struct Triage<'a> {
     pub supervisor: &'a Supervisor<'a>,
-    pub family: &'a str,
-    pub name: &'a str,
     /// The keys of earlier symptoms.
     pub seen: Vec<String>,
     pub should_continue: &'a dyn Fn() -> bool,
+}
+
+pub(super) struct Triaged {
+    pub found: Found,
+    /// Those of the shrunk case, which may have lost its call.
+    pub keys: Vec<String>,
+    pub name: String,
+    pub family: String,
 }
 
 enum Fault {
@@ -41,8 +47,8 @@ pub(super) fn has_hit_limit(ended: &Ended) -> bool {
 }
 
 impl Triage<'_> {
-    /// With the keys of its symptom. `None` if a fresh process does not have the fault.
-    pub fn triage(&self, case: Case) -> Result<Option<(Found, Vec<String>)>, Failure> {
+    /// `None` if a fresh process does not have the fault.
+    pub fn triage(&self, case: Case) -> Result<Option<Triaged>, Failure> {
         let Some(mut best) = self.attempt(case)? else { return Ok(None) };
         while let Some(smaller) = self.shrunk(&mut best)? {
             best = smaller;
@@ -58,7 +64,7 @@ impl Triage<'_> {
             },
         };
         let finding = &mut report.findings[0];
-        identity::attribute(finding, symptom.as_ref(), self.family);
+        identity::attribute(finding, symptom.as_ref(), &texts.family);
         if let Some(Symptom { sort, drifting: Some(object), .. }) = &symptom {
             let count = counted(finding.count_per_pass.unwrap_or(0.0), "reference");
             let object = if object.starts_with("arguments()") {
@@ -73,9 +79,9 @@ impl Triage<'_> {
                 _ => format!("each call keeps {count} to {object}"),
             };
         }
-        finding.message = format!("`{}`: {}", self.name, finding.message);
+        finding.message = format!("`{}`: {}", texts.name, finding.message);
         let place =
-            symptom.as_ref().and_then(|it| it.place.as_ref()).filter(|it| *it != self.family);
+            symptom.as_ref().and_then(|it| it.place.as_ref()).filter(|it| **it != texts.family);
         finding.notes.extend(place.map(|place| format!("it arises in `{place}`")));
         let found = Found {
             report,
@@ -85,7 +91,8 @@ impl Triage<'_> {
             path: None,
             seen_after: Duration::ZERO,
         };
-        Ok(Some((found, symptom.map(|it| it.keys).unwrap_or_default())))
+        let keys = symptom.map(|it| it.keys).unwrap_or_default();
+        Ok(Some(Triaged { found, keys, name: texts.name, family: texts.family }))
     }
 
     fn attempt(&self, case: Case) -> Result<Option<Tried>, Failure> {
