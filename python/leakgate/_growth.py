@@ -30,6 +30,10 @@ def _advice(holder: Holder, for_cache: str) -> str | None:
         )
     if holder["root"] in ("cycle", "lost"):
         return None
+    if any(label.endswith(("mock_calls", "call_args_list", "method_calls")) for label in labels):
+        return (
+            "a mock keeps the arguments of each call; `reset_mock()` it, or make it for each test"
+        )
     is_hook = any("_hooks" in label for label in labels)
     return "`remove()` the handle that registering a hook gives" if is_hook else for_cache
 

@@ -21,6 +21,7 @@ def raw_path(path: str | os.PathLike[str]) -> RawPath:
 class TestPlace(TypedDict):
     name: str
     folder: RawPath
+    is_repeated: bool
 
 
 class Files(TypedDict):

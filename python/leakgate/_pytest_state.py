@@ -28,10 +28,12 @@ class Test:
     fixtures: Collection[str]
     reports: list[Report] = field(default_factory=list)
     has_checked: bool = False
+    is_repeated: bool = False
+    """By `--leakgate`."""
 
     @property
     def place(self) -> TestPlace:
-        return {"name": self.name, "folder": raw_path(self.folder)}
+        return {"name": self.name, "folder": raw_path(self.folder), "is_repeated": self.is_repeated}
 
 
 running: Test | None = None

@@ -3,7 +3,7 @@
 import pytest
 
 CLEAN = """
-import asyncio, functools, logging, sys, unittest, warnings
+import asyncio, functools, logging, sys, time, unittest, warnings
 import pytest
 
 @pytest.fixture(scope="session")
@@ -22,6 +22,18 @@ def test_fixtures(fresh, size, tmp_path, monkeypatch, record_property, request):
     monkeypatch.setenv("SIZE", str(size))
     record_property("size", size)
     request.addfinalizer(fresh.clear)
+
+def double(number):
+    '''
+    >>> double(2)
+    4
+    '''
+    return 2 * number
+
+@pytest.mark.timeout(0.3)
+def test_timeout(record_testsuite_property):
+    record_testsuite_property("name", "value")
+    time.sleep(0.1)
 
 def test_noisy(caplog, capsys):
     print("a line"), print("another", file=sys.stderr)
@@ -120,10 +132,11 @@ class Case(unittest.TestCase):
 
 def test_what_pytest_keeps_does_not_count(pytester):
     pytester.makepyfile(test_app=CLEAN)
-    pytester.makeini("[pytest]\nleakgate = true")
-    result, plain = (pytester.runpytest_subprocess(*it) for it in ([], ["--no-leakgate"]))
+    pytester.makeini("[pytest]\nleakgate = true\naddopts = --doctest-modules --junitxml=a.xml")
+    plain, result = (pytester.runpytest_subprocess(*it) for it in (["--no-leakgate"], []))
     assert result.ret == 0 and result.parseoutcomes() == plain.parseoutcomes()
-    result.stdout.fnmatch_lines(["7 tests judged, 0 leaking, 0 not judged"])
+    result.stdout.fnmatch_lines(["9 tests judged, 0 leaking, 0 not judged"])
+    assert (pytester.path / "a.xml").read_text().count('name="name"') == 1
     plain.stdout.no_fnmatch_line("*judged*")
 
 
@@ -133,6 +146,7 @@ def test_leaks_fail_are_grouped_and_can_be_accepted(pytester):
     result.assert_outcomes(passed=2, failed=4)
     result.stdout.fnmatch_lines(
         [
+            "*replay: pytest --leakgate *",
             "growth: *app.py:3, held by `app.LOG`, in 3 tests:",
             "growth: *held by `server`, in 1 test:",
             "5 tests judged, 4 leaking, 1 not judged",

@@ -106,6 +106,7 @@ def test_each_oracle_and_each_script():
     ("calls", "more", "code", "words"),
     [
         (["scale(np.onse(3), 2)"], [], 2, "`np.onse(3)` in `CALLS` raises AttributeError"),
+        (["scale(1, fator=2)"], [], 2, "a call of `scale` in `CALLS` is wrong"),
         (["scale("], [], 2, "is no expression"),
         ([], [], 2, "has no list of calls"),
         (["cycle()"], ["--only=other"], 2, "no callable of calls.py matches"),
@@ -119,7 +120,7 @@ def test_what_cannot_be_judged_is_refused(calls, more, code, words):
 
 
 def test_numpys_catalogue():
-    ran = sweep("numpy", "--only=np.linalg.s*", "--time=1s", "--format=json")
+    ran = sweep("numpy", "--only=linalg.s*", "--time=1s", "--format=json")
     report = json.loads(ran.stdout)
     assert report["programs"] > 0 and report["sweep"]["callables"] >= 3
     assert ran.returncode == bool(report["findings"])

@@ -189,9 +189,14 @@ impl PythonCheck {
         report.findings.splice(..0, evidence.faults.into_iter().map(finding_of));
         report.unwatched.extend(evidence.unwatched.into_iter().map(Into::into));
         report.undecided = evidence.undecided.map(Undecided::because).or(report.undecided);
-        report.replay = test.map(|test| format!("pytest {}", quoted_for_shell(test)));
+        let is_repeated = self.test.as_ref().is_some_and(|test| test.is_repeated);
+        let command = if is_repeated { "pytest --leakgate" } else { "pytest" };
+        report.replay = test.map(|test| format!("{command} {}", quoted_for_shell(test)));
         let near = self.test.as_ref().map(|test| test.folder.clone().into());
-        conclusion::mark_known(&mut report, Known::find_near(near.as_slice()));
+        match Known::find_near(near.as_slice()) {
+            Ok(known) if is_repeated => known.mark(&mut report.findings),
+            known => conclusion::mark_known(&mut report, known),
+        }
         let (name, settings) = (test.unwrap_or("check").into(), &self.session.settings);
         conclusion::write_files(&mut report, settings, name, self.started.elapsed());
         report

@@ -37,6 +37,8 @@ pub struct Settings {
 pub struct Test {
     pub name: String,
     pub folder: RawPath,
+    /// By `--leakgate`, which has a summary of its own.
+    pub is_repeated: bool,
 }
 
 /// For `leakgate.toml`.

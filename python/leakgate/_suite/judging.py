@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+import contextlib
+from collections import deque
+from collections.abc import Generator, Iterator
 from typing import Any, Literal, TypedDict
 
 import pytest
@@ -12,10 +14,17 @@ from .._messages import RawPath
 from .._no_leak import report_on
 from .._options import Options, settings_from
 from .._report import Report
-from .repeats import Repeats, SuiteHarness, Unrepeatable
+from .repeats import DOCTEST_GLOBALS, Repeats, SuiteHarness, Unrepeatable
 
 TEST = pytest.StashKey[_pytest_state.Test]()
+_TIMEOUT = pytest.StashKey[object]()
 _TEARDOWN_ERROR = pytest.StashKey[BaseException]()
+_REPEAT_SECONDS_MIN = 30
+_MANY_REPEATS = 16
+_IF_DISTURBED = (
+    "If this passes without --leakgate, the repeats of an earlier test have changed state that it\n"
+    "reads. Mark that test `@pytest.mark.leakgate(skip=True)`."
+)
 # The rule's time, in seconds. It must allow for 16 runs, which tracking slows.
 _TIME_MIN, _TIME_MAX, _TIME_IN_RUNS = 10, 60, 128
 
@@ -61,9 +70,33 @@ def _options_of(item: pytest.Item) -> dict[str, Any]:
     return options
 
 
+@contextlib.contextmanager
+def _without_timeout(item: pytest.Item) -> Iterator[None]:
+    """pytest-timeout's limit is for one run."""
+    settings: Any = item.stash.get(_TIMEOUT, None)
+    is_running = settings is not None and not settings.func_only
+    if is_running:
+        item.ihook.pytest_timeout_cancel_timer(item=item)
+    try:
+        yield
+    finally:
+        if is_running:
+            item.ihook.pytest_timeout_set_timer(item=item, settings=settings)
+
+
 class Judge:
     def __init__(self, accepts: bool) -> None:
-        self._accepts = accepts
+        self._accepts, self._has_repeated = accepts, False
+        self._much_repeated = deque[str](maxlen=5)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: object) -> None:
+        item.stash[_TIMEOUT] = settings
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if isinstance(item, pytest.DoctestItem) and DOCTEST_GLOBALS not in item.stash:
+            item.stash[DOCTEST_GLOBALS] = dict(item.dtest.globs)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -75,6 +108,8 @@ class Judge:
         )
         if is_of_test and report.passed and not hasattr(report, "wasxfail") and TEST in item.stash:
             report.leakgate = self._judge(item, report, item.stash[TEST])
+        elif report.failed and self._has_repeated and _pytest_state.running is None:
+            report.sections.append(("leakgate", "\n".join([_IF_DISTURBED, *self._much_repeated])))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, Any, None]:
@@ -102,9 +137,10 @@ class Judge:
             return not_judged("Hypothesis gives it other inputs each time; use `assert_no_leak`")
         max_time = min(max(_TIME_MIN, _TIME_IN_RUNS * report.duration), _TIME_MAX)
         options: Options = {"max_time": max_time, **given}  # type: ignore[typeddict-item]
-        repeats = Repeats(item)
+        repeats = Repeats(item, max(_REPEAT_SECONDS_MIN, _TIME_IN_RUNS * report.duration))
         try:
-            with _pytest_state.inside(test), repeats.unreported():
+            test.is_repeated = True
+            with _pytest_state.inside(test), repeats.unreported(), _without_timeout(item):
                 found = report_on(repeats, options, SuiteHarness(item.config, repeats))
         except Unrepeatable as error:
             if repeats.teardown_error:
@@ -113,6 +149,10 @@ class Judge:
         # One test's check must not end the whole run.
         except Exception as error:
             return not_judged(f"leakgate failed with {type(error).__name__}: {error}")
+        finally:
+            self._has_repeated = True
+            if repeats.count > _MANY_REPEATS:
+                self._much_repeated.append(f"{item.nodeid} had {repeats.count:,} repeats.")
         leaks = [] if found is None else _leaks_in(found)
         if found is not None:
             if found.undecided and all(leak["is_known"] for leak in leaks):

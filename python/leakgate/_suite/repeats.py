@@ -10,14 +10,17 @@ import functools
 import inspect
 import os
 import shutil
+import signal
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, Literal
 
 import pytest
+from _pytest import junitxml
 
 from .._harness import Harness
 from .._messages import Group, Stack
@@ -31,18 +34,46 @@ _OWN = os.path.dirname(os.path.dirname(__file__))
 _SILENCED = ("pytest_runtest_logreport", "pytest_warning_recorded", "pytest_exception_interact")
 
 
+DOCTEST_GLOBALS = pytest.StashKey[dict[str, object]]()
+"""A doctest's run clears them, so they are copied before it."""
+
+
 class Unrepeatable(Exception):
     """A repeat did not pass."""
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """A repeat may wait for ever for what the first run has used up."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGALRM, give_up)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL if handler is None else handler)
+        signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
 class Repeats:
     """Call it once the test has run, and before its teardown. It leaves the test in that state."""
 
-    def __init__(self, item: Any) -> None:
-        self._item, self._count, self._has_failed = item, 0, False
+    def __init__(self, item: Any, seconds_max: float) -> None:
+        """A repeat that takes longer is given up."""
+        self._seconds_max = seconds_max
+        self._item, self.count, self._has_failed = item, 0, False
         self.teardown_error: BaseException | None = None
         """That of the first run, which is the test's own."""
         self._records = [item._report_sections, item.user_properties, item.own_markers]
+        if junit := item.config.stash.get(junitxml.xml_key, None):
+            self._records.append(junit.global_properties)
         self._lengths = list(map(len, self._records))
         # A check takes the user's file and variables from here.
         self.__wrapped__ = getattr(item, "function", None) or print
@@ -67,8 +98,8 @@ class Repeats:
 
     def __call__(self) -> None:
         item = self._item
-        self._count += 1
-        with warnings.catch_warnings(record=True):
+        self.count += 1
+        with warnings.catch_warnings(record=True), _time_limit(self._seconds_max):
             teardown_error = self._tear_down()
             # Plugins expect a setup before the teardown that pytest has yet to run.
             setup_error = self._set_up()
@@ -94,7 +125,7 @@ class Repeats:
         item = self._item
         folder = getattr(item, "funcargs", {}).get("tmp_path")
         error = self._run("teardown", nextitem=item.parent)
-        if self._count == 1:
+        if self.count == 1:
             self.teardown_error, self._lengths = error, list(map(len, self._records))
         elif folder is not None and self._has_pytests_tmp_path():
             shutil.rmtree(folder, ignore_errors=True)
@@ -110,6 +141,8 @@ class Repeats:
         if isinstance(item, pytest.Function) and isinstance(item.parent, pytest.Class):
             item.__dict__.pop("_instance", None)
             item._obj = None
+        if DOCTEST_GLOBALS in item.stash:
+            item.dtest.globs.update(item.stash[DOCTEST_GLOBALS])
         if hasattr(item, "_initrequest"):
             item._initrequest()
         return self._run("setup")

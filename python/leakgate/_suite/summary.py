@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import defaultdict
 from typing import Any
 
@@ -65,7 +66,7 @@ class Summary:
                 "link": "not tracked yet",
                 "test": test.encode(errors="replace").decode(),
             }
-            paths.append(_native.add_known(json.dumps([folder, root, entry])))
+            paths.append(os.path.abspath(_native.add_known(json.dumps([folder, root, entry]))))
         for path in dict.fromkeys(paths):
             self._closing_lines.append(f"added {paths.count(path)} to the known findings in {path}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from .case import Case
 
@@ -21,11 +21,15 @@ warnings.simplefilter("ignore")
 
 CRASH = """
 import faulthandler
+import time
 
 faulthandler.enable()
 faulthandler.dump_traceback_later(60, exit=True)
-for _ in range(8):
-    run()
+# A call may corrupt memory, and a later one crash.
+deadline = time.monotonic() + 20
+for _ in range(10_000):
+    if time.monotonic() < deadline:
+        run()
 """
 
 CYCLE = """
@@ -52,7 +56,6 @@ import gc
 import os
 
 CALLS = {calls}
-WATCHED = {{{watched}}}
 
 
 class MallInfo(ctypes.Structure):
@@ -72,12 +75,9 @@ def readings():
         "device bytes": (cuda.memory_allocated() if cuda and cuda.is_initialized() else 0, 4),
         "descriptors": (len(os.listdir("/proc/self/fd")), 0.5),
         "threads": (len(os.listdir("/proc/self/task")), 0.5),
-        **{{f"references to {{name}}": (sys.getrefcount(it), 0.5) for name, it in WATCHED.items()}},
     }}
 
 
-# Spare references, in case the call drops some that it does not own.
-spare = [[it] * (100 * CALLS) for it in WATCHED.values()]
 rounds = []
 for _ in range(4):
     for _ in range(CALLS):
@@ -86,16 +86,44 @@ for _ in range(4):
 failed = False
 for name, (_, least) in rounds[0].items():
     changes = [(new[name][0] - old[name][0]) / CALLS for old, new in zip(rounds, rounds[1:])]
-    if min(changes) >= least or (name.startswith("references") and max(changes) <= -least):
+    if min(changes) >= least:
         print(f"{{name}}: {{sum(changes) / len(changes):+.1f}} a call", flush=True)
         failed = True
-os._exit(failed)
+sys.exit(int(failed))
 """
 
 
-def growth(watched: Sequence[str], calls: int) -> str:
-    """`watched` are expressions, whose reference counts it follows."""
-    return _GROWTH.format(calls=calls, watched=", ".join(f"{it!r}: {it}" for it in watched))
+_REFERENCES = """
+import gc
+import os
+
+CALLS, WATCHED = 100, {watched}
+
+
+def drift(work):
+    counts = []
+    for _ in range(2):
+        for _ in range(CALLS):
+            work()
+        gc.collect()
+        counts.append(sys.getrefcount(WATCHED))
+    return (counts[1] - counts[0]) / CALLS
+
+
+# Spare references, in case the call drops some that it does not own.
+spare = [WATCHED] * 100_000
+change = drift(run) - drift(arguments)
+print(f"references: {{change:+.1f}} a call", flush=True)
+os._exit(abs(change) >= 0.5)
+"""
+
+
+def growth(calls: int) -> str:
+    return _GROWTH.format(calls=calls)
+
+
+def references(watched: str) -> str:
+    return _REFERENCES.format(watched=watched)
 
 
 def _names(text: str, name: str) -> bool:

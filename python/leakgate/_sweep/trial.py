@@ -26,7 +26,8 @@ from .case import FILE, NO_CALL, Case
 
 # From Python 3.12 a count this high never changes.
 _IMMORTAL = 1 << 30
-_LARGE = 4096
+# A call may take the cube of a number.
+_LARGE, _LARGE_SIZE = 100, 100_000
 _SPARE_REFERENCES = 1 << 13
 
 
@@ -64,7 +65,8 @@ def _is_large(value: Any) -> bool:
     if is_numpy_array(value):
         value = sys.modules["numpy"].asarray(value)
         is_integer = value.dtype.kind in "iu" and value.size > 0
-        return bool(value.dtype.hasobject or (is_integer and value.max() > _LARGE))
+        is_large = value.size > _LARGE_SIZE or (is_integer and value.max() > _LARGE)
+        return bool(is_large or value.dtype.hasobject)
     if isinstance(value, (list, tuple)):
         return any(map(_is_large, value[:16]))
     return type(value) in (int, float) and abs(value) > _LARGE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import os
 import sys
 import tokenize
@@ -24,7 +25,9 @@ def _case_of(text: object) -> Case:
     except (SyntaxError, ValueError) as error:
         raise BadCatalogueError(f"`{text}` in `CALLS` is no expression: {error}") from None
     if not isinstance(call, ast.Call):
-        raise BadCatalogueError(f"`{text}` in `CALLS` is no call")
+        raise BadCatalogueError(
+            f"`{text}` in `CALLS` is no call; write each in quotes, as in {_EXAMPLE}"
+        )
     keywords = {it.arg: ast.unparse(it.value) for it in call.keywords if it.arg}
     if len(keywords) < len(call.keywords) or any(isinstance(it, ast.Starred) for it in call.args):
         raise BadCatalogueError(f"`{text}` in `CALLS` has `*`; spell each argument out")
@@ -43,6 +46,15 @@ def _check_names(case: Case, namespace: dict[str, Any]) -> None:
             raise BadCatalogueError(f"`{source}` in `CALLS` raises {problem}") from None
         if source is case.callee and not callable(value):
             raise BadCatalogueError(f"`{source}` in `CALLS` cannot be called")
+    try:
+        signature = inspect.signature(eval(case.callee, namespace))
+    except (TypeError, ValueError):
+        return
+    keywords = {it.keyword: None for it in case.arguments if it.keyword}
+    try:
+        signature.bind(*(it for it in case.arguments if not it.keyword), **keywords)
+    except TypeError as error:
+        raise BadCatalogueError(f"a call of `{case.callee}` in `CALLS` is wrong: {error}") from None
 
 
 def load(path: str, namespace: dict[str, Any]) -> Catalogue:

@@ -34,7 +34,8 @@ _JUDGED, _NOT_JUDGED, _SEEN_AGAIN = range(3)
 
 
 def _matches(name: str, pattern: str) -> bool:
-    return pattern in name or fnmatch.fnmatchcase(name, pattern)
+    names = (name, name.replace("np.", "numpy.", 1))
+    return any(pattern in it or fnmatch.fnmatchcase(f".{it}", f"*.{pattern}") for it in names)
 
 
 class Worker:
@@ -125,6 +126,9 @@ class Worker:
         return [it for it in self._catalogue.entries if only is None or _matches(it, only)]
 
     def _describe(self, only: str | None) -> None:
+        if not self._names(only):
+            example, title = next(iter(self._catalogue.entries)), self._catalogue.title
+            raise BadCatalogueError(f"no callable of {title} matches `{only}`; one is `{example}`")
         title = self._catalogue.title + " on the GPU" * (self._device != "cpu")
         self._send("described", title=title, callables=self._names(only))
 
@@ -266,10 +270,8 @@ class Worker:
         trial = self._trial(parsed, script.head(parsed, self._prelude, self._helpers))
         trial.protect()
         passes = trial.check(found)
-        growth = script.growth(
-            [found.drifting] if found.drifting else [], max(16, min(passes, 1000))
+        oracle = (
+            script.CYCLE if found.sort == "cycle" else script.growth(max(16, min(passes, 1000)))
         )
-        self._send(
-            "confirmed",
-            script=self._script(parsed, script.CYCLE if found.sort == "cycle" else growth),
-        )
+        oracle = script.references(found.drifting) if found.drifting else oracle
+        self._send("confirmed", script=self._script(parsed, oracle))

@@ -122,10 +122,6 @@ impl Campaign<'_> {
             )));
         };
         let (count, mut state) = (callables.len() as u64, self.state());
-        if count == 0 {
-            let only = self.sweep.only.unwrap_or_default();
-            return Err(Failure::BadInput(format!("no callable of {title} matches `{only}`")));
-        }
         (state.swept.title, state.swept.callables) = (title, callables);
         state.started.get_or_insert_with(Instant::now);
         Ok(count)
