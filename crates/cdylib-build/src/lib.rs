@@ -52,7 +52,7 @@ impl Cdylib<'_> {
         link
     }
 
-    /// Gives the path of the result, which lies under `out`.
+    /// Gives the path of the result.
     pub fn build(&self, out: &Path) -> PathBuf {
         println!("cargo::rerun-if-changed=cdylib");
         let Self { package, siblings, dependencies, profile, .. } = self;
@@ -80,6 +80,10 @@ impl Cdylib<'_> {
         let _ = fs::remove_file(out.join("Cargo.lock"));
 
         let target = variable("TARGET");
+        // Clippy, rustdoc and the tests each have an `OUT_DIR` of their own, so `ci/check` sets this.
+        let folder =
+            env::var_os("LEAKGATE_CDYLIB_TARGET").map_or(out.join("target"), PathBuf::from);
+        let folder = folder.join(package);
         let mut cargo = Command::new(variable("CARGO"));
         cargo
             .args(["rustc", "--quiet", "--offline", "--release", "--target", &target])
@@ -88,7 +92,7 @@ impl Cdylib<'_> {
             .arg("--")
             .args(self.rustc_arguments)
             .args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")))
-            .envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|it| (it, out.join("target"))))
+            .envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|it| (it, &folder)))
             // In place of the outer flags: a sanitizer or a fuzzer's hooks would need the program's symbols.
             .env("CARGO_ENCODED_RUSTFLAGS", "-Cforce-unwind-tables\x1f--cap-lints=allow")
             .env_remove("RUSTC_WORKSPACE_WRAPPER");
@@ -103,6 +107,6 @@ impl Cdylib<'_> {
             }
         }
         run(cargo);
-        out.join("target").join(target).join(format!("release/libinner_{package}.so"))
+        folder.join(target).join(format!("release/libinner_{package}.so"))
     }
 }
