@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -215,6 +216,15 @@ def _listed(make: Callable[[Any, str], Iterator[Case]], info: Any, device: str) 
 
 
 def load() -> Catalogue:
+    # The tables ask about the GPU as they are imported, and CUDA must not be started before a fork.
+    with (
+        mock.patch.object(torch.cuda, "is_available", return_value=False),
+        mock.patch.object(torch.backends.cudnn, "version", return_value=None),
+    ):
+        return _load()
+
+
+def _load() -> Catalogue:
     namespace: dict[str, Any] = {}
     exec(f"import sys\n{_HELPERS['op_info']}\nop_info('')", namespace)
     # Optimizers import it, and each worker would otherwise take seconds to do so.
