@@ -161,7 +161,9 @@ impl Slot {
                 .as_deref()
                 .and_then(OwnCrate::of_symbol)
                 .is_some_and(|own| own != OwnCrate::Engine);
-        (!is_ours)
+        // libFuzzer keeps the operands of recent comparisons there, and many are addresses.
+        let is_fuzzers = matches!(name.as_deref(), Some("fuzzer::TPC" | "_ZN6fuzzer3TPCE"));
+        (!is_ours && !is_fuzzers)
             .then(|| (Root { kind, name, thread: thread.map(|thread| thread.0.clone()) }, is_sure))
     }
 }
