@@ -11,16 +11,20 @@ fn is_of_call(frame: &Frame) -> bool {
     frame.file.as_deref() == Some(CASE_FILE) && frame.function.as_deref() == Some("call")
 }
 
-/// The native functions and the innermost Python one that made the most, among the sites inside the
+/// One missing free leaks whatever was made under it, so the frames further in do not count.
+const NATIVE_FRAMES: usize = 4;
+
+/// The outermost native functions, or else the innermost Python one, of the largest site inside the
 /// call. Where an argument was made says nothing of what has kept it.
 fn site_of(finding: &Finding) -> Option<Vec<String>> {
     let origins = &finding.explanation.as_ref()?.origins;
     let mut frames = origins.iter().map(|origin| &origin.allocation.frames);
     let frames = frames.find(|frames| frames.iter().any(is_of_call))?;
     let (native, python): (Vec<_>, Vec<_>) = frames.iter().partition(|it| !it.binary.is_empty());
-    let python = python.first().copied().filter(|frame| !is_of_call(frame));
-    let named = native.into_iter().filter(|it| it.code <= Code::Library).chain(python);
-    let names = Vec::from_iter(named.filter_map(|frame| frame.function.clone()));
+    let named = native.iter().rev().filter(|it| it.code <= Code::Library);
+    let mut names = Vec::from_iter(named.filter_map(|it| it.function.clone()).take(NATIVE_FRAMES));
+    let python = python.first().filter(|frame| names.is_empty() && !is_of_call(frame));
+    names.extend(python.and_then(|frame| frame.function.clone()));
     (!names.is_empty()).then_some(names)
 }
 
