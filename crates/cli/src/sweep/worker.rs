@@ -36,6 +36,8 @@ fn page() -> &'static Page {
 /// The environment of a fork server. The supervisor has the known findings, and writes the report.
 pub(crate) fn prepare(command: &mut Command) {
     command.env_remove(record::VARIABLE).env_remove("LEAKGATE_REPORT").env("LEAKGATE_CONFIG", "");
+    // NumPy's `__all__` is made from a set, and all jobs and shards must agree on the cases' order.
+    command.env("PYTHONHASHSEED", "0");
 }
 
 /// In the fork server. Gives `Worker` of `_sweep/worker.py`.
