@@ -6,6 +6,7 @@ import bisect
 import contextlib
 import gc
 import itertools
+import os
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FrameType
@@ -55,7 +56,7 @@ def _dispatched_to(frame: FrameType) -> str | None:
     return f"numpy.{frame.f_code.co_name}" if is_in_c else None
 
 
-def place_of_drift(
+def _bisect(
     make: Callable[[], list[object]], call: Callable[..., object], watched: object, usual: int
 ) -> str | None:
     """The function that first changes the count for good, or `None` for the callee itself.
@@ -95,3 +96,20 @@ def place_of_drift(
         if places
         else None
     )
+
+
+def place_of_drift(
+    make: Callable[[], list[object]], call: Callable[..., object], watched: object, usual: int
+) -> str | None:
+    """It bisects in a child, since a library may crash when a callback is cut short."""
+    reader, writer = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.write(writer, (_bisect(make, call, watched, usual) or "").encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader) as file:
+        place = file.read()
+    os.waitpid(child, 0)
+    return place or None
