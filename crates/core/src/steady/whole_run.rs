@@ -137,6 +137,15 @@ pub(super) fn before_teardown(readings: &[i64]) -> &[i64] {
     &readings[..readings.len() - last.take_while(|&reading| Some(reading) < floor).count()]
 }
 
+/// A reading can fall into the middle of the teardown. It would then pass for a level that the run has kept.
+pub(super) fn before_last_fall(readings: &[i64]) -> &[i64] {
+    let falling = readings.windows(2).rev().take_while(|pair| pair[1] < pair[0]).count();
+    let before = &readings[..readings.len() - falling];
+    let is_teardown = falling <= readings.len().div_ceil(16)
+        && deepest_fall(&readings[before.len() - 1..]) > deepest_fall(before);
+    if is_teardown { before } else { readings }
+}
+
 /// For how many readings the floor has stood still at the end, if that is much longer than it ever did
 /// as it climbed. The length of a step of the program is not known, so windows of many lengths are tried.
 fn resting_readings(readings: &[i64]) -> Option<usize> {

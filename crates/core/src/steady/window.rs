@@ -2,7 +2,7 @@
 //!
 //! A pass is whatever the caller counts work by: a slice of time, a step, or a call of the driver.
 
-use super::whole_run::{before_teardown, deepest_fall, whole_run};
+use super::whole_run::{before_last_fall, before_teardown, deepest_fall, whole_run};
 use super::{Climb, Floor, History, LONG_RUN, WholeRun};
 
 /// The passes to judge.
@@ -120,6 +120,7 @@ impl Window {
         if lows[lows.len() / 2..].iter().max() <= lows[..lows.len() / 3].iter().max() {
             return WholeRun::Level;
         }
+        let lows = if self.is_irregular { before_last_fall(before_teardown(lows)) } else { lows };
         let copies = if self.is_irregular { (4 * LONG_RUN).div_ceil(lows.len()) } else { 1 };
         // A large buffer may take several passes to copy, and is there twice meanwhile.
         let width = if self.is_irregular { lows.len() / 48 } else { 0 };
@@ -234,6 +235,20 @@ mod tests {
                 let doubled = |pass: u64| (3000 * (pass.min(most) + 5)).next_power_of_two() as i64;
                 let found = [is_growth(passes, &copied), is_growth(passes, &doubled)];
                 assert_eq!(found, [most == u64::MAX; 2], "{passes}, {most}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_leak_is_growth_wherever_the_last_reading_falls_in_the_teardown() {
+        for passes in [20, 48, 100, 500] {
+            for left in 0..passes {
+                let ending = |most: u64| {
+                    let level = |pass: u64| if pass + 1 < passes { pass } else { left };
+                    history(passes, |pass| (level(pass).min(most) << 18) as i64)
+                };
+                assert!(grows(window(passes).judge(&ending(u64::MAX))), "{passes}, {left}");
+                assert!(!grows(window(passes).judge(&ending(passes / 2))), "{passes}, {left}");
             }
         }
     }
