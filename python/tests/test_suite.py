@@ -174,3 +174,14 @@ def test_a_test_that_cannot_be_repeated_keeps_its_result(pytester):
 def test_a_fixture_that_is_never_called(pytester, use, warnings):
     pytester.makepyfile(f"def test(steady): {use}")
     pytester.runpytest_subprocess().assert_outcomes(passed=1, warnings=warnings)
+
+
+def test_an_error_in_leakgate_itself_fails_the_test(pytester):
+    pytester.makepyfile("def test_first(): pass\ndef test_second(): pass")
+    pytester.runpytest_subprocess("--leakgate").assert_outcomes(passed=2)
+    pytester.makeconftest(
+        "import leakgate._screening\nleakgate._screening.is_clean = lambda *_, **__: 1 / 0"
+    )
+    result = pytester.runpytest_subprocess("--leakgate")
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["*leakgate could not check this test*", "*ZeroDivisionError*"])

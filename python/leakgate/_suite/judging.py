@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any, Literal, TypedDict
@@ -146,8 +147,10 @@ class Judge:
             if repeats.teardown_error:
                 item.stash[_TEARDOWN_ERROR] = repeats.teardown_error
             return not_judged(f"a repeat raises `{error}`")
-        # One test's check must not end the whole run.
+        # One test's check must not end the whole run, and must not pass either.
         except Exception as error:
+            report.outcome = "failed"
+            report.longrepr = f"leakgate could not check this test:\n{traceback.format_exc()}"
             return not_judged(f"leakgate failed with {type(error).__name__}: {error}")
         finally:
             self._has_repeated = True
