@@ -12,12 +12,13 @@ const TRIES: usize = 3;
 /// Its name, its smaller size, and what does it at a size.
 type Work = (&'static str, usize, fn(usize));
 
-const WORK: [Work; 6] = [
+const WORK: [Work; 7] = [
     ("graph-nodes", 200_000, graph_nodes),
     ("live-blocks", 20_000, live_blocks),
     ("cached-blocks", 10_000, cached_blocks),
     ("streams", 400, streams),
     ("program-length", 2000, program_length),
+    ("leaves-and-backwards", 300, leaves_and_backwards),
     ("gate-files", 50, gate_files),
 ];
 
@@ -64,6 +65,14 @@ fn program_length(count: usize) {
     let text = format!("x0 = ones([4], requires_grad=true)\n{chain}backward(sum(x{count}))\n");
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("long.leak"), text).unwrap();
+    gate(folder.path());
+}
+
+fn leaves_and_backwards(count: usize) {
+    let statement = |at| format!("w{at} = ones([4], requires_grad=true); backward(sum(w{at}))\n");
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("leaves.leak"), String::from_iter((0..count).map(statement)))
+        .unwrap();
     gate(folder.path());
 }
 

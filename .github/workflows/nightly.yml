@@ -17,15 +17,15 @@ jobs:
       matrix:
         shard: [1, 2, 3]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       # `ci/outside-cuda` installs nvcc with it, and `ci/torch` PyTorch's releases.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
       # `ci/reports` opens heap profiles in Valgrind's viewer, and heaptrack is a peer. The image has Chromium and Node.js.
       - run: sudo apt-get update && sudo apt-get install --yes heaptrack valgrind
       # A cache entry never changes, so each run saves a new one and starts from the latest.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v5
         with:
           path: fuzz/corpus
           key: corpus-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -35,12 +35,12 @@ jobs:
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
           LEAKGATE_SEED: ${{ github.run_id }}
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v5
         if: always()
         with:
           path: fuzz/corpus
           key: corpus-${{ matrix.shard }}-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: findings-${{ matrix.shard }}

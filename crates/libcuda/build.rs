@@ -66,7 +66,7 @@ fn build_stub(name: &str, lacking: &[String], out: &Path) -> bool {
     let mut text = format!("#include \"{}.c\"\n", if only_loads { "load_only" } else { stem });
     text.extend(lacking.iter().map(|name| format!("LACKS({name})\n")));
     // Programs ask for each symbol with the version that NVIDIA's library gives it.
-    let version = if stem == "libnvshmem_host" { "NVSHMEM" } else { name };
+    let version = if stem == "libnvshmem_host" { "NVSHMEM" } else { name }.replace('-', "_");
     let [source, script] = ["c", "map"].map(|ending| out.join(format!("{name}.{ending}")));
     fs::write(&source, text)
         .and_then(|()| fs::write(&script, format!("{version} {{ global: *; }};")))
@@ -74,7 +74,8 @@ fn build_stub(name: &str, lacking: &[String], out: &Path) -> bool {
 
     let mut cc = Command::new(cc::Build::new().get_compiler().path());
     cc.args(["-shared", "-fPIC", "-O1", "-s", "-I", "stubs"])
-        .args([format!("-D{stem}"), format!("-DMAJOR={major}"), format!("-Wl,-soname,{name}")])
+        .arg(format!("-D{}", stem.replace('-', "_")))
+        .args([format!("-DMAJOR={major}"), format!("-Wl,-soname,{name}")])
         .args(["-Xlinker", "--version-script", "-Xlinker"])
         .args([script, source, out.join(DRIVER)])
         .arg("-o")

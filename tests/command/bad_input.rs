@@ -28,6 +28,7 @@ fn mistakes_of_meaning_have_a_place_too() {
         ("x = add(ones([2]), ones([3]))", "1:5", "do not broadcast"),
         ("x = ones([2])\nloop { drop(x) }", "2:13", "`x` has been dropped"),
         ("x = next(loader([2]))", "1:10", "is an iterator"),
+        ("x = zeros([1,000])", "1:12", "thousands"),
         ("x = zeros([-1])", "1:11", "a negative number"),
         ("x = zeros([100000, 100000])", "1:5", "limit of 1 GiB"),
     ] {

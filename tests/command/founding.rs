@@ -56,10 +56,23 @@ fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
         ("checkpoint-keeps-recomputed", "late-release", device, 10, "inside `backward`"),
         ("saves-unneeded-operand", "late-release", device, 9, "from `add` on line 7"),
         ("temp-grads-kept", "late-release", device, 10, "inside `backward`"),
+        ("frozen-weight-grads", "late-release", heap, 20, "inside `backward`"),
+        ("prefetch-whole-epoch", "late-release", heap, 6, "the program needs at most"),
+        ("stats-merged-size", "allocator", device, 7, "statistic `active_bytes`"),
+        ("upload-frees-source", "race", "pinned", 10, "the host uses pinned memory"),
+        ("null-deleter-called", "crash", subject, 6, "a null deleter"),
+        ("collective-output-unrecorded", "race", device, 9, "nothing orders them"),
+        ("assign-keeps-siblings", "growth", device, 6, "16 bytes in 1 block"),
+        ("hook-keeps-gradient", "growth", device, 5, "in 2 blocks"),
     ];
     for (bug, kind, resource, line, words) in expected {
         let run = runs.iter().find(|run| run["planted"] == bug).unwrap();
-        let finding = run["gave"].as_array().unwrap().iter().find(|it| it["kind"] == kind).unwrap();
+        let finding = run["gave"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["kind"] == kind && it["resource"] == resource)
+            .unwrap();
         let facts = ["kind", "resource", "line"].map(|key| finding[key].clone());
         assert_eq!(facts, [json!(kind), json!(resource), json!(line)], "{run:#}");
         assert!(finding["message"].as_str().unwrap().contains(words), "{run:#}");
@@ -70,6 +83,17 @@ fn each_program_is_clean_and_each_planted_bug_gives_its_finding() {
     let bugs = leakgate(&["bugs"]).out;
     let names: Vec<_> = bugs.lines().map(|line| line.split(' ').next().unwrap()).collect();
     assert_eq!(names, expected.map(|(bug, ..)| bug));
+}
+
+/// A read after each step would wait for the collective, and so hide this.
+#[test]
+fn a_read_at_the_end_sees_what_work_in_flight_has_overwritten() {
+    let run = ["run", "regressions/pytorch-46603-collective-output.leak", "--format=json"];
+    assert_eq!(leakgate(&run).code, 0);
+    let report = leakgate(&[&run[..], &["--plant=collective-output-unrecorded"]].concat()).json();
+    let finding = &report["findings"][1];
+    assert_eq!((&finding["kind"], &finding["line"]), (&json!("wrong-value"), &json!(9)));
+    assert!(finding["message"].as_str().unwrap().contains("first read at the end"), "{finding}");
 }
 
 const RUNNING_TOTAL: &str = include_str!("../../examples/example-running-total.leak");

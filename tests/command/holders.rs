@@ -8,7 +8,7 @@ use crate::leakgate;
 
 /// The bug, the kind of its root, words of the root's description, and the file or folder that
 /// made a block on the path.
-const HOLDERS: [(&str, &str, &str, &str); 20] = [
+const HOLDERS: [(&str, &str, &str, &str); 24] = [
     ("scatter-cycle", "cycle", "nothing else reaches", "parallel/nested.rs"),
     ("gather-cycle", "cycle", "nothing else reaches", "parallel/nested.rs"),
     ("saved-output-cycle", "cycle", "nothing else reaches", "autograd/node.rs"),
@@ -16,6 +16,10 @@ const HOLDERS: [(&str, &str, &str, &str); 20] = [
     ("leaf-grad-graph-cycle", "cycle", "nothing else reaches", "autograd/leaf.rs"),
     ("checkpoint-recompute-cycle", "cycle", "nothing else reaches", "autograd/checkpoint.rs"),
     ("early-stop-skips-cleanup", "cycle", "nothing else reaches", "autograd/custom.rs"),
+    ("assign-keeps-siblings", "cycle", "nothing else reaches", "tensor/siblings.rs"),
+    ("hook-keeps-gradient", "cycle", "nothing else reaches", "autograd/hooks.rs"),
+    ("prefetch-whole-epoch", "variable", "`it`", "loader/queue.rs"),
+    ("frozen-weight-grads", "stack", "backward", "autograd/backward.rs"),
     ("unconsumed-capsule", "lost", "nothing points to", "dlpack/export.rs"),
     (
         "pin-loop-keeps-batch",
@@ -85,7 +89,10 @@ fn each_bug_has_its_true_holder_and_a_fingerprint_of_its_own() {
     for (bug, (_, gave)) in &first {
         assert_eq!(fingerprints(gave), fingerprints(&second[bug].1), "{bug}");
         for fingerprint in fingerprints(gave) {
-            assert_eq!(owners.insert(fingerprint, bug), None, "it shares one with {bug}");
+            owners.entry(fingerprint).or_insert(Vec::new()).push(bug);
         }
     }
+    // A race between streams has no holder, and only whose fault it is tells one from another.
+    let shared = Vec::from_iter(owners.into_values().filter(|bugs| bugs.len() > 1));
+    assert_eq!(shared, [["collective-output-unrecorded", "record-stream-offset-view"]]);
 }

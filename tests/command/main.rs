@@ -10,6 +10,8 @@ mod gate;
 #[cfg(target_os = "linux")]
 mod holders;
 mod init;
+#[cfg(target_os = "linux")]
+mod limits;
 mod readme;
 #[cfg(target_os = "linux")]
 #[path = "../fingerprints/mod.rs"]

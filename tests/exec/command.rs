@@ -11,7 +11,7 @@ use crate::ran::{Ran, exec};
 
 #[test]
 fn the_three_streams_pass_through() {
-    let mut command = exec(&["--", "sh", "-c", "cat; echo complaint >&2"]);
+    let mut command = exec(&["--no-check", "--", "sh", "-c", "cat; echo complaint >&2"]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"input\n").unwrap();
@@ -21,10 +21,19 @@ fn the_three_streams_pass_through() {
 }
 
 #[test]
-fn with_no_finding_the_status_is_the_commands() {
-    for (script, code) in [("true", 0), ("exit 7", 7), ("kill -KILL $$", 128 + 9)] {
+fn a_command_that_used_no_driver_is_not_judged_unless_it_failed() {
+    for (script, code) in [("true", 3), ("exit 7", 7), ("kill -KILL $$", 128 + 9)] {
         let ran = Ran::of(exec(&["--format", "json", "--", "sh", "-c", script]));
         assert_eq!((ran.code, &ran.report()["exit_code"]), (code, &json!(code)), "{ran:?}");
+    }
+}
+
+#[test]
+fn with_no_check_there_is_no_report_and_the_status_is_the_commands() {
+    let program = Program::linked("misuse");
+    for command in [&["true"][..], &[&program.path, "double_free", "fault"]] {
+        let ran = Ran::of(exec(&[&["--no-check", "--"], command].concat()));
+        assert_eq!((ran.code, ran.errors.as_str()), (0, ""), "{ran:?}");
     }
 }
 

@@ -18,6 +18,22 @@ fn the_options_set_the_devices() {
     assert_eq!(numbers(&program.run("sizes")), [512; 3]);
 }
 
+#[test]
+fn cuda_visible_devices_chooses_among_them() {
+    let program = Program::linked("devices").under(&["--devices", "3"]);
+    let run = |list: &str| {
+        let mut command = program.command("sizes");
+        command.env("CUDA_VISIBLE_DEVICES", list);
+        Ran::of(command)
+    };
+    for (list, count) in [("2", 1), ("2,0", 2), ("1,7,0", 1), ("0,1,2", 3)] {
+        assert_eq!(numbers(&run(list)).len(), count, "{list}");
+    }
+    for list in ["", "-1", "3"] {
+        assert!(run(list).errors.contains("cuInit(0) gave 100"), "{list}");
+    }
+}
+
 fn assert_fills_cheaply(block_mib: u64) {
     let program = Program::linked("devices").under(&["--memory", "80GiB"]);
     for option in ["", "zeroed"] {

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::program::Program;
 use crate::ran::{LEAKGATE, Ran};
 
-const FORWARDED: [&str; 5] = ["--", LEAKGATE, "exec", "--driver", "cuda"];
+pub const FORWARDED: [&str; 5] = ["--", LEAKGATE, "exec", "--driver", "cuda"];
 
 fn assert_same_findings(compile: impl Fn(&str) -> Program) {
     for (name, options, scenario, kind) in [

@@ -1,6 +1,7 @@
 //! leakgate's own commands and checks, inside `exec`.
 
 use std::env;
+use std::ffi::CString;
 use std::process::Command;
 
 use cudarc::driver::CudaContext;
@@ -41,6 +42,37 @@ fn check_counts_device_memory_on_both_drivers() {
         assert!(ran.out.contains("1 passed"), "{ran:?}");
         assert!(ran.code == 0 && ran.errors.contains("left growth to `check`"), "{ran:?}");
     }
+}
+
+#[leakgate::test]
+#[ignore = "needs a process of its own; `the_drivers_own_host_memory_is_not_the_users` runs it"]
+fn a_check_of_a_library_that_keeps_host_memory() {
+    let path = CString::new(env::var("LIBRARY").unwrap()).unwrap();
+    // SAFETY: the library is `programs/keeper.c`, which has this function.
+    let keep: extern "C" fn() = unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        std::mem::transmute(libc::dlsym(library, c"keep".as_ptr()))
+    };
+    let report = Check::new().passes(256).run(|_| keep());
+    let kinds = Vec::from_iter(report.findings().iter().map(|it| (it.kind, it.bytes_per_pass)));
+    println!("findings: {kinds:?}\n{report}");
+}
+
+#[test]
+fn the_drivers_own_host_memory_is_not_the_users() {
+    let folder = tempfile::tempdir().unwrap();
+    let output_as = |name: &str| {
+        let (path, mut cc) = (folder.path().join(name), Command::new("cc"));
+        cc.args(["-g", "-shared", "-fPIC", "tests/exec/programs/keeper.c", "-o"]).arg(&path);
+        assert!(cc.status().unwrap().success());
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--ignored", "--nocapture", "inside::a_check_of_a_library"]);
+        command.env("LIBRARY", path);
+        Ran::of(command).out
+    };
+    let (driver, other) = (output_as("libcuda.so.1"), output_as("libother.so"));
+    assert!(driver.contains("findings: []"), "{driver}");
+    assert!(other.contains("findings: [(Growth, Some(") && other.contains("keeper.c"), "{other}");
 }
 
 /// The reports of the inner command and of `exec`.

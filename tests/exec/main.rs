@@ -10,8 +10,10 @@ mod foreign;
 mod forwarder;
 mod growth;
 mod inside;
+mod lookup;
 mod program;
 mod ran;
 #[path = "../fingerprints/mod.rs"]
 mod released;
 mod stubs;
+mod virtual_memory;

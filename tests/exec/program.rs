@@ -36,7 +36,8 @@ impl Program {
         let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/exec/programs");
         let (source, folder) = (programs.join(format!("{name}.c")), tempfile::tempdir().unwrap());
         let path = folder.path().join(name).to_str().unwrap().to_owned();
-        let mut compile = exec(&["--", "cc", "-g", "-O0", "-Wall", "-Wextra", "-Werror"]);
+        let mut compile =
+            exec(&["--no-check", "--", "cc", "-g", "-O0", "-Wall", "-Wextra", "-Werror"]);
         compile.arg(&source).args(["-o", &path]).args(flags);
         let ran = Ran::of(compile);
         assert_eq!(ran.code, 0, "{}", ran.errors);

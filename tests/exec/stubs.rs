@@ -52,7 +52,8 @@ fn python_loads_our_runtime_before_torch_and_still_runs_its_own_sitecustomize() 
     let says_if_loaded = "print('libcudart.so.13' in open('/proc/self/maps').read())";
     fs::write(site.path().join("torch.py"), says_if_loaded).unwrap();
 
-    let mut command = exec(&["--", "python3", "-c", &format!("{says_if_loaded}; import torch")]);
+    let mut command =
+        exec(&["--no-check", "--", "python3", "-c", &format!("{says_if_loaded}; import torch")]);
     command.env("PYTHONPATH", site.path());
     let ran = Ran::of(command);
     assert_eq!((ran.code, ran.out.as_str()), (0, "theirs\nFalse\nTrue\n"), "{ran:?}");

@@ -34,6 +34,8 @@ fn main() -> ExitCode {
         each_kind_of_finding_comes_with_a_program_that_needs_no_leakgate,
         a_promise_holds_the_library_to_more,
         a_known_finding_neither_stops_the_search_nor_hides_another,
+        one_program_gives_each_holder_its_own_finding,
+        a_dangling_pointer_shows_though_its_block_is_not_reused,
         the_self_test_fails_an_adapter_that_measures_nothing_or_leaks,
         what_a_library_lacks_is_skipped_or_refused,
         one_line_makes_a_target_that_honours_known_findings,
@@ -155,6 +157,25 @@ fn a_known_finding_neither_stops_the_search_nor_hides_another() {
     let both = report(folder.path(), "cache,log", &format!("{search} --keep-going"));
     assert_eq!(holders(&both), [("EXP_CACHE".into(), true), ("MUL_LOG".into(), false)]);
     assert_eq!(both["exit_code"], 1);
+}
+
+fn one_program_gives_each_holder_its_own_finding() {
+    let folder = folder_with("x = ones([2])\nloop { exp(x); mul(x, x) }");
+    let run = |faults| report(folder.path(), faults, "run a.leak --passes=256");
+    list_as_known(folder.path(), run("cache")["findings"][0]["fingerprint"].as_str().unwrap());
+    assert_eq!(run("cache")["exit_code"], 0);
+    let both = run("cache,log");
+    let findings = both["findings"].as_array().unwrap().iter();
+    let new = Vec::from_iter(findings.filter(|finding| finding["known"] != true));
+    assert!(both["exit_code"] == 1 && new[0]["kind"] == "growth", "{both:#}");
+    assert!(new.iter().all(|it| it["holder"].as_str().unwrap().ends_with("MUL_LOG")), "{both:#}");
+}
+
+fn a_dangling_pointer_shows_though_its_block_is_not_reused() {
+    let folder = folder_with("x = ones([64])\ny = exp(x)");
+    assert_eq!(report(folder.path(), "", "run a.leak")["exit_code"], 0);
+    let finding = &report(folder.path(), "dangles", "run a.leak")["findings"][0];
+    assert!(finding["kind"] == "wrong-value" && finding["line"] == 2, "{finding}");
 }
 
 fn the_self_test_fails_an_adapter_that_measures_nothing_or_leaks() {

@@ -98,7 +98,13 @@ impl Tensor {
         if has_fault("last") {
             *LAST_INPUT.lock().unwrap() = Some(self.clone());
         }
-        let values: Vec<_> = self.values().iter().map(|value| value.exp()).collect();
+        let mut values: Vec<_> = self.values().iter().map(|value| value.exp()).collect();
+        if has_fault("dangles") {
+            // `free` itself overwrites only the start of a block.
+            let last = std::hint::black_box(values.clone()).last().map(std::ptr::from_ref);
+            // SAFETY: none, as this is the fault.
+            *values.last_mut().unwrap() = unsafe { last.unwrap().read_volatile() };
+        }
         let slope = if has_fault("slope") { self.values().into() } else { values.clone() };
         Self::node(self.shape(), values, false, vec![(self.clone(), slope)])
     }

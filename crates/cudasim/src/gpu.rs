@@ -9,7 +9,7 @@ use leakgate_probe::driver_event::DriverEvent;
 use leakgate_probe::private;
 
 use super::kernel::{Kernel, Launch};
-use super::pages::Pages;
+use super::pages::{AddressRange, Pages};
 use super::state::State;
 use super::streams::{Mark, Moment, Stalls, Work};
 use super::{
@@ -153,6 +153,11 @@ impl Gpu {
         self.with(|state| state.submit(stream, Work::Elsewhere, reads, writes))
     }
 
+    /// Checks a read or a write by the CPU against the work that the host has not waited for.
+    pub fn note_host_access(&self, range: Range<u64>, writes: bool) {
+        self.with(|state| state.access_from_host(range, writes));
+    }
+
     /// Copies between device or pinned allocations, when the stream gets there.
     pub fn copy(&self, stream: StreamId, to: u64, from: u64, bytes: usize) -> Result<()> {
         let (target, source) = (span(to, bytes), span(from, bytes));
@@ -229,6 +234,41 @@ impl Gpu {
             let allocation = state.allocations.containing(address);
             allocation.pages.iter_mut().for_each(|pages| pages.note_written(usize::MAX));
         });
+    }
+
+    /// Takes memory that has no address yet.
+    pub fn take_capacity(&self, place: Place, bytes: usize) -> Result<()> {
+        self.with(|state| {
+            let amount = isize::try_from(bytes).map_err(|_| DriverError::OUT_OF_MEMORY)?;
+            state.allocations.admit(place, bytes).map(|()| state.allocations.charge(place, amount))
+        })
+    }
+
+    pub fn return_capacity(&self, place: Place, bytes: usize) {
+        self.with(|state| state.allocations.charge(place, -(bytes as isize)));
+    }
+
+    /// Makes a block of a part of `addresses` that has none. [`Self::free`] takes it away.
+    pub fn map(
+        &self,
+        addresses: &AddressRange,
+        start: u64,
+        bytes: usize,
+        place: Place,
+    ) -> Result<()> {
+        let pages = addresses.part(start, bytes).ok_or(DriverError::INVALID_VALUE)?;
+        self.with(|state| state.insert(place, start, bytes, Some(pages)));
+        Ok(())
+    }
+
+    /// No block may be left in them.
+    pub fn free_addresses(&self, addresses: AddressRange) {
+        self.with(|state| state.allocations.forget_freed(span(addresses.start, addresses.bytes)));
+    }
+
+    /// Whether nothing has ever been written there.
+    pub fn is_zero(&self, range: Range<u64>) -> bool {
+        self.with(|state| state.is_zero(&range))
     }
 
     /// Frees after the work that a stream has so far, or else at once. Neither waits.

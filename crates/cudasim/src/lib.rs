@@ -15,6 +15,7 @@ use std::ops::Range;
 pub use gpu::Gpu;
 pub use leakgate_probe::Fault;
 use leakgate_probe::driver_event::{DriverEvent, announce};
+pub use pages::AddressRange;
 pub use streams::Moment;
 pub use streams::StreamId;
 
@@ -117,6 +118,7 @@ driver_errors! {
     CONTEXT_IS_DESTROYED = 709, "the context has been destroyed";
     HOST_MEMORY_ALREADY_REGISTERED = 712, "the memory is registered already";
     HOST_MEMORY_NOT_REGISTERED = 713, "the memory is not registered";
+    NOT_PERMITTED = 800, "this is not permitted";
     NOT_SUPPORTED = 801, "leakgate's simulated driver does not support this";
 }
 

@@ -33,6 +33,13 @@ pub(super) struct Allocation {
     pub history: History,
 }
 
+impl Allocation {
+    /// Its memory is a handle's, which is what counts against the capacity.
+    fn is_mapping(&self) -> bool {
+        self.pages.as_ref().is_some_and(Pages::is_part)
+    }
+}
+
 impl Allocations {
     pub fn new(setup: &Setup) -> Self {
         Self {
@@ -82,11 +89,27 @@ impl Allocations {
         }
     }
 
-    pub fn insert(&mut self, block: DriverBlock, pages: Option<Pages>) {
-        if let Place::Device(device) = block.place {
-            self.used_by_device[device] += block.bytes;
+    /// Takes `bytes` from the capacity of a device, or gives them back if they are negative.
+    pub fn charge(&mut self, place: Place, bytes: isize) {
+        if let Place::Device(device) = place {
+            self.used_by_device[device] = self.used_by_device[device].saturating_add_signed(bytes);
         }
-        self.live.insert(block.start, Allocation { block, pages, history: History::default() });
+    }
+
+    pub fn insert(&mut self, block: DriverBlock, pages: Option<Pages>) {
+        let allocation = Allocation { block, pages, history: History::default() };
+        if !allocation.is_mapping() {
+            self.charge(block.place, block.bytes as isize);
+        }
+        self.live.insert(block.start, allocation);
+    }
+
+    /// For addresses that go back to the system, and may next be anybody's.
+    pub fn forget_freed(&mut self, range: Range<u64>) {
+        self.quarantine_order.retain(|address| !range.contains(address));
+        for (_, freed) in self.quarantined.extract_if(range, |_, _| true) {
+            self.quarantined_bytes -= freed.block.bytes as u64;
+        }
     }
 
     /// The live allocation that starts at `address`, for a free.
@@ -101,8 +124,8 @@ impl Allocations {
     /// `address` is where a live allocation starts.
     pub fn free(&mut self, address: u64, caller: Caller, streams: &Streams) {
         let mut freed = self.live.remove(&address).expect("it was looked up");
-        if let Place::Device(device) = freed.block.place {
-            self.used_by_device[device] -= freed.block.bytes;
+        if !freed.is_mapping() {
+            self.charge(freed.block.place, -(freed.block.bytes as isize));
         }
         freed.block.freed_by = Some(caller);
         if freed.history.has_run(streams) {
@@ -136,15 +159,29 @@ impl Allocations {
     }
 
     pub fn check_bounds(&self, range: &Range<u64>) -> Result<(), Misuse> {
-        if let Some((_, allocation)) = self.live.range(..=range.start).next_back()
-            && range.end <= allocation.block.end()
-        {
-            return Ok(());
+        let mut start = range.start;
+        while let Some((_, allocation)) = self.live.range(..=start).next_back() {
+            let end = allocation.block.end();
+            if range.end <= end {
+                return Ok(());
+            }
+            // An access may go on from one mapping into the next.
+            if end <= start || !allocation.is_mapping() {
+                break;
+            }
+            start = end;
         }
-        let block = self.block_near(range.start);
+        let block = self.block_near(start);
         let was_freed = block.is_some_and(|block| block.freed_by.is_some());
         let fault = if was_freed { Fault::UseAfterFree } else { Fault::OutOfBounds };
         Err(Misuse { fault, range: range.clone(), block, rival: None })
+    }
+
+    /// The start of an access that is in bounds, as far as it lies in one allocation, with that allocation.
+    pub fn take_piece(&mut self, range: &mut Range<u64>) -> Option<(Range<u64>, &mut Allocation)> {
+        let allocation = (!range.is_empty()).then(|| self.containing(range.start))?;
+        let end = range.end.min(allocation.block.end());
+        Some((std::mem::replace(&mut range.start, end)..end, allocation))
     }
 
     /// The allocation of an access that is in bounds.

@@ -4,6 +4,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use leakgate_probe::mapping;
 
+use super::span;
+
 /// Nothing else lies this near behind an allocation, so an access there is told as an overrun.
 /// It is also a whole number of pages on any system.
 pub(super) const GAP: usize = 64 << 10;
@@ -38,6 +40,38 @@ pub(super) struct Pages {
     bytes: usize,
     /// From here on it is still zero.
     written: usize,
+    /// It lies in an [`AddressRange`], which owns the mapping.
+    is_part: bool,
+}
+
+/// Addresses that are reserved for mappings of virtual memory management.
+pub struct AddressRange {
+    _pages: Pages,
+    pub start: u64,
+    pub bytes: usize,
+}
+
+impl AddressRange {
+    pub fn new(bytes: usize, alignment: usize) -> Option<Self> {
+        let pages = Pages::new(bytes.checked_add(alignment)?)?;
+        Some(Self {
+            start: pages.address().next_multiple_of(alignment as u64),
+            _pages: pages,
+            bytes,
+        })
+    }
+
+    /// `None` unless these are whole pages inside it.
+    pub(super) fn part(&self, start: u64, bytes: usize) -> Option<Pages> {
+        let is_inside =
+            start >= self.start && span(start, bytes).end <= self.start + self.bytes as u64;
+        (is_inside && (start | bytes as u64).is_multiple_of(GAP as u64)).then(|| Pages {
+            mapping: start,
+            bytes,
+            written: 0,
+            is_part: true,
+        })
+    }
 }
 
 impl Pages {
@@ -49,11 +83,15 @@ impl Pages {
                 free_list.mappings[free_list.count]
             });
         let mapping = shelved.or_else(|| mapping::map(bytes.checked_add(GAP)?))?;
-        Some(Self { mapping, bytes, written: 0 })
+        Some(Self { mapping, bytes, written: 0, is_part: false })
     }
 
     pub fn address(&self) -> u64 {
         self.mapping.next_multiple_of(ALIGNMENT)
+    }
+
+    pub fn is_part(&self) -> bool {
+        self.is_part
     }
 
     pub fn is_zero_from(&self, offset: usize) -> bool {
@@ -68,7 +106,10 @@ impl Pages {
     /// Gives up the contents and keeps the addresses. One that holds little is left as it is, to the
     /// bounds checks.
     pub fn poison(&mut self) {
-        if self.written > WRITTEN_MAX {
+        if self.is_part {
+            // SAFETY: these are whole pages of our own, and they read as zeros when next mapped.
+            unsafe { mapping::discard(self.mapping, self.bytes) };
+        } else if self.written > WRITTEN_MAX {
             // SAFETY: this is our own mapping, and with so much written it is never shelved.
             unsafe { mapping::poison(self.mapping, self.bytes + GAP) };
         }
@@ -78,6 +119,7 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         match free_list(self.bytes) {
+            _ if self.is_part => {}
             Some(mut free_list) if free_list.count < SHELVED_MAX && self.written <= WRITTEN_MAX => {
                 // Or what a racing read sees would depend on the programs that ran before.
                 // SAFETY: this is our own mapping, and it was not poisoned.

@@ -79,6 +79,18 @@ impl State {
         Ok(())
     }
 
+    /// It is over before the host queues anything else, so it leaves no history.
+    pub fn access_from_host(&mut self, range: Range<u64>, writes: bool) {
+        if !range.is_empty() && self.check_bounds(&range).is_ok() {
+            let allocation = self.allocations.containing(range.start);
+            let rival = allocation.history.rival_of(Use::new(&range, writes), None, &self.streams);
+            if rival.is_some() {
+                let block = Some(allocation.block);
+                self.report(Misuse { fault: Fault::HostRace, range, block, rival });
+            }
+        }
+    }
+
     pub fn check_bounds(&mut self, range: &Range<u64>) -> Result<(), DriverError> {
         match self.allocations.check_bounds(range) {
             Err(misuse) if !range.is_empty() => Err(self.report(misuse)),
@@ -88,11 +100,13 @@ impl State {
 
     /// Whether `range` lies in a simulated block, in a part that has never been written.
     pub fn is_zero(&mut self, range: &Range<u64>) -> bool {
-        !range.is_empty() && self.allocations.check_bounds(range).is_ok() && {
-            let allocation = self.allocations.containing(range.start);
-            let offset = (range.start - allocation.block.start) as usize;
-            allocation.pages.as_ref().is_some_and(|pages| pages.is_zero_from(offset))
+        let (mut rest, mut is_zero) =
+            (range.clone(), !range.is_empty() && self.allocations.check_bounds(range).is_ok());
+        while is_zero && let Some((piece, allocation)) = self.allocations.take_piece(&mut rest) {
+            let offset = (piece.start - allocation.block.start) as usize;
+            is_zero = allocation.pages.as_ref().is_some_and(|pages| pages.is_zero_from(offset));
         }
+        is_zero
     }
 
     pub fn submit(
@@ -110,16 +124,17 @@ impl State {
         let changes_data = !matches!(work, Work::Elsewhere);
         let now = self.streams.enqueue(stream, work)?;
         for (range, writes) in accesses() {
-            let allocation = self.allocations.containing(range.start);
-            let (block, this) = (allocation.block, Use::new(range, writes));
-            if let Some(pages) = allocation.pages.as_mut().filter(|_| writes && changes_data) {
-                pages.note_written((range.end - block.start) as usize);
-            }
-            let rival = allocation.history.rival_of(this, Some(stream), &self.streams);
-            allocation.history.note(this, now, self.caller, &self.streams);
-            if rival.is_some() {
-                let range = range.clone();
-                self.report(Misuse { fault: Fault::Race, range, block: Some(block), rival });
+            let mut rest = range.clone();
+            while let Some((range, allocation)) = self.allocations.take_piece(&mut rest) {
+                let (block, this) = (allocation.block, Use::new(&range, writes));
+                if let Some(pages) = allocation.pages.as_mut().filter(|_| writes && changes_data) {
+                    pages.note_written((range.end - block.start) as usize);
+                }
+                let rival = allocation.history.rival_of(this, Some(stream), &self.streams);
+                allocation.history.note(this, now, self.caller, &self.streams);
+                if rival.is_some() {
+                    self.report(Misuse { fault: Fault::Race, range, block: Some(block), rival });
+                }
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod convert;
 mod functions;
 mod operations;
+mod statistics;
 
 use std::ops::Range;
 
@@ -11,7 +12,7 @@ use leakgate_engine::{
     Loader, Stream, Tensor, Work,
 };
 use leakgate_fuzzer::program::{Class, Dialect, Handle, Step, Value};
-use leakgate_fuzzer::subject::{Adapter, Failure, StorageBlock, bytes_of};
+use leakgate_fuzzer::subject::{Adapter, Failure, Statistic, StorageBlock, bytes_of};
 use leakgate_probe::Memory;
 use leakgate_probe::private::untracked;
 use slab::Slab;
@@ -113,6 +114,18 @@ impl Adapter for Embedded {
 
     fn release(&mut self, handle: Handle) {
         self.objects.remove(handle.id);
+    }
+
+    fn rebind(&mut self, old: Handle, new: Handle) {
+        if let (Object::Tensor(mut old), Object::Tensor(new)) =
+            (self.objects.remove(old.id), &self.objects[new.id])
+        {
+            old.clone_from(new);
+        }
+    }
+
+    fn statistics(&self, report: &mut dyn FnMut(Statistic)) {
+        statistics::of(&self.engine, report);
     }
 
     fn block(&self, handle: Handle) -> Option<StorageBlock> {

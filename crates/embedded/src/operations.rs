@@ -121,7 +121,7 @@ impl Embedded {
                 Object::Capsule(self.tensor(input).to_dlpack())
             }
             (Op::ToDlpack, [input, _]) => Object::Capsule(self.tensor(input).to_dlpack_legacy()?),
-            (Op::Foreign, [_, _, versioned, _, _, address]) => {
+            (Op::Foreign, [_, _, versioned, .., address]) => {
                 let raw = NonNull::<()>::new(with_exposed_provenance_mut(address.size()));
                 let raw = raw.expect("the runner gives the address of a managed tensor");
                 let managed = if versioned.flag() {
@@ -135,7 +135,12 @@ impl Embedded {
             (Op::Stream, [Value::Device(Device::Cuda(gpu))]) => {
                 Object::Stream(self.engine.stream(*gpu)?)
             }
-            (Op::AllReduce, [tensors]) => Object::Work(engine::all_reduce(&self.tensors(tensors))?),
+            (Op::AllReduce, [tensors, Value::None]) => {
+                Object::Work(engine::all_reduce(&self.tensors(tensors))?)
+            }
+            (Op::AllReduce, [tensors, out]) => {
+                Object::Work(engine::all_reduce_into(&self.tensors(tensors), &self.tensors(out))?)
+            }
             (Op::DataParallel, [replicas]) => {
                 Object::Wrapper(DataParallel::new(&self.tensors(replicas))?)
             }

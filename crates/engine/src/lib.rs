@@ -53,7 +53,9 @@ pub use dlpack::{Capsule, Managed};
 pub use error::{Error, Result};
 pub use half::{bf16, f16};
 pub use loader::{Batches, Loader, LoaderOptions};
-pub use parallel::{DataParallel, Nested, Work, all_reduce, broadcast, gather, replicate, scatter};
+pub use parallel::{
+    DataParallel, Nested, Work, all_reduce, all_reduce_into, broadcast, gather, replicate, scatter,
+};
 pub use runtime::{Engine, EngineOptions};
 use sync::{Mutex, MutexGuard};
 pub use tensor::{DType, Element, Operand, Tensor, TensorOptions};

@@ -34,6 +34,14 @@ pub enum Bug {
     CheckpointKeepsRecomputed,
     SavesUnneededOperand,
     TempGradsKept,
+    FrozenWeightGrads,
+    PrefetchWholeEpoch,
+    StatsMergedSize,
+    UploadFreesSource,
+    NullDeleterCalled,
+    CollectiveOutputUnrecorded,
+    AssignKeepsSiblings,
+    HookKeepsGradient,
 }
 
 /// What is known about a bug.
@@ -230,6 +238,54 @@ pub const RECORDS: &[Record] = &[
         name: "temp-grads-kept",
         cause: "the gradients of intermediates stay until backward ends",
         source: "https://github.com/chelsea0x3b/dfdx/issues/523",
+    },
+    Record {
+        bug: Bug::FrozenWeightGrads,
+        name: "frozen-weight-grads",
+        cause: "a matrix product's backward stores a gradient for its frozen operand too",
+        source: "https://github.com/huggingface/candle/pull/3773",
+    },
+    Record {
+        bug: Bug::PrefetchWholeEpoch,
+        name: "prefetch-whole-epoch",
+        cause: "a loader orders every batch of the epoch at once, into queues with no bound",
+        source: "https://github.com/apache/mxnet/issues/10082",
+    },
+    Record {
+        bug: Bug::StatsMergedSize,
+        name: "stats-merged-size",
+        cause: "a free takes the block off `active_bytes` at the size that merging has given it",
+        source: "https://github.com/pytorch/pytorch/pull/135818",
+    },
+    Record {
+        bug: Bug::UploadFreesSource,
+        name: "upload-frees-source",
+        cause: "an asynchronous upload does not keep its pinned source from being reused",
+        source: "https://github.com/cupy/cupy/issues/8845",
+    },
+    Record {
+        bug: Bug::NullDeleterCalled,
+        name: "null-deleter-called",
+        cause: "the importer calls a capsule's deleter without asking whether it has one",
+        source: "https://github.com/pytorch/pytorch/issues/43166",
+    },
+    Record {
+        bug: Bug::CollectiveOutputUnrecorded,
+        name: "collective-output-unrecorded",
+        cause: "a collective records its stream on its inputs, and not on a separate output",
+        source: "https://github.com/pytorch/pytorch/pull/46603",
+    },
+    Record {
+        bug: Bug::AssignKeepsSiblings,
+        name: "assign-keeps-siblings",
+        cause: "the outputs of a split own each other, and only a drop breaks that cycle, not an assignment",
+        source: "https://github.com/ml-explore/mlx/pull/4453",
+    },
+    Record {
+        bug: Bug::HookKeepsGradient,
+        name: "hook-keeps-gradient",
+        cause: "a hook keeps the gradient that it was given, whose graph owns the hook",
+        source: "https://github.com/pytorch/pytorch/issues/82528",
     },
 ];
 

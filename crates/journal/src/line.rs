@@ -63,8 +63,14 @@ pub enum Line {
     Skips(String),
 }
 
-const FAULTS: [Fault; 5] =
-    [Fault::OutOfBounds, Fault::UseAfterFree, Fault::DoubleFree, Fault::StrayFree, Fault::Race];
+const FAULTS: [Fault; 6] = [
+    Fault::OutOfBounds,
+    Fault::UseAfterFree,
+    Fault::DoubleFree,
+    Fault::StrayFree,
+    Fault::Race,
+    Fault::HostRace,
+];
 
 impl fmt::Display for Line {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -9,6 +9,7 @@ use leakgate_cudasim::DriverError;
 use leakgate_journal::{Backend, Line, ResourceKind, SETTINGS_FILE};
 
 use crate::forward::{self, Real};
+use crate::handles::HandleEffect;
 use crate::machine::Machine;
 use crate::{machine, system, watch};
 
@@ -43,6 +44,7 @@ pub enum Effect {
     /// Where it puts the address and the bytes of a row, and the rows.
     MakesRows(*const u64, *const usize, usize),
     Registers(u64, usize),
+    OfHandle(HandleEffect),
     Ends(ResourceKind, u64),
     Works,
     Launches,
@@ -59,12 +61,20 @@ pub enum Effect {
     EndsContext(u64),
 }
 
+/// What the driver can say of a call that has just succeeded.
+pub struct Whereabouts<'a> {
+    pub context: u64,
+    /// Gives the ordinal of the device that an address is on.
+    pub device_of: &'a dyn Fn(u64) -> u32,
+}
+
 impl Effect {
     /// Whether a finding may need to name the caller.
     fn needs_stack(self) -> bool {
         use Effect::*;
         match self {
             Makes(..) | MakesInOrder(..) | MakesRows(..) | Registers(..) => true,
+            OfHandle(effect) => !matches!(effect, HandleEffect::Retains(_)),
             Ends(resource_kind, _) => {
                 matches!(resource_kind, ResourceKind::Device | ResourceKind::Pinned)
             }
@@ -121,8 +131,14 @@ pub unsafe fn enter(
     let caller =
         if effect.needs_stack() { watch::caller_of(real.name) } else { Default::default() };
     // SAFETY: the caller's promise.
-    let note = |context| unsafe {
-        if watch::with(|watch| watch.note(effect, caller, context)) {
+    let note = |Whereabouts { context, device_of }: Whereabouts| unsafe {
+        let device = match effect {
+            Effect::Makes(ResourceKind::Device, address, _)
+            | Effect::MakesInOrder(address, _)
+            | Effect::MakesRows(address, ..) => device_of(*address),
+            _ => 0,
+        };
+        if watch::with(|watch| watch.note(effect, caller, context, device)) {
             libc::pthread_atfork(None, None, Some(note_fork));
         }
     };
@@ -147,6 +163,22 @@ pub fn lacks(name: &str) -> DriverError {
 /// A panic ends the process, so no lock is ever poisoned.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Reads an argument.
+///
+/// # Safety
+/// `place` is null or can be read.
+pub unsafe fn get<T>(place: *const T) -> Result<T> {
+    // SAFETY: the caller's promise.
+    (!place.is_null()).then(|| unsafe { place.read_unaligned() }).ok_or(DriverError::INVALID_VALUE)
+}
+
+/// # Safety
+/// `first` is null, or the start of `count` values.
+pub unsafe fn get_all<T>(first: *const T, count: usize) -> Result<Vec<T>> {
+    // SAFETY: the caller's promise. A null pointer fails at the first.
+    (0..count).map(|index| unsafe { get(first.wrapping_add(index)) }).collect()
 }
 
 /// Gives the caller a result.

@@ -1,13 +1,13 @@
 //! Passes calls on to a real driver.
 
 use std::mem::transmute;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use leakgate_cudasim::{Caller, DriverError};
 use leakgate_journal::Backend;
 use leakgate_probe::driver_event::{DriverEvent, Role};
 
-use crate::entry::{BACKEND, Effect, Result, lacks};
+use crate::entry::{BACKEND, Effect, Result, Whereabouts, lacks, lock};
 use crate::system::Library;
 use crate::watch;
 
@@ -33,13 +33,12 @@ impl Real {
     }
 }
 
-/// `note` is given the current context.
 pub fn call(
     real: &Real,
     effect: Effect,
     caller: Caller,
     call_real: &dyn Fn(usize) -> u32,
-    note: &dyn Fn(u64),
+    note: &dyn Fn(Whereabouts),
 ) -> Result {
     let address = real.address().ok_or_else(|| lacks(real.name))?;
     let call =
@@ -58,7 +57,12 @@ pub fn call(
                 watch::with(|watch| watch.end_primary_context(device));
             }
         }),
-        _ => call().map(|()| note(current_context())),
+        _ => {
+            // Another thread may be given a handle again as soon as its last reference is gone.
+            static HANDLES: Mutex<()> = Mutex::new(());
+            let _in_order = matches!(effect, Effect::OfHandle(_)).then(|| lock(&HANDLES));
+            call().map(|()| note(Whereabouts { context: current_context(), device_of: &device_of }))
+        }
     }
 }
 
@@ -82,6 +86,19 @@ fn current_context() -> u64 {
         get_current(&mut context);
     }
     context
+}
+
+fn device_of(pointer: u64) -> u32 {
+    const DEVICE_ORDINAL: u32 = 9;
+    type GetAttribute = extern "C" fn(&mut u32, u32, u64) -> u32;
+    static GET_ATTRIBUTE: Real = Real::new("cuPointerGetAttribute");
+    let mut device = 0;
+    if let Some(address) = GET_ATTRIBUTE.address() {
+        // SAFETY: the entry point has this type.
+        let get_attribute = unsafe { transmute::<usize, GetAttribute>(address) };
+        get_attribute(&mut device, DEVICE_ORDINAL, pointer);
+    }
+    device
 }
 
 fn has_primary_context(device: i32) -> bool {

@@ -10,6 +10,7 @@ mod entry;
 
 mod calls;
 mod forward;
+mod handles;
 mod machine;
 mod recorder;
 mod system;

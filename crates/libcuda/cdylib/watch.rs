@@ -13,6 +13,7 @@ use leakgate_probe::private::MAPPED_BYTES;
 
 use crate::entry::{BACKEND, Effect, lock};
 use crate::forward;
+use crate::handles::{HandleEffect, Handles};
 use crate::recorder::RECORDER;
 
 /// How many frees are remembered, to name both stacks of a second one.
@@ -52,6 +53,7 @@ pub struct Watch {
     mentioned: BTreeSet<String>,
     held: BTreeMap<(ResourceKind, u64), Held>,
     freed: VecDeque<(u64, Held, Caller)>,
+    handles: Handles,
     primary_contexts: BTreeMap<i32, u64>,
     has_new_work: bool,
     is_downloading: bool,
@@ -65,6 +67,7 @@ pub struct Held {
     bytes: usize,
     made_by: Caller,
     context: u64,
+    device: u32,
 }
 
 /// The one entry point for leakgate's own counters. It gives the count of the bytes that the driver
@@ -78,7 +81,7 @@ extern "C" fn leakgate_attach_v1(
     with(|watch| {
         (watch.role, watch.listener) = (Some(role), Some(listener));
         for (&(resource_kind, handle), held) in &watch.held {
-            driver_event(resource_kind, handle, held.bytes, 1)
+            driver_event(resource_kind, handle, *held, 1)
                 .inspect(|&driver_event| listener(driver_event));
         }
         if watch.has_started {
@@ -91,7 +94,7 @@ extern "C" fn leakgate_attach_v1(
 fn driver_event(
     resource_kind: ResourceKind,
     address: u64,
-    bytes: usize,
+    Held { bytes, device, .. }: Held,
     change: i64,
 ) -> Option<DriverEvent> {
     let is_pinned = resource_kind == ResourceKind::Pinned;
@@ -100,7 +103,7 @@ fn driver_event(
         ResourceKind::Stream => DriverEvent::Streams(change),
         ResourceKind::Event => DriverEvent::Events(change),
         _ if change > 0 => {
-            DriverEvent::Reserved { is_pinned, device: 0, address, bytes: bytes as u64 }
+            DriverEvent::Reserved { is_pinned, device, address, bytes: bytes as u64 }
         }
         _ => DriverEvent::Unreserved { is_pinned, address },
     })
@@ -121,8 +124,14 @@ impl Watch {
     ///
     /// # Safety
     /// The pointers in `effect` can be read.
-    pub unsafe fn note(&mut self, effect: Effect, made_by: Caller, context: u64) -> bool {
-        let held = |bytes| Held { bytes, made_by, context };
+    pub unsafe fn note(
+        &mut self,
+        effect: Effect,
+        made_by: Caller,
+        context: u64,
+        device: u32,
+    ) -> bool {
+        let held = |bytes| Held { bytes, made_by, context, device };
         // SAFETY: the caller's promise.
         unsafe {
             match effect {
@@ -142,6 +151,7 @@ impl Watch {
                 Effect::Registers(address, bytes) => {
                     self.make(ResourceKind::Pinned, address, held(bytes))
                 }
+                Effect::OfHandle(effect) => self.note_handle(effect, made_by),
                 Effect::Ends(resource_kind, handle) => _ = self.end(resource_kind, handle, made_by),
                 Effect::Works => self.note_work(),
                 Effect::Launches | Effect::LaunchesUnchecked => {
@@ -162,6 +172,29 @@ impl Watch {
             }
         }
         false
+    }
+
+    /// # Safety
+    /// As for [`Self::note`].
+    unsafe fn note_handle(&mut self, effect: HandleEffect, caller: Caller) {
+        let mut ended = Vec::new();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match effect {
+                HandleEffect::Creates(handle, bytes, properties) => {
+                    let device = (*properties).location.device();
+                    let kind = device.map_or(ResourceKind::Pinned, |_| ResourceKind::Device);
+                    let (kind, address) = self.handles.create(*handle, kind, bytes);
+                    let device = device.unwrap_or(0) as u32;
+                    self.make(kind, address, Held { bytes, made_by: caller, context: 0, device });
+                }
+                HandleEffect::Retains(handle) => self.handles.retain(*handle),
+                HandleEffect::Releases(handle) => ended.extend(self.handles.release(handle)),
+                HandleEffect::Maps(address, handle) => self.handles.map(address, handle),
+                HandleEffect::Unmaps(address, bytes) => ended = self.handles.unmap(address, bytes),
+            }
+        }
+        ended.into_iter().for_each(|(kind, address)| _ = self.end(kind, address, caller));
     }
 
     fn start(&mut self) {
@@ -298,7 +331,7 @@ impl Watch {
     fn count(&mut self, resource_kind: ResourceKind, handle: u64, held: Held, change: Change) {
         let sign = if change == Change::Made { 1 } else { -1 };
         self.listener
-            .zip(driver_event(resource_kind, handle, held.bytes, sign))
+            .zip(driver_event(resource_kind, handle, held, sign))
             .inspect(|&(listener, driver_event)| listener(driver_event));
         let Some(connection) = self.connection else { return };
         connection.push(Event {

@@ -4,6 +4,7 @@
 #include "runtime_devices.h"
 #include "runtime_errors.h"
 #include "runtime_launches.h"
+#include "runtime_pools.h"
 
 int cuMemGetInfo_v2(size_t *available, size_t *total);
 int cuMemAllocAsync(void **address, size_t bytes, void *stream);

@@ -81,8 +81,14 @@ int cudaRuntimeGetVersion(int *version) {
 int cudaDriverGetVersion(int *version) { return remember(cuDriverGetVersion(version)); }
 int cudaSetDevice(int device) { return remember(use_device(device)); }
 
+// With no device to be seen, callers read the count in spite of the error.
+int cudaGetDeviceCount(int *count) {
+    if (count) *count = 0;
+    int result = cuInit(0);
+    return remember(result ? result : cuDeviceGetCount(count));
+}
+
 ENTRY(cudaGetDevice, (int *device), cuCtxGetDevice(device))
-ENTRY(cudaGetDeviceCount, (int *count), cuDeviceGetCount(count))
 #if MAJOR == 12
 #define cudaGetDeviceProperties cudaGetDeviceProperties_v2
 #endif

@@ -12,6 +12,7 @@ pub enum Fault {
     DoubleFree,
     StrayFree,
     Race,
+    HostRace,
 }
 
 impl fmt::Display for Fault {
@@ -22,6 +23,7 @@ impl fmt::Display for Fault {
             Self::DoubleFree => "memory was freed twice",
             Self::StrayFree => "an address that was never allocated was freed",
             Self::Race => "two streams use the same memory, and nothing orders them",
+            Self::HostRace => "the host uses pinned memory that a stream may still be using",
         })
     }
 }

@@ -301,12 +301,16 @@ pub fn running_threads() -> usize {
     private::untracked(os::running_threads).unwrap_or_else(thread_counters::allocating_threads)
 }
 
+pub fn heap_bytes() -> i64 {
+    thread_counters::live().0
+}
+
 /// The Rust heap, device memory and pinned memory together. It is cheaper than a reading.
 pub fn bytes_in_use() -> i64 {
     let pooled = probe::with_pool_statistics(|statistics| {
         statistics.device.in_use.bytes + statistics.pinned.in_use.bytes
     });
-    thread_counters::live().0 + pooled as i64
+    heap_bytes() + pooled as i64
 }
 
 pub fn main_thread_allocations() -> u64 {

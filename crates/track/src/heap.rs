@@ -1,7 +1,7 @@
 //! The counting global allocator.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::hint::cold_path;
+use std::hint::{black_box, cold_path};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU8};
 
@@ -61,6 +61,8 @@ pub(super) enum Extra {
     Decide = 16,
     /// Return the arena's blocks to the arena.
     Arena = 32,
+    /// Overwrite each block as it is freed.
+    Poison = 64,
 }
 
 static EXTRAS: AtomicU8 = AtomicU8::new(Extra::Decide as u8);
@@ -101,6 +103,36 @@ pub(super) fn peak_rise() -> i64 {
     PEAK_RISE.load(Relaxed)
 }
 
+/// Follows the highest level of the Rust heap, for as long as it lives.
+pub struct HeapPeak(());
+
+impl HeapPeak {
+    pub fn start() -> Self {
+        reset_peak();
+        Self(())
+    }
+
+    pub fn rise(&self) -> u64 {
+        peak_rise().unsigned_abs()
+    }
+}
+
+impl Drop for HeapPeak {
+    fn drop(&mut self) {
+        Extra::Peak.switch_off();
+    }
+}
+
+/// As a float it is huge or not a number, and as a pointer it is not valid.
+const POISON: u8 = 0xfd;
+/// Writing all of a large block would cost more than the work that it was made for.
+const POISONED_BYTES_MAX: usize = 64 << 10;
+
+/// From now on, a read through a dangling pointer gives nonsense, whether or not the block is reused.
+pub fn poison_freed_blocks() {
+    Extra::Poison.switch_on();
+}
+
 impl<A: GlobalAlloc> Heap<A> {
     /// # Safety
     /// As for `GlobalAlloc::alloc`.
@@ -137,6 +169,11 @@ impl<A: GlobalAlloc> Heap<A> {
                 record::block_ends(Space::Heap, block as usize, || layout.size());
             }
             self.extras_before_freeing(block, layout.size());
+            if Extra::Poison.is_on() {
+                block.write_bytes(POISON, layout.size().min(POISONED_BYTES_MAX));
+                // Or the compiler drops the write, as nothing may read it.
+                black_box(block);
+            }
             count_freed(thread_counters::add, layout.size());
             unhooked(|| self.inner.dealloc(block, layout));
         }

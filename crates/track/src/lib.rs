@@ -19,7 +19,7 @@ pub use block_watch::BlockWatch;
 pub use c_heap::prepare_child;
 pub use counters::*;
 pub use driver_library::{LIBRARY_VARIABLE, attach_to_driver_library};
-pub use heap::Heap;
+pub use heap::{Heap, HeapPeak, poison_freed_blocks};
 pub use interpreter::InterpreterCounts;
 #[cfg(all(target_os = "linux", not(leakgate_portable)))]
 pub use os::{

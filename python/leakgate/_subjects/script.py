@@ -118,7 +118,16 @@ CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 class Foreign:
     """A DLPack tensor that is never freed. Every third element is one, and the rest are zero."""
 
-    def __init__(self, shape: list[int], dtype: str, flags: int | None, offset: int) -> None:
+    def __init__(
+        self,
+        shape: list[int],
+        dtype: str,
+        header: tuple[int, int, int] | None,
+        offset: int,
+        has_deleter: bool,
+        has_strides: bool,
+    ) -> None:
+        """`header` has the version and the flags of a versioned struct."""
         code, one = {
             "float32": (2, struct.pack("f", 1)),
             "float64": (2, struct.pack("d", 1)),
@@ -137,16 +146,18 @@ class Foreign:
         dims = ctypes.addressof(self.dims)
         data = ctypes.addressof(self.data) if count else None
         element = (code, 8 * len(one), 1, 0)
-        tensor = DLTensor(data, (1, 0), len(shape), element, dims, dims + 8 * len(shape))
+        tensor = DLTensor(data, (1, 0), len(shape), element, dims)
+        tensor.strides = dims + 8 * len(shape) if has_strides else None
         tensor.byte_offset = len(skipped)
         self.deletions = 0
         self.deleter, self.destructor = CALLBACK(self.delete), CALLBACK(self.drop_capsule)
-        owner = struct.pack("PP", 0, ctypes.cast(self.deleter, ctypes.c_void_p).value)
-        if flags is None:
+        deleter = ctypes.cast(self.deleter, ctypes.c_void_p).value if has_deleter else 0
+        owner = struct.pack("PP", 0, deleter)
+        if header is None:
             self.name, managed = b"dltensor", bytes(tensor) + owner
         else:
-            header = struct.pack("II", 1, 3) + owner + struct.pack("Q", flags)
-            self.name, managed = b"dltensor_versioned", header + bytes(tensor)
+            start = struct.pack("II", *header[:2]) + owner + struct.pack("Q", header[2])
+            self.name, managed = b"dltensor_versioned", start + bytes(tensor)
         self.managed = ctypes.create_string_buffer(managed)
 
     def delete(self, managed: int) -> None:
@@ -170,12 +181,19 @@ def foreign(
     versioned: bool = True,
     read_only: bool = False,
     offset: int = 0,
+    deleter: bool = True,
+    strides: bool = True,
+    major: int | None = None,
+    minor: int | None = None,
     name: str = "",
 ) -> Any:
     """Calls that are alike share one tensor, so that a loop of them keeps nothing here."""
-    key = name or repr((shape, dtype, versioned, read_only, offset))
+    usual_minor = 3 if strides else 1
+    header = (1 if major is None else major, usual_minor if minor is None else minor, read_only)
+    form = (shape, dtype, header if versioned else None, offset, deleter, strides)
+    key = name or repr(form)
     if key not in FOREIGN:
-        FOREIGN[key] = Foreign(shape, dtype, int(read_only) if versioned else None, offset)
+        FOREIGN[key] = Foreign(*form)
         # A deleter may run as the interpreter shuts down.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(FOREIGN[key]))
     return FOREIGN[key].capsule()

@@ -4,6 +4,7 @@ python judge.py LEAKGATE [NAME...]
 """
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -35,12 +36,18 @@ DUE = {
     "without_cudnn": Outcome(),
     "with_cudnn": Outcome(lacking=("cudnnCreate",), growth_judged=False),
 }
+# These run once more with each of PyTorch's other allocators.
+ALLOCATORS = ("expandable_segments:True", "backend:cudaMallocAsync")
+WITH_EACH_ALLOCATOR = ("mlp_with_adam", "detached_loss", "kept_loss")
 
 
-def complaint(leakgate: str, name: str) -> str | None:
+def complaint(leakgate: str, name: str, allocator: str) -> str | None:
     program = [sys.executable, str(Path(__file__).with_name("scenarios.py")), name]
     command = [leakgate, "exec", "--format", "json", "--", *program]
-    ran = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    settings = {"PYTORCH_CUDA_ALLOC_CONF": allocator} if allocator else {}
+    ran = subprocess.run(
+        command, env=os.environ | settings, capture_output=True, text=True, timeout=600, check=False
+    )
     lines = ran.stdout.splitlines()
     if "done" not in lines:
         return f"it did not reach its end\n{ran.stderr}{ran.stdout}"
@@ -58,9 +65,10 @@ def complaint(leakgate: str, name: str) -> str | None:
 def main(leakgate: str, *names: str) -> int:
     failures = 0
     for name in names or DUE:
-        wrong = complaint(leakgate, name)
-        print(f"{name}: {wrong or 'as due'}", flush=True)
-        failures += wrong is not None
+        for allocator in ("", *(ALLOCATORS if name in WITH_EACH_ALLOCATOR else ())):
+            wrong = complaint(leakgate, name, allocator)
+            print(f"{name} {allocator}".strip() + f": {wrong or 'as due'}", flush=True)
+            failures += wrong is not None
     return min(failures, 1)
 
 

@@ -10,6 +10,22 @@ typedef unsigned long long CUdeviceptr;
 typedef struct context *CUcontext;
 typedef struct stream *CUstream;
 typedef struct event *CUevent;
+typedef struct pool *CUpool;
+typedef unsigned long long CUhandle;
+
+struct location {
+    int type, id;
+};
+struct access {
+    struct location location;
+    int flags;
+};
+// The properties of an allocation and those of a pool start alike.
+struct properties {
+    int type, handle_types;
+    struct location location;
+    char rest[72];
+};
 
 enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_SUPPORTED = 801 };
 enum { NON_BLOCKING = 1 };
@@ -30,6 +46,16 @@ enum { NON_BLOCKING = 1 };
     X(cuMemFree, _v2, CUdeviceptr) \
     X(cuMemAllocAsync, , CUdeviceptr *, size_t, CUstream) \
     X(cuMemFreeAsync, , CUdeviceptr, CUstream) \
+    X(cuMemPoolCreate, , CUpool *, const struct properties *) \
+    X(cuMemPoolGetAttribute, , CUpool, int, void *) \
+    X(cuMemPoolSetAttribute, , CUpool, int, void *) \
+    X(cuMemAllocFromPoolAsync, , CUdeviceptr *, size_t, CUpool, CUstream) \
+    X(cuMemAddressReserve, , CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long) \
+    X(cuMemCreate, , CUhandle *, size_t, const struct properties *, unsigned long long) \
+    X(cuMemRelease, , CUhandle) \
+    X(cuMemMap, , CUdeviceptr, size_t, size_t, CUhandle, unsigned long long) \
+    X(cuMemUnmap, , CUdeviceptr, size_t) \
+    X(cuMemSetAccess, , CUdeviceptr, size_t, const struct access *, size_t) \
     X(cuMemHostAlloc, , void **, size_t, unsigned) \
     X(cuMemFreeHost, , void *) \
     X(cuMemsetD8Async, , CUdeviceptr, unsigned char, size_t, CUstream) \

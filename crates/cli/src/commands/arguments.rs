@@ -80,6 +80,9 @@ pub(super) enum Command {
         /// The folder for the small program
         #[arg(long, value_name = "DIR", default_value = "findings")]
         out: PathBuf,
+        /// How long a finding is shrunk, at most
+        #[arg(long, value_name = "TIME", value_parser = duration, default_value = "2m")]
+        shrink_time: Duration,
         #[command(flatten)]
         subject: SubjectOptions,
     },
@@ -98,7 +101,10 @@ pub(super) enum Command {
     /// List the bugs that can be planted
     Bugs,
     /// Run any program on the simulated GPU, and check its use of device memory
-    #[command(after_help = "Exit codes: 1 with a finding, and else the command's own.")]
+    #[command(
+        after_help = "Exit codes: 1 with findings. Otherwise the command's own if it failed, \
+                            3 if no process used the driver, and else 0."
+    )]
     Exec(ExecOptions),
 }
 
@@ -193,6 +199,9 @@ pub(super) struct ExecOptions {
     /// Also report memory that is still held when a process or its context ends
     #[arg(long)]
     pub leak_check: bool,
+    /// Only provide the driver and its libraries, as for a build, and exit as the command does
+    #[arg(long, conflicts_with = "leak_check")]
+    pub no_check: bool,
     /// The GPU driver
     #[arg(long, value_enum, default_value = "sim")]
     pub driver: DriverName,
@@ -278,6 +287,9 @@ pub(super) struct FuzzOptions {
     /// Search on after a finding
     #[arg(long)]
     pub keep_going: bool,
+    /// How long a finding is shrunk, at most
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "2m")]
+    pub shrink_time: Duration,
     /// The folder for findings
     #[arg(long, value_name = "DIR", default_value = "findings")]
     pub out: PathBuf,
@@ -359,7 +371,7 @@ impl Options {
         };
         Settings {
             plan: Plan { max_time: self.max_time.unwrap_or(plan.max_time), ..plan },
-            supervisor: Supervisor { profiling, ..self.subject.supervisor(self.plant, false) },
+            supervisor: Supervisor { profiling, ..self.subject.supervisor(self.plant, true) },
             obeys_headers,
             suite: Suite::Files,
             known,

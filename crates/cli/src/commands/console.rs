@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use leakgate_core::finding::printable;
@@ -13,19 +13,33 @@ use leakgate_report::style::Style;
 use leakgate_report::words::grouped;
 
 use super::arguments::Format;
+use super::interrupts::IS_INTERRUPTED;
 use crate::gate::{BadInput, Case, Observer};
 use crate::report::listing;
 use crate::report::replay::ProgramRun;
 
 const REDRAW_EVERY: Duration = Duration::from_millis(200);
 
-/// Prints a line of the result. A reader that has gone away does not change the verdict.
+static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
+
+/// Prints a line of the result.
 pub(super) fn print(text: &str) {
-    if let Err(error) = writeln!(io::stdout(), "{text}")
+    print_to(io::stdout(), text);
+}
+
+/// A reader that has gone away does not change the verdict.
+pub(super) fn print_to(mut output: impl Write, text: &str) {
+    if let Err(error) = writeln!(output, "{text}")
         && error.kind() != io::ErrorKind::BrokenPipe
+        && !HAS_LOST_OUTPUT.swap(true, Relaxed)
     {
         print_error(format_args!("cannot write the result: {error}"));
     }
+}
+
+/// A result that nobody can read is no pass.
+pub(super) fn exit_code(code: u8) -> u8 {
+    if code == 0 && HAS_LOST_OUTPUT.load(Relaxed) { Exit::NotJudged as u8 } else { code }
 }
 
 pub(super) fn style() -> Style {
@@ -122,6 +136,10 @@ impl Observer for Console {
                 planted.map_or(String::new(), |bug| format!(" --plant {bug}")),
             )
         });
+    }
+
+    fn is_interrupted(&self) -> bool {
+        IS_INTERRUPTED.load(Relaxed)
     }
 
     fn finished(&mut self, program_run: &ProgramRun) {

@@ -3,6 +3,7 @@
 mod arguments;
 mod console;
 mod init;
+mod interrupts;
 mod library;
 mod quantities;
 mod replaying;
@@ -58,17 +59,19 @@ pub fn command() -> ExitCode {
         fork_server::serve(&preloaded).expect("the supervisor gives a fork server its socket");
         return ExitCode::SUCCESS;
     }
-    let Arguments { mut command, format } =
-        library.map_or_else(Arguments::parse, library::arguments_for);
+    console::exit_code(run(library.map_or_else(Arguments::parse, library::arguments_for))).into()
+}
+
+/// Gives the exit code.
+fn run(Arguments { mut command, format }: Arguments) -> u8 {
     // Before `leakgate.toml` is read, since a mistake there is none of its business.
     if let Command::Init { dir } = &command {
-        return ExitCode::from(init::init(dir, format) as u8);
+        return init::init(dir, format) as u8;
     }
-    let (plants_bugs, shields) =
-        (command.plants_bugs(), matches!(command, Command::Fuzz(_) | Command::Shrink { .. }));
+    let (plants_bugs, shields) = (command.plants_bugs(), !matches!(command, Command::Score(_)));
     if let Some(Err((exit, error))) = command.subject().map(|it| it.open(plants_bugs, shields)) {
         print_error(error);
-        return ExitCode::from(exit as u8);
+        return exit as u8;
     }
     let library = command.subject().and_then(|subject| subject.library());
     let report = command.report_folder().map(Path::to_owned);
@@ -82,7 +85,7 @@ pub fn command() -> ExitCode {
         Ok(known) => known,
         Err(error) => {
             print_error(error);
-            return ExitCode::from(Exit::BadInput as u8);
+            return Exit::BadInput as u8;
         }
     };
     let output = replaying::Output { report: report.as_deref(), format };
@@ -102,20 +105,20 @@ pub fn command() -> ExitCode {
         Command::Init { .. } => unreachable!("it was handled above"),
         Command::Fuzz(options) => searching::fuzz(&options, &known, format),
         Command::Sweep(options) => sweeping::sweep(&options, &known, format),
-        Command::Shrink { file, plant, out, subject } => {
-            searching::shrink(&file, plant, &out, &subject, format)
+        Command::Shrink { file, plant, out, shrink_time, subject } => {
+            searching::shrink(&file, plant, &out, shrink_time, &subject, format)
         }
         Command::Score(options) => searching::score(&options, format),
         Command::Bugs => list_bugs(format),
         #[cfg(leakgate_exec)]
         Command::Exec(options) => {
             let (Ok(code) | Err(code)) = supervising::exec(&options, known, format);
-            return code.into();
+            return code;
         }
         #[cfg(leakgate_exec)]
         Command::Watch(options) => {
             let (Ok(code) | Err(code)) = supervising::watch(&options, known, format);
-            return code.into();
+            return code;
         }
         #[cfg(not(leakgate_exec))]
         Command::Exec(_) | Command::Watch(_) => {
@@ -123,7 +126,7 @@ pub fn command() -> ExitCode {
             Exit::NotJudged
         }
     };
-    ExitCode::from(exit as u8)
+    exit as u8
 }
 
 fn list_bugs(format: Format) -> Exit {

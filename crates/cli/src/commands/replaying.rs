@@ -8,6 +8,7 @@ use leakgate_report::run_summary::Exit;
 
 use super::arguments::Format;
 use super::console::{Console, file_report, print, print_error, refuse};
+use super::interrupts::handle_interrupts;
 use super::subjects::LIBRARY;
 use crate::gate::{self, Case, Settings, Shard, Suite};
 use crate::report::listing;
@@ -72,6 +73,7 @@ impl Output<'_> {
     /// Unless it `is_whole`, other programs may have what an entry of `leakgate.toml` is for.
     pub fn replay(&self, cases: &[Case], settings: &Settings, is_whole: bool) -> Exit {
         let in_full = (self.format == Format::Text).then_some(!settings.obeys_headers);
+        handle_interrupts();
         let console = &mut Console::new(in_full, cases.len());
         let mut results = match gate::replay(cases, settings, console) {
             Ok(results) => results,
@@ -80,7 +82,7 @@ impl Output<'_> {
                 return Exit::NotJudged;
             }
         };
-        results.unmatched.retain(|_| is_whole);
+        results.unmatched.retain(|_| is_whole && !results.was_interrupted);
         results.unmatched.iter_mut().for_each(|entry| entry.is_sampled = !settings.obeys_headers);
         let run_summary = results.run_summary();
         let library = settings.supervisor.library.map(|library| library.name);

@@ -1,9 +1,9 @@
 //! `fuzz`, `shrink` and `score`.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use leakgate_core::finding::Kind;
@@ -17,27 +17,11 @@ use leakgate_report::run_summary::Exit;
 
 use super::arguments::{Format, FuzzOptions, ScoreOptions};
 use super::console::{StatusLine, file_report, print, print_error, refuse, style};
+use super::interrupts::{IS_INTERRUPTED, handle_interrupts};
 use super::subjects::SubjectOptions;
 use crate::gate::{self, Case, Fuzz, Sequence, Shard, Supervisor};
 use crate::report::score;
 use crate::report::search::Search;
-
-pub(super) static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// The first Ctrl-C ends the search and keeps what it found. A second ends the process.
-pub(super) fn handle_interrupts() {
-    const AS_SHELLS_SAY_IT: i32 = 130;
-    let handler = || {
-        if IS_INTERRUPTED.swap(true, Relaxed) {
-            std::process::exit(AS_SHELLS_SAY_IT);
-        }
-        let notice = "interrupted; a finding in hand is confirmed as far as it has shrunk (Ctrl-C again to quit)";
-        let _ = writeln!(io::stderr(), "\n{notice}");
-    };
-    if let Err(error) = ctrlc::set_handler(handler) {
-        print_error(format_args!("Ctrl-C will not wait for a finding in progress: {error}"));
-    }
-}
 
 /// Small enough to type, and for any reader of JSON.
 pub(super) fn fresh_seed() -> u64 {
@@ -54,7 +38,11 @@ pub(super) fn fuzz(options: &FuzzOptions, known: &Known, format: Format) -> Exit
     let unless_counted =
         if options.programs.is_some() { Duration::MAX } else { Duration::from_secs(60) };
     let fuzz = Fuzz {
-        supervisor: Supervisor { profiling, ..options.subject.supervisor(options.plant, true) },
+        supervisor: Supervisor {
+            profiling,
+            shrink_time: options.shrink_time,
+            ..options.subject.supervisor(options.plant, true)
+        },
         sequence: Sequence { seed: options.seed.unwrap_or_else(fresh_seed), theme: options.family },
         shard: options.shard,
         jobs: options.jobs,
@@ -87,6 +75,7 @@ pub(super) fn shrink(
     file: &Path,
     planted: Option<&'static Record>,
     out: &Path,
+    shrink_time: Duration,
     subject: &SubjectOptions,
     format: Format,
 ) -> Exit {
@@ -101,7 +90,8 @@ pub(super) fn shrink(
     handle_interrupts();
     let planted = planted.or(case.catches.first().map(|&(bug, _)| bug));
     let planted = planted.filter(|_| subject.library().is_none());
-    let (supervisor, started) = (subject.supervisor(planted, true), Instant::now());
+    let (supervisor, started) =
+        (Supervisor { shrink_time, ..subject.supervisor(planted, true) }, Instant::now());
     let mut search = Search { planted: supervisor.planted, ..Search::default() };
     let triaged = shrink_case(&case, &supervisor, out, &mut search);
     match triaged {

@@ -9,7 +9,7 @@ use leakgate_report::style::Style;
 use serde_json::Value;
 
 use super::arguments::{ExecOptions, Format, WatchOptions};
-use super::console::{print, print_error};
+use super::console::{print, print_error, print_to};
 use crate::gate::DriverName;
 use crate::report::watch::Watch;
 use crate::supervise::{Backend, Supervision, SupervisionError, Verdicts, Watching, real_driver};
@@ -63,7 +63,7 @@ fn show(
         Format::Text => {
             let mut text = String::new();
             let _ = write(&mut text, Style::of(&io::stderr()));
-            let _ = writeln!(io::stderr(), "{text}");
+            print_to(io::stderr(), &text);
         }
         // The command's own output may not have ended its line.
         Format::Json => print(&format!("\n{}", json())),
@@ -76,6 +76,9 @@ pub(super) fn exec(options: &ExecOptions, known: Known, format: Format) -> Outco
     let supervision =
         Supervision { command, backend, checks_leaks: leak_check, watching: None, known };
     let execution = run(&supervision)?.execution;
+    if options.no_check {
+        return Ok(execution.own_code());
+    }
     show(format, || execution.json(), |text, style| execution.write_text(text, style));
     Ok(execution.exit_code())
 }

@@ -9,7 +9,8 @@ use leakgate_report::run_summary::Exit;
 
 use super::arguments::{Format, SweepOptions};
 use super::console::{StatusLine, file_report, print, print_error, style};
-use super::searching::{IS_INTERRUPTED, fresh_seed, handle_interrupts};
+use super::interrupts::{IS_INTERRUPTED, handle_interrupts};
+use super::searching::fresh_seed;
 use crate::gate::{self, Supervisor};
 use crate::report::sweep::{Swept, listing};
 use crate::sweep::{BUILT_IN, Catalogue, Failure, Sweep};

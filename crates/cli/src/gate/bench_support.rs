@@ -6,7 +6,7 @@ use leakgate_engine::{Engine, EngineOptions};
 use leakgate_fuzzer::generate::Theme;
 use leakgate_fuzzer::program::{Dialect, Handle, Op, Program, Step, Value};
 use leakgate_fuzzer::run::{CheckLevel, Progress, Runner};
-use leakgate_fuzzer::subject::{Adapter, Failure, StorageBlock};
+use leakgate_fuzzer::subject::{Adapter, Failure, Statistic, StorageBlock};
 use leakgate_probe::private::{tracked, untracked};
 
 use super::search::{Sequence, new_subject};
@@ -52,6 +52,14 @@ impl Adapter for Taped<'_> {
 
     fn release(&mut self, handle: Handle) {
         self.tape(move |subject| subject.release(handle));
+    }
+
+    fn rebind(&mut self, old: Handle, new: Handle) {
+        self.tape(move |subject| subject.rebind(old, new));
+    }
+
+    fn statistics(&self, report: &mut dyn FnMut(Statistic)) {
+        self.subject.statistics(report);
     }
 
     fn block(&self, handle: Handle) -> Option<StorageBlock> {
@@ -106,8 +114,8 @@ impl Screening {
     /// A foreign tensor belongs to its oracle, so programs that have one are left out.
     pub fn of_graphs(count: usize) -> Self {
         let sequence = Sequence { seed: 1, theme: Some(Theme::Graph) };
-        let programs = (0..).map(|index| sequence.program(index, Dialect::WHOLE));
-        let programs = programs.filter(|program| program.ops & Op::Foreign.bit() == 0);
+        let programs = sequence.programs(Dialect::WHOLE);
+        let programs = programs.filter(|program| !program.ops.contains(Op::Foreign));
         let programs = Vec::from_iter(programs.take(count));
         let calls = on_fresh_engine(|runner, subject| {
             let mut taped = Taped { subject, calls: Vec::new() };

@@ -1,14 +1,16 @@
 //! What passes between the supervisor and a worker.
 //!
-//! The worker's standard input is a file that both map: its progress, and then its job. Its standard
-//! output is a file of messages. So neither ever waits on the other, and all survives a crash.
+//! The worker's standard input is a file that both map: its progress, a search's corpus, and its job. Its
+//! standard output is a file of messages. So neither ever waits on the other, and all survives a crash.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use leakgate_core::finding::Finding;
+use leakgate_fuzzer::generate::Corpus;
+use leakgate_fuzzer::program::Op;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{CheckLevel, Profiling, Progress};
 use memmap2::{MmapAsRawDesc, MmapRaw};
@@ -20,7 +22,8 @@ use super::search::Sequence;
 use crate::report::search::LENGTHS;
 use crate::sweep::{Reply, Request};
 
-const JOB_OFFSET: usize = size_of::<Page>();
+const CORPUS_OFFSET: usize = size_of::<Page>();
+const JOB_OFFSET: usize = CORPUS_OFFSET + size_of::<Corpus>();
 /// Tells a message from what the subject prints.
 const PREFIX: &str = "leakgate-message: ";
 
@@ -94,19 +97,28 @@ pub(crate) struct Page {
     pub not_judged: AtomicU64,
     pub skipped: AtomicU64,
     pub repeats: AtomicU64,
-    /// Those that judged programs called.
-    pub ops: AtomicU64,
+    /// For each operation, whether a judged program has called it.
+    pub ops: [AtomicU8; Op::ALL.len()],
     /// How many judged programs had each number of statements.
     pub lengths: [AtomicU64; LENGTHS],
 }
 
-pub(crate) struct SharedFile(MmapRaw);
+/// The supervisor keeps the file too.
+pub(crate) struct SharedFile(MmapRaw, Option<File>);
 
 impl SharedFile {
-    pub fn create(job: &Job) -> io::Result<(Self, File)> {
-        let mut file = tempfile::tempfile()?;
-        file.write_all(&[&[0; JOB_OFFSET][..], &serde_json::to_vec(job)?].concat())?;
-        Ok((Self::map(&file)?, file))
+    /// With `earlier`, the file of a worker that has ended, this one gets the same corpus.
+    pub fn create(job: &Job, earlier: Option<Self>) -> io::Result<(Self, File)> {
+        let mut file = match earlier.and_then(|earlier| earlier.1) {
+            Some(file) => file,
+            None => tempfile::tempfile()?,
+        };
+        file.rewind()?;
+        file.write_all(&[0; CORPUS_OFFSET])?;
+        file.set_len(JOB_OFFSET as u64)?;
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(&serde_json::to_vec(job)?)?;
+        Ok((Self(MmapRaw::map_raw(&file)?, Some(file.try_clone()?)), file))
     }
 
     pub fn map(file: impl MmapAsRawDesc) -> io::Result<Self> {
@@ -114,12 +126,18 @@ impl SharedFile {
         if mapping.len() <= JOB_OFFSET {
             return Err(io::Error::other("the file holds no job"));
         }
-        Ok(Self(mapping))
+        Ok(Self(mapping, None))
     }
 
     pub fn page(&self) -> &Page {
         // SAFETY: the mapping starts on a page and is long enough, and atomics take any bytes.
         unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    /// The page, and the corpus. The supervisor may ask only once the worker has ended.
+    pub fn parts(&mut self) -> (&Page, &mut Corpus) {
+        // SAFETY: it is within the mapping and aligned, any bytes are valid, and nobody else uses it.
+        (self.page(), unsafe { &mut *self.0.as_mut_ptr().add(CORPUS_OFFSET).cast() })
     }
 
     pub fn job(&self) -> io::Result<Job> {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use leakgate_core::finding::Finding;
 use leakgate_core::known::Known;
-use leakgate_fuzzer::program::{Capability, Dialect, Features, Program};
+use leakgate_fuzzer::program::{Capability, Dialect, Features, Op, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::subject::Library;
 use leakgate_probe::lock;
@@ -61,7 +61,7 @@ impl Fuzz<'_> {
         let search = Search {
             seed: self.sequence.seed,
             planted: self.supervisor.planted,
-            operations: self.dialect().ops.count_ones(),
+            operations: self.dialect().ops.iter().count(),
             ..Search::default()
         };
         let state = Mutex::new(State {
@@ -106,7 +106,11 @@ pub(crate) fn counts_of(page: &Page) -> SearchCounts {
         not_judged: page.not_judged.load(Relaxed),
         skipped: page.skipped.load(Relaxed),
         repeats: page.repeats.load(Relaxed),
-        ops: page.ops.load(Relaxed),
+        ops: Op::ALL
+            .iter()
+            .copied()
+            .filter(|&op| page.ops[op as usize].load(Relaxed) != 0)
+            .collect(),
         lengths: page.lengths.each_ref().map(|count| count.load(Relaxed)),
     }
 }
@@ -141,14 +145,14 @@ impl Campaign<'_> {
     fn work_through(&self, job: u64) -> io::Result<()> {
         let Fuzz { supervisor, sequence, shard, jobs, programs: end, .. } = *self.fuzz;
         let (mut first, step) = (shard.index + shard.count * job, shard.count * jobs);
-        let mut audits = AuditClock::start();
+        let (mut audits, mut earlier) = (AuditClock::start(), None);
         while self.should_continue() {
             // With no keys, a worker ends at each suspect.
             let survives = self.fuzz.dialect().can(Capability::SurvivesFindings);
             let dedup_keys =
                 if survives { self.state().dedup_keys.clone() } else { DedupKeys::default() };
             let task = Task::Search { sequence, first, step, end, dedup_keys, audits };
-            let ended = supervisor.launch(task, &mut |page| {
+            let mut ended = supervisor.launch_after(earlier, task, &mut |page| {
                 self.state().running[job as usize] = counts_of(page);
                 self.should_continue()
             })?;
@@ -166,7 +170,7 @@ impl Campaign<'_> {
             };
             match (report.findings.first(), &report.undecided) {
                 (Some(suspect), _) => {
-                    let program = sequence.program(index, self.fuzz.dialect());
+                    let program = ended.shared.parts().1.latest_program(self.fuzz.dialect());
                     self.consider(&program, suspect, index, &mut audits)?;
                 }
                 (None, reason) => {
@@ -177,6 +181,7 @@ impl Campaign<'_> {
                     )));
                 }
             }
+            earlier = Some(ended.shared);
         }
         Ok(())
     }
@@ -221,6 +226,7 @@ impl Campaign<'_> {
             library: supervisor.library,
             planted: supervisor.planted,
             should_continue: &|| self.is_wanted(),
+            shrink_time: supervisor.shrink_time,
             seen: &earlier,
             is_audit,
         };

@@ -11,6 +11,7 @@ use leakgate_fuzzer::run::{CheckLevel, Profiling, Progress};
 use leakgate_report::run_summary::{Expectation, Status};
 use leakgate_report::{Report, Undecided};
 
+use super::supervisor::Ending;
 use super::{Case, Supervisor, channel, self_test};
 use crate::report::replay::{ProgramRun, ReplayResults};
 
@@ -40,6 +41,9 @@ pub(crate) trait Observer {
     fn running(&mut self, case: &Case, planted: Option<&str>, progress: &Progress, took: Duration);
 
     fn finished(&mut self, program_run: &ProgramRun);
+
+    /// If so, the program that is running is stopped, and no other is started.
+    fn is_interrupted(&self) -> bool;
 }
 
 /// Runs each program, and then has each that is clean prove that it can go red.
@@ -64,10 +68,15 @@ pub(crate) fn replay<'a>(
             text: case.source.text.clone(),
             check_level: CheckLevel::Rule(plan),
         };
-        let ended = supervisor.launch(task, &mut |page| {
+        if observer.is_interrupted() {
+            results.was_interrupted = true;
+            return Ok(Status::Skipped);
+        }
+        let mut ended = supervisor.launch(task, &mut |page| {
             observer.running(case, planted, &page.progress, started.elapsed());
-            true
+            !observer.is_interrupted()
         })?;
+        results.was_interrupted |= matches!(ended.ending, Ending::Cancelled);
         let mut outcome = match ended.outcome() {
             Outcome::Skipped(reason) if settings.suite == Suite::SelfTest => {
                 let reason =

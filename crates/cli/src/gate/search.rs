@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use leakgate_core::finding::{Finding, Kind, Resource};
 use leakgate_core::steady::Plan;
-use leakgate_fuzzer::generate::{Theme, generate};
+use leakgate_fuzzer::generate::{Corpus, Theme};
 use leakgate_fuzzer::program::{Capability, Dialect, Features, Op, Program};
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{CheckLevel, Progress, Runner};
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::dedup::{AuditClock, DedupKeys, Novelty};
 use crate::gate::tested::Tested;
 
-/// An endless list of programs, any of which can be made from its number.
+/// Decides a list of programs. Each builds on the earlier ones of its job, through a corpus.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Sequence {
     pub seed: u64,
@@ -26,12 +26,17 @@ pub(crate) struct Sequence {
 }
 
 impl Sequence {
-    pub fn program(&self, index: u64, dialect: Dialect) -> Program {
+    pub fn program(&self, index: u64, dialect: Dialect, corpus: &mut Corpus) -> Program {
         let start = fastrand::Rng::with_seed(self.seed).u64(..);
         let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(start ^ index).u64(..));
-        let mut choices = [0; 512];
-        random.fill(&mut choices);
-        generate(self.theme.unwrap_or(Theme::drawn(random.u64(..), dialect)), dialect, &choices)
+        let theme = self.theme.unwrap_or(Theme::drawn(random.u64(..), dialect));
+        corpus.next_program(theme, dialect, &mut random)
+    }
+
+    /// Those of a search with one job.
+    pub fn programs(self, dialect: Dialect) -> impl Iterator<Item = Program> {
+        let mut corpus = Corpus::empty();
+        (0..).map(move |index| self.program(index, dialect, &mut corpus))
     }
 }
 
@@ -187,7 +192,7 @@ impl Searcher {
         screened: &Report,
         progress: &Progress,
     ) -> Option<Outcome> {
-        let sampling = &mut self.sampling[usize::from(program.ops & Op::PassShape.bit() != 0)];
+        let sampling = &mut self.sampling[usize::from(program.ops.contains(Op::PassShape))];
         let (check_level, spent) = if screened.undecided.is_some() {
             (CheckLevel::BRIEF, &mut self.screening)
         } else if screened.is_clean() && program.has_loop && *sampling * 18 < self.screening {

@@ -110,6 +110,10 @@ pub(crate) fn find_programs(folder: &Path) -> Result<Vec<PathBuf>, BadInput> {
         if entry.file_type().map_err(unreadable)?.is_dir() {
             programs.extend(find_programs(&path)?);
         } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("leak")) {
+            // Reading a pipe or a device could wait for ever.
+            if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+                return Err(BadInput::File { path, cause: Unreadable::Special });
+            }
             programs.push(path);
         }
     }

@@ -21,6 +21,7 @@ use super::channel::{Job, Message, Page, SharedFile, Task};
 use super::dedup::attribute_to_features;
 use super::fork_server::{Forked, Preloaded};
 use super::process::{Worker, last_lines, tail};
+use super::triage::SHRINK_TIME;
 use super::{DriverName, worker};
 use crate::sweep::Catalogue;
 
@@ -37,6 +38,8 @@ pub(crate) struct Supervisor<'a> {
     pub driver: DriverName,
     /// How long a step may take, beyond what its size explains.
     pub step_timeout: Duration,
+    /// How long a suspect is shrunk, at most.
+    pub shrink_time: Duration,
     /// Whether Ctrl-C is handled, and so must not reach the worker.
     pub shields: bool,
     /// Whether the worker records, so that its findings are explained.
@@ -51,6 +54,8 @@ pub(crate) struct Supervisor<'a> {
 pub(crate) enum Ending {
     Exited(ExitStatus),
     Hung(Duration),
+    /// The pass with this number, from 0, ran on past its loop's time limit.
+    OutOfTime(u64),
     Cancelled,
 }
 
@@ -71,6 +76,7 @@ impl Supervisor<'_> {
             planted: None,
             driver: DriverName::Sim,
             step_timeout,
+            shrink_time: SHRINK_TIME,
             shields: false,
             records: false,
             profiling: Profiling::Never,
@@ -108,6 +114,16 @@ impl Supervisor<'_> {
         task: Task,
         should_continue: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ended> {
+        self.launch_after(None, task, should_continue)
+    }
+
+    /// The same for a search that takes over the corpus of an `earlier` worker.
+    pub(crate) fn launch_after(
+        &self,
+        earlier: Option<SharedFile>,
+        task: Task,
+        should_continue: &mut dyn FnMut(&Page) -> bool,
+    ) -> io::Result<Ended> {
         let dialect = Library::dialect_of(self.library);
         let features = match &task {
             Task::Run { text, .. } if dialect.can(Capability::AnonymousCulprits) => {
@@ -115,13 +131,14 @@ impl Supervisor<'_> {
             }
             _ => None,
         };
-        let (shared, input) = SharedFile::create(&Job {
+        let job = Job {
             planted: self.planted.map(String::from),
             driver: self.driver,
             profiling: self.profiling,
             explains: self.records,
             task,
-        })?;
+        };
+        let (shared, input) = SharedFile::create(&job, earlier)?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let mut command = Command::new(own_executable()?);
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
@@ -162,6 +179,7 @@ impl Supervisor<'_> {
         should_continue: &mut dyn FnMut(&Page) -> bool,
     ) -> io::Result<Ending> {
         let (mut pause, mut beats, mut silence) = (Duration::from_micros(300), 0, Duration::ZERO);
+        let (mut pass, mut time_in_pass) = (None, Duration::ZERO);
         let ending = loop {
             if let Some(status) = worker.has_ended()? {
                 return Ok(Ending::Exited(status));
@@ -170,6 +188,12 @@ impl Supervisor<'_> {
             // Pauses are added up, and no clock is read, so that a suspended job is not called hung.
             let latest = page.progress.beats.load(Relaxed);
             silence = if latest == beats { silence + pause } else { Duration::ZERO };
+            let latest_pass = page.progress.limited_pass();
+            time_in_pass = if latest_pass == pass { time_in_pass + pause } else { Duration::ZERO };
+            pass = latest_pass;
+            if let Some((number, _)) = pass.filter(|&(_, limit)| time_in_pass > limit) {
+                break Ending::OutOfTime(number);
+            }
             (beats, pause) = (latest, (pause + pause / 8).min(Duration::from_millis(20)));
             let work = page.progress.work.load(Relaxed).saturating_mul(NANOSECONDS_PER_WORK);
             let allowed = self.step_timeout.saturating_add(Duration::from_nanos(work));
@@ -192,9 +216,9 @@ fn own_executable() -> io::Result<std::path::PathBuf> {
 
 impl Ended {
     /// What the worker said, or else how it ended.
-    pub fn outcome(self) -> Outcome {
+    pub fn outcome(&mut self) -> Outcome {
         let (mut report, mut outcome) = (Report::empty(), None);
-        for message in self.messages {
+        for message in self.messages.drain(..) {
             match message {
                 Message::Found(finding) => report.findings.push(finding),
                 Message::Done(done) => outcome = Some(done),
@@ -206,6 +230,13 @@ impl Ended {
             match self.ending {
                 Ending::Exited(status) if status.success() && !report.findings.is_empty() => {}
                 Ending::Cancelled => report.undecided = Some(Undecided::because("it was stopped")),
+                Ending::OutOfTime(pass) => {
+                    let reason = format!(
+                        "pass {} was still running at the time limit; `--max-time` gives it more",
+                        pass + 1
+                    );
+                    report.undecided = Some(Undecided::because(reason));
+                }
                 Ending::Hung(waited) => report.findings.push(crash::hung(waited, line)),
                 Ending::Exited(status) if status.code() == Some(OWN_PANIC) => {
                     let reason = "leakgate itself failed, which is a bug in leakgate";
@@ -220,7 +251,7 @@ impl Ended {
         });
         if let Outcome::Judged(Report { findings, .. }) = &mut outcome {
             if let Some(crash) = findings.iter_mut().find(|finding| finding.kind == Kind::Crash) {
-                crash.notes.extend(self.last_words);
+                crash.notes.append(&mut self.last_words);
             }
             if let Some(features) = self.features {
                 findings.iter_mut().for_each(|finding| attribute_to_features(finding, features));

@@ -22,7 +22,7 @@ use leakgate_report::style::Style;
 use super::dedup::Novelty;
 use super::search::{Examined, Searcher, run_on_new_subject};
 use super::suite::bug_named;
-use super::triage::{RunMode, Triage, Triaged};
+use super::triage::{RunMode, SHRINK_TIME, Triage, Triaged};
 use crate::gate::tested::Tested;
 use crate::report::search::Found;
 
@@ -70,6 +70,7 @@ impl Target {
                 library: self.library,
                 planted: self.planted.map(|record| record.name),
                 should_continue: &|| true,
+                shrink_time: SHRINK_TIME,
                 seen: &self.seen,
                 is_audit: novelty != Novelty::New,
             },

@@ -1,6 +1,7 @@
 //! Triage: shrinks a suspect, compares it with earlier findings, and confirms it.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use leakgate_core::finding::{Finding, Resource, printable};
 use leakgate_fuzzer::generate::shrink;
@@ -16,6 +17,9 @@ use super::suite::bug_named;
 use super::supervisor::Supervisor;
 use crate::report::search::{Found, Reproducer};
 
+/// The default of `--shrink-time`.
+pub(super) const SHRINK_TIME: Duration = Duration::from_secs(120);
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RunMode {
     Plain,
@@ -29,6 +33,8 @@ pub(super) struct Triage<'a> {
     pub planted: Option<&'static str>,
     /// Once it says no, the suspect is confirmed as far as it has shrunk.
     pub should_continue: &'a dyn Fn() -> bool,
+    /// The same once this much time has passed.
+    pub shrink_time: Duration,
     /// The fingerprints that have been confirmed already.
     pub seen: &'a [String],
     /// Whether a dedup key matches the suspect, so that shrinking it would teach nothing.
@@ -64,8 +70,16 @@ impl Supervisor<'_> {
         should_continue: &dyn Fn() -> bool,
     ) -> io::Result<Option<Found>> {
         let run = &|text, check_level, mode| self.run_in(text, check_level, mode);
-        let Self { library, planted, .. } = *self;
-        let triage = Triage { run, library, planted, should_continue, seen: &[], is_audit: false };
+        let Self { library, planted, shrink_time, .. } = *self;
+        let triage = Triage {
+            run,
+            library,
+            planted,
+            should_continue,
+            shrink_time,
+            seen: &[],
+            is_audit: false,
+        };
         Ok(match triage.triage(program, suspect)? {
             Triaged::New(found, _) => Some(*found),
             _ => None,
@@ -78,14 +92,31 @@ impl Triage<'_> {
         Library::dialect_of(self.library)
     }
 
-    /// Whether `program` gives a finding like `suspect` with a fingerprint that has been seen.
-    /// `None` if it gives none.
-    fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
+    /// The findings of `program` that are of the kind of `suspect`, with their fingerprints.
+    fn explained(&self, program: &Program, suspect: &Finding) -> io::Result<Vec<Finding>> {
         let [quick, _] = check_levels_for(suspect, self.dialect());
         let check_level =
             if self.dialect().can(Capability::SlowSteps) { quick } else { CheckLevel::BRIEF };
-        let outcome = (self.run)(program.to_string(), check_level, RunMode::Explained)?;
-        Ok(same_fault(outcome, suspect).map(|finding| self.seen.contains(&finding.fingerprint)))
+        Ok(match (self.run)(program.to_string(), check_level, RunMode::Explained)? {
+            Outcome::Judged(report) => {
+                report.findings.into_iter().filter(|it| it.kind == suspect.kind).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn is_new(&self, finding: &Finding) -> bool {
+        !self.seen.contains(&finding.fingerprint)
+    }
+
+    /// Whether all that is like `suspect` among `findings` has been seen. `None` if there is no such.
+    fn are_seen(&self, findings: &[Finding], suspect: &Finding) -> Option<bool> {
+        let alike = findings.iter().filter(|finding| are_alike(finding, suspect));
+        alike.map(|finding| !self.is_new(finding)).min()
+    }
+
+    fn is_seen(&self, program: &Program, suspect: &Finding) -> io::Result<Option<bool>> {
+        Ok(self.are_seen(&self.explained(program, suspect)?, suspect))
     }
 
     /// `None` if `fails` does not hold of `program` itself.
@@ -107,9 +138,20 @@ impl Triage<'_> {
     }
 
     pub fn triage(&self, program: &Program, suspect: &Finding) -> io::Result<Triaged> {
+        let started = Instant::now();
+        let should_continue = &|| (self.should_continue)() && started.elapsed() < self.shrink_time;
+        Triage { should_continue, ..*self }.follow(program, suspect)
+    }
+
+    fn follow(&self, program: &Program, suspect: &Finding) -> io::Result<Triaged> {
         // A holder is the same before shrinking as after.
         let has_holder = suspect.is_about_memory() && !self.seen.is_empty();
-        let was_seen = if has_holder { self.is_seen(program, suspect)? } else { None };
+        let findings = if has_holder { self.explained(program, suspect)? } else { Vec::new() };
+        // Only a search for holders tells a leak that lies beside an old one.
+        let is_beside =
+            |it: &&Finding| self.are_seen(&findings, suspect) == Some(true) && self.is_new(it);
+        let suspect = findings.iter().find(is_beside).unwrap_or(suspect);
+        let was_seen = self.are_seen(&findings, suspect);
         // In Python, one that is not named gives way to the features, which shrinking changes.
         let was_seen = was_seen
             .filter(|&was_seen| was_seen || !self.dialect().can(Capability::AnonymousCulprits));
@@ -133,10 +175,12 @@ impl Triage<'_> {
                     return Ok(Triaged::Seen(Some(DedupKey::of(suspect, shrunk, self.dialect()))));
                 }
                 // It has slipped from a new fault to an old one.
-                let is_new =
-                    |candidate: &Program| Ok(self.is_seen(candidate, suspect)? == Some(false));
-                small = self.shrunk(program, &is_new)?;
+                small = None;
             }
+        }
+        if small.is_none() && was_seen == Some(false) {
+            let is_new = |candidate: &Program| Ok(self.is_seen(candidate, suspect)? == Some(false));
+            small = self.shrunk(program, &is_new)?;
         }
         for candidate in small.iter().chain([program]) {
             if let Some(found) = self.confirmed(candidate, program, suspect, sure)? {
@@ -168,6 +212,8 @@ impl Triage<'_> {
             return Ok(None);
         };
         report.findings.retain(|other| are_alike(other, suspect));
+        report.findings.sort_by_key(|finding| !self.is_new(finding));
+        report.findings.truncate(1);
         let Some(finding) = report.findings.first() else { return Ok(None) };
         let reproducer = self.library.map(|library| {
             let as_run = parse(&text).expect("a printed program parses");

@@ -6,6 +6,7 @@ use std::{convert, io};
 
 use leakgate_core::finding::Finding;
 use leakgate_engine::planted::Bug;
+use leakgate_fuzzer::generate::Corpus;
 use leakgate_fuzzer::program::parse;
 use leakgate_fuzzer::run::Outcome;
 use leakgate_fuzzer::run::{CheckLevel, Runner};
@@ -24,12 +25,12 @@ use crate::report::search::LENGTHS;
 pub(crate) const ARGUMENT: &str = "__worker";
 
 pub(crate) fn work(library: Option<Library>) -> io::Result<()> {
-    let shared = SharedFile::map(&io::stdin())?;
-    let (job, page) = (shared.job()?, shared.page());
+    let mut shared = SharedFile::map(&io::stdin())?;
+    let (job, (page, corpus)) = (shared.job()?, shared.parts());
     let adapt =
         if job.driver == DriverName::Cuda { Counters::beside_driver } else { convert::identity };
     let worked = Runner::with_counters(adapt, |runner| {
-        do_job(runner, library, &job, page).map_err(|error| error.to_string())
+        do_job(runner, library, &job, page, corpus).map_err(|error| error.to_string())
     });
     worked.flatten().or_else(|reason| {
         Message::Done(Outcome::Judged(Report::without_verdict(Undecided::because(reason)))).send()
@@ -41,6 +42,7 @@ fn do_job(
     library: Option<Library>,
     job: &Job,
     page: &Page,
+    corpus: &mut Corpus,
 ) -> Result<(), Box<dyn std::error::Error>> {
     let tested = match library {
         Some(library) => {
@@ -71,8 +73,15 @@ fn do_job(
             let mut searcher = Searcher::new(tested)?;
             (searcher.dedup_keys, searcher.audits) = (dedup_keys.clone(), *audits);
             let indices = std::iter::successors(Some(*first), |index| index.checked_add(*step));
-            search(runner, *sequence, indices.take_while(|index| index < end), searcher, page)
-                .send()?;
+            search(
+                runner,
+                *sequence,
+                indices.take_while(|index| index < end),
+                searcher,
+                page,
+                corpus,
+            )
+            .send()?;
         }
     }
     Ok(())
@@ -100,17 +109,18 @@ fn search(
     indices: impl Iterator<Item = u64>,
     mut searcher: Searcher,
     page: &Page,
+    corpus: &mut Corpus,
 ) -> Message {
     for index in indices {
         page.index.store(index, Relaxed);
-        let program = sequence.program(index, searcher.tested.dialect());
+        let program = sequence.program(index, searcher.tested.dialect(), corpus);
         let examined = searcher.examine(runner, &program, &page.progress);
         if let Examined::Skipped | Examined::NotJudged = examined {
             let is_skipped = matches!(examined, Examined::Skipped);
             if is_skipped { &page.skipped } else { &page.not_judged }.fetch_add(1, Relaxed);
             continue;
         }
-        page.ops.fetch_or(program.ops, Relaxed);
+        program.ops.iter().for_each(|op| page.ops[op as usize].store(1, Relaxed));
         page.lengths[program.statements().min(LENGTHS - 1)].fetch_add(1, Relaxed);
         match examined {
             Examined::Suspect(finding) => return Message::Found(*finding),

@@ -98,11 +98,15 @@ impl Execution {
 
     pub fn exit_code(&self) -> u8 {
         let has_findings = self.findings().any(|(_, finding)| !finding.is_known());
-        if has_findings { Exit::Findings as u8 } else { self.own_code() }
+        match self.own_code() {
+            _ if has_findings => Exit::Findings as u8,
+            0 if self.processes.is_empty() => Exit::NotJudged as u8,
+            own => own,
+        }
     }
 
     /// The command's, as a shell gives it.
-    pub(super) fn own_code(&self) -> u8 {
+    pub fn own_code(&self) -> u8 {
         self.signal.map_or(self.code as u8, |signal| 128 + signal as u8)
     }
 
@@ -266,6 +270,12 @@ impl Execution {
             )?;
         }
         self.unwatched().iter().try_for_each(|note| writeln!(f, "leakgate: {note}"))?;
+        if self.processes.is_empty() && self.own_code() == 0 {
+            writeln!(
+                f,
+                "leakgate: for a command that needs no GPU, such as a build, use `exec --no-check`"
+            )?;
+        }
         write!(f, "leakgate: {}", self.summary())
     }
 }

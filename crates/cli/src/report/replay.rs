@@ -64,6 +64,7 @@ impl ProgramRun<'_> {
 pub(crate) struct ReplayResults<'a> {
     pub runs: Vec<ProgramRun<'a>>,
     pub unmatched: Vec<Unmatched>,
+    pub was_interrupted: bool,
 }
 
 impl<'a> ReplayResults<'a> {
@@ -95,7 +96,11 @@ impl<'a> ReplayResults<'a> {
         if let Some(program_run) = with(Status::Mistaken) {
             not_judged(Status::Mistaken, format!("{} has a mistake", program_run.source.name))
         } else if with(Status::Findings).is_some() {
-            (Status::Findings.exit(), "failed".to_owned())
+            let rest =
+                if self.was_interrupted { ", and was interrupted before the end" } else { "" };
+            (Status::Findings.exit(), format!("failed{rest}"))
+        } else if self.was_interrupted {
+            not_judged(Status::Undecided, "it was interrupted".into())
         } else if self.programs_run() == 0 {
             not_judged(Status::Skipped, "no program ran".into())
         } else if let Some(program_run) = with(Status::Undecided) {

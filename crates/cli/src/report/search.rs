@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use leakgate_core::finding::Finding;
 use leakgate_core::known::Unmatched;
+use leakgate_fuzzer::program::OpSet;
 use leakgate_report::Report;
 use leakgate_report::diagnostic::{Diagnostic, Listing};
 use leakgate_report::run_summary::{Exit, Expectation, Run, RunSummary, Status};
@@ -45,14 +46,14 @@ pub(crate) struct SearchCounts {
     /// Judged programs whose suspects matched a finding.
     pub repeats: u64,
     /// Those that judged programs called.
-    pub ops: u64,
+    pub ops: OpSet,
     /// How many judged programs had each number of statements.
     pub lengths: [u64; LENGTHS],
 }
 
 impl Default for SearchCounts {
     fn default() -> Self {
-        Self { not_judged: 0, skipped: 0, repeats: 0, ops: 0, lengths: [0; LENGTHS] }
+        Self { not_judged: 0, skipped: 0, repeats: 0, ops: OpSet::default(), lengths: [0; LENGTHS] }
     }
 }
 
@@ -61,7 +62,7 @@ impl SearchCounts {
         self.not_judged += other.not_judged;
         self.skipped += other.skipped;
         self.repeats += other.repeats;
-        self.ops |= other.ops;
+        self.ops = self.ops.iter().chain(other.ops.iter()).collect();
         self.lengths.iter_mut().zip(other.lengths).for_each(|(count, more)| *count += more);
     }
 
@@ -88,7 +89,7 @@ pub(crate) struct Search {
     /// Suspects that a fresh process did not confirm, each with its program's number.
     pub unconfirmed: Vec<(u64, Finding)>,
     /// How many the subject has.
-    pub operations: u32,
+    pub operations: usize,
     /// What stopped it, if something went wrong with the search itself.
     pub failure: Option<String>,
     pub unmatched: Vec<Unmatched>,
@@ -195,7 +196,7 @@ impl Search {
             self.status(),
             self.seed,
             counted(self.counts.median_length() as f64, "statement"),
-            self.counts.ops.count_ones(),
+            self.counts.ops.iter().count(),
             self.operations,
             grouped(self.counts.skipped),
             grouped(self.counts.not_judged),
@@ -264,7 +265,7 @@ impl Search {
             "not_confirmed": self.unconfirmed.len(),
             "seen_again": self.counts.repeats,
             "median_statements": self.counts.median_length(),
-            "operations": self.counts.ops.count_ones(),
+            "operations": self.counts.ops.iter().count(),
         });
         report
     }

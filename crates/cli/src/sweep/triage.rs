@@ -151,7 +151,7 @@ impl Triage<'_> {
     }
 }
 
-fn report_of(ended: Ended) -> Report {
+fn report_of(mut ended: Ended) -> Report {
     let Outcome::Judged(report) = ended.outcome() else { unreachable!("no case is a program") };
     report
 }

@@ -30,6 +30,8 @@ pub enum Cause {
     /// Only Python's garbage collector frees the memory.
     ReferenceCycle,
     Pool(Discrepancy),
+    /// The statistic of this name, which the subject keeps itself, is wrong.
+    Statistic(String),
     /// The allocator ran out of memory with enough in its cache.
     UnreclaimedCache,
     RaceInProgram,

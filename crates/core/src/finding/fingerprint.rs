@@ -115,6 +115,7 @@ fn cause_key(cause: &Cause) -> String {
             Discrepancy::AlreadyInUse => "a pool gave out memory that was already in use",
             Discrepancy::NeverAllocated => "a pool took back a block that it had not given out",
         },
+        Cause::Statistic(name) => return format!("statistic/{name}"),
         Cause::UnreclaimedCache => "reclaim",
         Cause::RaceInProgram => "program",
         Cause::RaceInSubject => "subject",
@@ -149,6 +150,7 @@ fn fault_keys(fault: Fault) -> (&'static str, &'static str) {
         Fault::DoubleFree => ("DoubleFree", "memory was freed twice"),
         Fault::StrayFree => ("StrayFree", "an address that was never allocated was freed"),
         Fault::Race => ("Race", "two streams use the same memory, and nothing orders them"),
+        Fault::HostRace => ("HostRace", "HostRace"),
     }
 }
 

@@ -189,11 +189,7 @@ impl DeviceAllocator {
     /// Returns a block to its pool, merged with its free neighbours.
     #[inline]
     fn recycle(&mut self, mut block: PoolBlock, requested: usize) -> Result<()> {
-        self.stats.update(block.pool.class, |stats| {
-            stats.active.subtract(1);
-            stats.active_bytes.subtract(block.size);
-            stats.requested_bytes.subtract(requested);
-        });
+        let size = block.size;
         if let Some(before) = self.cache.take_before(&block) {
             self.count_as_taken(&before);
             block = PoolBlock { size: before.size + block.size, ..before };
@@ -202,6 +198,12 @@ impl DeviceAllocator {
             self.count_as_taken(&after);
             block.size += after.size;
         }
+        let size = if self.planted == Some(Bug::StatsMergedSize) { block.size } else { size };
+        self.stats.update(block.pool.class, |stats| {
+            stats.active.subtract(1);
+            stats.active_bytes.subtract(size);
+            stats.requested_bytes.subtract(requested);
+        });
         if block.is_whole_segment() && self.owners[&block.pool.stream].retired {
             return self.release(block);
         }

@@ -18,13 +18,14 @@ pub struct Stat {
 
 impl Stat {
     pub(super) fn add(&mut self, amount: usize) {
-        self.current += amount;
+        self.current = self.current.wrapping_add(amount);
         self.allocated += amount as u64;
         self.peak = self.peak.max(self.current);
     }
 
     pub(super) fn subtract(&mut self, amount: usize) {
-        self.current -= amount;
+        // A wrong amount must show in the statistics, as it does in a release build.
+        self.current = self.current.wrapping_sub(amount);
         self.freed += amount as u64;
     }
 }

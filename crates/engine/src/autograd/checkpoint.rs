@@ -105,7 +105,7 @@ impl Run {
 pub(super) struct Recomputations {
     by_frame: FxHashMap<*const Frame, Values>,
     /// Planted.
-    used: Vec<Data>,
+    pub kept_to_the_end: Vec<Data>,
 }
 
 impl Recomputations {
@@ -133,7 +133,7 @@ impl Recomputations {
         }
         lock(&frame.with_history).remove(index);
         if value.data.engine().has(Bug::CheckpointKeepsRecomputed) {
-            self.used.push(value.data.clone());
+            self.kept_to_the_end.push(value.data.clone());
         }
         value.check().cloned()
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::{Edge, Variable};
 use crate::flat::Flat;
+use crate::planted::Bug;
 use crate::sync::Mutex;
 use crate::tensor::Description;
 use crate::{Error, Result, Tensor, lock};
@@ -34,6 +35,13 @@ impl Hooks {
         let Some(list) = self.0.get() else { return Ok(gradient) };
         // A copy, since a hook may add or remove hooks.
         let hooks = lock(list).clone();
+        if gradient.edge.is_some() && gradient.data.engine().has(Bug::HookKeepsGradient) {
+            let seen = gradient.clone();
+            self.add(Hook::new(Box::new(move |next| {
+                let _kept = &seen;
+                Ok(next.clone())
+            })));
+        }
         for hook in hooks {
             let expected = Description::of(&gradient.data);
             gradient = hook(&gradient.into_user_tensor()?)?.variable();

@@ -9,6 +9,7 @@ use super::checkpoint::Recomputations;
 use super::custom::Custom;
 use super::node::Node;
 use super::{BackwardOptions, Edge, Variable};
+use crate::planted::Bug;
 use crate::tensor::{Data, Layout};
 use crate::{Device, Result};
 
@@ -107,6 +108,14 @@ pub(super) fn differentiate(
     let input = |slot: usize| unpack(slot, node.edges[slot].clone());
     let output = || unpack(0, Some(Edge::Node(node.clone())));
 
+    if let (GradientRule::Matmul, Some(Bug::FrozenWeightGrads)) = (&node.rule, node.edges.planted)
+        && let Some(frozen) = node.edges.iter().position(Option::is_none)
+    {
+        let weight = input(frozen).data;
+        let unused = weight.allocate_result(weight.shape())?;
+        unused.fill(0.0)?;
+        recomputations.kept_to_the_end.push(unused);
+    }
     if let GradientRule::Cat { dim, sizes } = &node.rule {
         return split(gradient, *dim, sizes, &node.edges);
     }

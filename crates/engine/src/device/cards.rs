@@ -29,7 +29,9 @@ pub enum NoCuda {
         "the CUDA driver has no GPU to offer ({0}); see `nvidia-smi`, or leave out `--driver cuda`"
     )]
     Gpu(String),
-    #[error("the GPU did not take our kernels ({0}); they need sm_80 and a driver for CUDA 12.8")]
+    #[error(
+        "the GPU did not take our kernels ({0}); they need sm_80 and a driver for CUDA 11 or later"
+    )]
     Kernels(String),
 }
 

@@ -6,6 +6,7 @@
 //! same findings on both drivers, while the values and the driver's errors are the hardware's.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -281,6 +282,10 @@ impl Driver for Cuda {
                 )
             })
         })
+    }
+
+    fn note_host_access(&self, range: Range<u64>, writes: bool) {
+        self.lock().twin.note_host_access(range, writes);
     }
 
     fn first_fault(&self) -> Option<Fault> {

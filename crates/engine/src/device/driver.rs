@@ -1,5 +1,7 @@
 //! The narrow face of a GPU. Everything above it is the same code on any driver.
 
+use std::ops::Range;
+
 use leakgate_cudasim::kernel::{Kernel, Launch};
 use leakgate_cudasim::{DriverError, EventId, Fault, Place, StreamId};
 
@@ -37,6 +39,9 @@ pub(crate) trait Driver: Send + Sync {
     /// # Safety
     /// The launch [suits](Launch::suits) the kernel.
     unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()>;
+
+    /// Says that the CPU reads or writes pinned memory, for a driver that looks for races.
+    fn note_host_access(&self, range: Range<u64>, writes: bool);
 
     /// The first misuse seen, by a driver that looks for them.
     fn first_fault(&self) -> Option<Fault>;

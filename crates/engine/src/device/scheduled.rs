@@ -1,6 +1,8 @@
 //! The simulated GPU behind a lock that the model checker sees. It cannot see the simulator's own,
 //! and so would never switch threads just before a call to the driver.
 
+use std::ops::Range;
+
 use leakgate_cudasim::kernel::{Kernel, Launch};
 use leakgate_cudasim::{EventId, Fault, Gpu, Place, StreamId};
 
@@ -34,6 +36,7 @@ impl Driver for Mutex<Gpu> {
         copy(stream: StreamId, to: u64, from: u64, bytes: usize) -> Result<()>;
         upload(stream: StreamId, to: u64, from: &[u8]) -> Result<()>;
         download(stream: StreamId, to: &mut [u8], from: u64) -> Result<()>;
+        note_host_access(range: Range<u64>, writes: bool);
         first_fault() -> Option<Fault>;
     }
 

@@ -1,5 +1,7 @@
 //! The simulated GPU as a driver.
 
+use std::ops::Range;
+
 use leakgate_cudasim::kernel::{Kernel, Launch};
 use leakgate_cudasim::{EventId, Fault, Gpu, Place, StreamId};
 
@@ -75,6 +77,10 @@ impl Driver for Gpu {
     unsafe fn launch(&self, stream: StreamId, kernel: Kernel, launch: &Launch) -> Result<()> {
         // SAFETY: the same contract.
         unsafe { self.launch(stream, kernel, launch) }
+    }
+
+    fn note_host_access(&self, range: Range<u64>, writes: bool) {
+        self.note_host_access(range, writes);
     }
 
     fn first_fault(&self) -> Option<Fault> {

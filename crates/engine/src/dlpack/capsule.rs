@@ -25,9 +25,11 @@ unsafe impl Send for Managed {}
 unsafe impl Sync for Managed {}
 
 impl Managed {
+    /// Says whether it had a deleter.
+    ///
     /// # Safety
     /// The caller owns the managed tensor, and nothing uses it or its data afterwards.
-    pub(super) unsafe fn delete(self) {
+    pub(super) unsafe fn delete(self) -> bool {
         // SAFETY: the caller's promise. The deleter has the same place in every version.
         unsafe {
             match self {
@@ -35,7 +37,8 @@ impl Managed {
                 Self::Versioned(raw) => {
                     (*raw.as_ptr()).deleter.map(|deleter| deleter(raw.as_ptr()))
                 }
-            };
+            }
+            .is_some()
         }
     }
 }
@@ -46,7 +49,7 @@ impl Managed {
 pub struct Capsule {
     managed: Managed,
     state: Mutex<State>,
-    pub(super) destructor: Option<unsafe fn(Managed)>,
+    pub(super) destructor: Option<unsafe fn(Managed) -> bool>,
     pub(super) is_foreign: bool,
 }
 

@@ -22,18 +22,23 @@ pub(crate) struct ForeignOwner {
     pub read_only: bool,
 }
 
-struct Deleter(Managed);
+struct Deleter {
+    managed: Managed,
+    /// Planted: it takes for granted that there is a deleter.
+    is_unchecked: bool,
+}
 
 impl Drop for Deleter {
     fn drop(&mut self) {
         // SAFETY: the import took it over, and no tensor uses its data now.
-        unsafe { self.0.delete() };
+        let had_deleter = unsafe { self.managed.delete() };
+        assert!(had_deleter || !self.is_unchecked, "a null deleter was called");
     }
 }
 
 impl ForeignOwner {
-    fn new(managed: Managed, read_only: bool, lender: Option<Arc<Storage>>) -> Self {
-        Self { lender, _deleter: Flat::new(Box::new(Deleter(managed))), read_only }
+    fn new(deleter: Deleter, read_only: bool, lender: Option<Arc<Storage>>) -> Self {
+        Self { lender, _deleter: Flat::new(Box::new(deleter)), read_only }
     }
 }
 
@@ -55,6 +60,8 @@ impl Engine {
     pub fn from_dlpack(&self, capsule: &Capsule) -> Result<Tensor> {
         // On an export of ours, a second call of the deleter would corrupt the harness's own heap.
         let planted = self.0.planted.filter(|_| capsule.is_foreign);
+        let deleter =
+            |managed| Deleter { managed, is_unchecked: planted == Some(Bug::NullDeleterCalled) };
         let (managed, (import, early_owner)) = capsule.consume_if(planted, |managed| {
             // SAFETY: a capsule that has not been consumed owns a live managed tensor.
             let import = unsafe { self.inspect(managed) }?;
@@ -62,7 +69,7 @@ impl Engine {
                 return Ok((import, None));
             };
             let early_owner = (planted == Some(Bug::ImportFailDoubleFree))
-                .then(|| ForeignOwner::new(managed, read_only, None));
+                .then(|| ForeignOwner::new(deleter(managed), read_only, None));
             self.admit_storage(device, layout.span() * dtype.size())?;
             Ok((import, early_owner))
         })?;
@@ -75,8 +82,9 @@ impl Engine {
             }
             Import::Foreign { device, dtype, layout, address, read_only, lender } => {
                 let has_owner = address != 0 || planted != Some(Bug::EmptyImportNoDeleter);
-                let owner = early_owner
-                    .or_else(|| has_owner.then(|| ForeignOwner::new(managed, read_only, lender)));
+                let owner = early_owner.or_else(|| {
+                    has_owner.then(|| ForeignOwner::new(deleter(managed), read_only, lender))
+                });
                 let bytes = layout.span() * dtype.size();
                 Data { storage: Storage::new(self, device, address, bytes, owner), layout, dtype }
             }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 
 pub(super) use activity::Activity;
 use queue::Queue;
-use workers::{Job, Workers};
+use workers::Workers;
 
 use super::planted::Bug;
 use super::sync::Mutex;
@@ -70,10 +70,6 @@ impl LoaderOptions {
     fn pins(&self) -> bool {
         self.device == Device::Pinned || (self.pin_memory && self.device == Device::Cpu)
     }
-
-    fn ahead(&self) -> usize {
-        self.workers.saturating_mul(self.prefetch)
-    }
 }
 
 /// Makes numbered batches, in order, for any number of epochs.
@@ -92,6 +88,14 @@ struct Source {
 }
 
 impl Source {
+    /// How many batches may be on order.
+    fn ahead(&self) -> usize {
+        match self.engine.has(Bug::PrefetchWholeEpoch) {
+            true => self.batches,
+            false => self.options.workers.saturating_mul(self.options.prefetch),
+        }
+    }
+
     /// Batch number `index`, moved to the loader's GPU if it has one.
     fn batch(&self, index: usize) -> Result<Batch> {
         let batch = (self.make)(index)?;
@@ -171,11 +175,10 @@ pub struct Batches {
 impl Batches {
     fn order_ahead(&mut self) {
         let Some(workers) = &self.workers else { return };
-        while self.replies.len() < self.source.options.ahead() && self.ordered < self.source.batches
-        {
+        while self.replies.len() < self.source.ahead() && self.ordered < self.source.batches {
             let (reply, busy) = (Queue::new(1), self.source.engine.0.activity.begin());
             self.replies.push_back(reply.clone());
-            workers.jobs.push(Job { index: self.ordered, reply, _busy: busy });
+            workers.order(self.ordered, reply, busy);
             self.ordered += 1;
         }
     }

@@ -29,10 +29,20 @@ impl<T> Queue<T> {
 
     /// Waits for an item. `None` once the queue is closed.
     pub fn pop(&self) -> Option<T> {
-        let is_empty =
-            |items: &mut Option<VecDeque<T>>| items.as_ref().is_some_and(VecDeque::is_empty);
-        let waited = self.changed.wait_while(lock(&self.items), is_empty);
-        waited.unwrap_or_else(PoisonError::into_inner).as_mut()?.pop_front()
+        self.pop_where(|_| true)
+    }
+
+    /// The same for the first item that is wanted. Only one thread may wait so on a queue.
+    pub fn pop_where(&self, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
+        let has_none = |items: &mut Option<VecDeque<T>>| {
+            items.as_ref().is_some_and(|items| !items.iter().any(&is_wanted))
+        };
+        let mut items = self
+            .changed
+            .wait_while(lock(&self.items), has_none)
+            .unwrap_or_else(PoisonError::into_inner);
+        let items = items.as_mut()?;
+        items.remove(items.iter().position(&is_wanted)?)
     }
 
     pub fn is_closed(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use leakgate_cudasim::StreamId;
 
@@ -13,26 +14,36 @@ use crate::sync::thread::{self, JoinHandle};
 use crate::{Device, Engine, Error, Result, Stream, lock};
 
 /// An order for one batch.
-pub(super) struct Job {
-    pub index: usize,
+struct Job {
+    index: usize,
+    /// Its place among all the jobs of these workers.
+    serial: u64,
     /// The iterator closes it when it no longer wants the batch.
-    pub reply: Arc<Queue<Result<Batch>>>,
+    reply: Arc<Queue<Result<Batch>>>,
     /// Last, so that everything else is let go before the engine looks idle.
-    pub _busy: Busy,
+    _busy: Busy,
 }
+
+/// `None` for a batch that is no longer wanted.
+type Made = (Option<Result<Batch>>, Job);
 
 /// Dropping this stops the threads and waits for them.
 pub(super) struct Workers {
-    pub jobs: Arc<Queue<Job>>,
-    to_pin: Arc<Queue<(Batch, Job)>>,
+    jobs: Arc<Queue<Job>>,
+    to_pin: Arc<Queue<Made>>,
     threads: Vec<JoinHandle<()>>,
+    jobs_ordered: AtomicU64,
 }
 
 impl Workers {
     pub fn start(source: &Arc<Source>) -> Result<Arc<Self>> {
-        let room = source.options.ahead().min(source.batches);
-        let mut workers =
-            Self { jobs: Queue::new(room), to_pin: Queue::new(room), threads: Vec::new() };
+        let room = source.ahead().min(source.batches);
+        let mut workers = Self {
+            jobs: Queue::new(room),
+            to_pin: Queue::new(room),
+            threads: Vec::new(),
+            jobs_ordered: AtomicU64::new(0),
+        };
         for _ in 0..source.options.workers {
             let (source, jobs, to_pin) =
                 (source.clone(), workers.jobs.clone(), workers.to_pin.clone());
@@ -55,6 +66,15 @@ impl Workers {
             |error| Error::invalid("iter", format!("cannot start a thread: {error}"));
         self.threads.push(spawned.map_err(cannot_start)?);
         Ok(())
+    }
+
+    pub fn order(&self, index: usize, reply: Arc<Queue<Result<Batch>>>, _busy: Busy) {
+        self.jobs.push(Job {
+            index,
+            serial: self.jobs_ordered.fetch_add(1, Relaxed),
+            reply,
+            _busy,
+        });
     }
 
     pub fn stop(&self) {
@@ -112,33 +132,30 @@ impl WorkerStream {
     }
 }
 
-fn work(
-    source: &Source,
-    stream: Option<&WorkerStream>,
-    jobs: &Queue<Job>,
-    to_pin: &Queue<(Batch, Job)>,
-) {
+fn work(source: &Source, stream: Option<&WorkerStream>, jobs: &Queue<Job>, to_pin: &Queue<Made>) {
     while let Some(job) = jobs.pop() {
-        if job.reply.is_closed() {
-            continue;
-        }
-        let made = catch_unwind(AssertUnwindSafe(|| match stream {
+        let make = || match stream {
             Some(stream) => stream.batch(source, job.index),
             None => source.batch(job.index),
-        }));
+        };
         let panicked =
             |_| Err(Error::invalid("next", format!("making batch {} panicked", job.index)));
-        match made.unwrap_or_else(panicked) {
-            Ok(batch) if source.options.pins() => to_pin.push((batch, job)),
-            result => job.reply.push(result),
+        let made = (!job.reply.is_closed())
+            .then(|| catch_unwind(AssertUnwindSafe(make)).unwrap_or_else(panicked));
+        match made {
+            _ if source.options.pins() => to_pin.push((made, job)),
+            Some(result) => job.reply.push(result),
+            None => {}
         }
     }
 }
 
-fn pin_batches(to_pin: &Queue<(Batch, Job)>, keeps_batch: bool) {
+/// In the order of the jobs, so that which block a batch gets does not depend on which worker is faster.
+fn pin_batches(to_pin: &Queue<Made>, keeps_batch: bool) {
     let mut _last = None;
-    while let Some((batch, job)) = to_pin.pop() {
-        let pinned = pin(batch);
+    for serial in 0.. {
+        let Some((made, job)) = to_pin.pop_where(|(_, job)| job.serial == serial) else { break };
+        let Some(pinned) = made.map(|batch| pin(batch?)) else { continue };
         if keeps_batch {
             // Python's locals outlive the loop's body, and only one of the two was cleared.
             _last = pinned.as_ref().ok().cloned();

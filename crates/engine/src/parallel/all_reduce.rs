@@ -1,12 +1,14 @@
 //! An asynchronous sum over GPUs, and the handle to it.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Instant;
 
 use leakgate_cudasim::EventId;
 
 use super::group::Group;
 use crate::autograd::is_recording;
+use crate::planted::Bug;
 use crate::sync::Mutex;
 use crate::tensor::Data;
 use crate::{Error, Result, Tensor, lock};
@@ -18,14 +20,38 @@ use crate::{Error, Result, Tensor, lock};
 /// gradient unless this is under `no_grad`. The sum runs on a side stream of the first one's GPU,
 /// after what the current stream of each GPU has so far.
 pub fn all_reduce(tensors: &[Tensor]) -> Result<Work> {
+    start(tensors, &[])
+}
+
+/// [`all_reduce`] that writes the sum to each of `outputs`, and leaves `tensors` as they are. Each
+/// output is like the tensor in its place and on the same GPU, in other memory.
+pub fn all_reduce_into(tensors: &[Tensor], outputs: &[Tensor]) -> Result<Work> {
+    let fits = |(input, output): (&Tensor, &Tensor)| {
+        let (input, output) = (input.data(), output.data());
+        input.check_alike("all_reduce", output).is_ok()
+            && input.shape() == output.shape()
+            && !Arc::ptr_eq(&input.storage, &output.storage)
+    };
+    if tensors.len() != outputs.len() || !tensors.iter().zip(outputs).all(fits) {
+        let reason =
+            "each tensor needs an output of its shape and type, on its GPU, in other memory";
+        return Err(Error::invalid("all_reduce", reason));
+    }
+    start(tensors, outputs)
+}
+
+/// With no `outputs`, the sum is made in place.
+fn start(tensors: &[Tensor], outputs: &[Tensor]) -> Result<Work> {
     let group = Group::of("all_reduce", tensors)?;
-    tensors.iter().try_for_each(check_writable)?;
+    tensors.iter().chain(outputs).try_for_each(check_writable)?;
     let watchdog = &group.engine.0.watchdog;
     watchdog.check(Instant::now())?;
     let scratch = group.scratch(&tensors[0])?;
-    let parts: Vec<_> = tensors.iter().map(|tensor| tensor.data().clone()).collect();
-    parts.iter().try_for_each(|part| part.storage.record_stream(group.side_stream))?;
-    let end = group.reduce(&parts, &scratch, 1)?;
+    let parts: Vec<_> = tensors.iter().chain(outputs).map(|tensor| tensor.data().clone()).collect();
+    let (inputs, sums) = (&parts[..tensors.len()], &parts[outputs.len()..]);
+    let recorded = if group.engine.has(Bug::CollectiveOutputUnrecorded) { inputs } else { &parts };
+    recorded.iter().try_for_each(|part| part.storage.record_stream(group.side_stream))?;
+    let end = group.reduce(inputs, sums, &scratch, 1)?;
     watchdog.watch(end, &parts);
     Ok(Work { group, end, parts: Mutex::new(parts) })
 }

@@ -30,7 +30,7 @@ impl DataParallel {
         let bucket = group.scratch(&replicas[0])?;
         // Backward has the gradients locked meanwhile, so no two threads use the bucket at once.
         let average = move |gradients: &[Data]| {
-            let end = group.reduce(gradients, &bucket, gradients.len())?;
+            let end = group.reduce(gradients, gradients, &bucket, gradients.len())?;
             let waited = group.wait_for(end);
             waited.and(group.engine.0.driver.destroy_event(end).map_err(Error::driver))
         };

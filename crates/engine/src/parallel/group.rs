@@ -44,9 +44,16 @@ impl Group {
         self.on_side_stream(|| first.data().allocate_result(first.shape()))
     }
 
-    /// Sets each of `parts`, which are contiguous, to their sum over `divisor`, after what the current
-    /// streams have so far. It allocates nothing. The caller destroys the event, which marks the end.
-    pub fn reduce(&self, parts: &[Data], scratch: &Data, divisor: usize) -> Result<EventId> {
+    /// Sets each of `sums` to the sum of `parts` over `divisor`, after what the current streams have so
+    /// far. All are contiguous, and the two may be the same. It allocates nothing. The caller destroys
+    /// the event, which marks the end.
+    pub fn reduce(
+        &self,
+        parts: &[Data],
+        sums: &[Data],
+        scratch: &Data,
+        divisor: usize,
+    ) -> Result<EventId> {
         let driver = &self.engine.0.driver;
         for &gpu in &self.gpus {
             let current = self.engine.current_stream(gpu)?;
@@ -56,17 +63,20 @@ impl Group {
             let (to, from) = (to.addresses().start, from.addresses().start);
             driver.copy(self.side_stream, to, from, scratch.storage.bytes).map_err(Error::driver)
         };
-        let (sum, others) = (&parts[0], &parts[1..]);
-        parts.iter().for_each(|part| part.storage.bump_version());
+        let sum = &sums[0];
+        sums.iter().for_each(|sum| sum.storage.bump_version());
         self.on_side_stream(|| {
-            for other in others {
+            if sum.start() != parts[0].start() {
+                copy(sum, &parts[0])?;
+            }
+            for other in &parts[1..] {
                 copy(scratch, other)?;
                 sum.map_from(Function::Add, sum, Second::Data(scratch))?;
             }
             if divisor != 1 {
                 sum.map_from(Function::Div, sum, Second::Number(divisor as f64))?;
             }
-            others.iter().try_for_each(|other| copy(other, sum))
+            sums[1..].iter().try_for_each(|other| copy(other, sum))
         })?;
         driver.record_event(self.side_stream).map_err(Error::driver)
     }

@@ -7,7 +7,7 @@ mod group;
 mod nested;
 mod watchdog;
 
-pub use all_reduce::{Work, all_reduce};
+pub use all_reduce::{Work, all_reduce, all_reduce_into};
 pub use broadcast::{broadcast, replicate};
 pub use data_parallel::DataParallel;
 pub use nested::{Nested, gather, scatter};

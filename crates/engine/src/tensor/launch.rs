@@ -164,6 +164,11 @@ impl Data {
             return Ok(());
         }
         let Device::Cuda(device) = self.device() else {
+            for (operand, writes) in [(Some(self), true), (a, false), (b, false)] {
+                if let Some(pinned) = operand.filter(|it| it.device() == Device::Pinned) {
+                    self.engine().0.driver.note_host_access(pinned.addresses(), writes);
+                }
+            }
             // SAFETY: the operands are alive and locked, and the plan keeps within them.
             self.lock_on_host(output, inputs, || unsafe { cpu::run(kernel, self.dtype, launch) });
             return Ok(());

@@ -9,6 +9,7 @@ mod in_place;
 mod launch;
 mod layout;
 mod shape;
+mod siblings;
 mod storage;
 mod transfer;
 
@@ -22,6 +23,7 @@ pub(super) use description::Description;
 pub use dtype::{DType, Element};
 pub(super) use launch::Second;
 pub(super) use layout::{Dims, Layout, broadcast_shape, check_shape};
+use siblings::Sibling;
 pub(super) use storage::Storage;
 
 use super::autograd::{self, BackwardOptions, Edge, GradientRule, History, Leaf, Variable, Window};
@@ -30,8 +32,23 @@ use super::sync::Mutex;
 use super::{Device, Error, Result, Stream, lock};
 
 /// A handle to an n-dimensional array. Cloning it shares the tensor; [`Self::duplicate`] copies.
-#[derive(Clone)]
 pub struct Tensor(Arc<Inner>);
+
+impl Clone for Tensor {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        if let Some(Inner { origin: Origin::ViewOf(_, Some(sibling)), .. }) =
+            Arc::get_mut(&mut self.0)
+        {
+            sibling.skips_destructor = true;
+        }
+        self.0 = source.0.clone();
+    }
+}
 
 struct Inner {
     data: Data,
@@ -42,7 +59,7 @@ enum Origin {
     Own(Mutex<History>),
     /// A view takes its history from its base whenever it is used, so a change in place to either
     /// is seen by both. A base is never itself a view, so views form no chain.
-    ViewOf(Tensor),
+    ViewOf(Tensor, Option<Box<Sibling>>),
 }
 
 impl Tensor {
@@ -65,7 +82,7 @@ impl Tensor {
     }
 
     pub(super) fn is_view(&self) -> bool {
-        matches!(self.0.origin, Origin::ViewOf(_))
+        matches!(self.0.origin, Origin::ViewOf(..))
     }
 
     /// Where this collects its gradient, if it is a leaf and not a view of one.
@@ -79,13 +96,13 @@ impl Tensor {
     fn base(&self) -> (&Self, &Mutex<History>) {
         match &self.0.origin {
             Origin::Own(history) => (self, history),
-            Origin::ViewOf(base) => base.base(),
+            Origin::ViewOf(base, _) => base.base(),
         }
     }
 
     /// Where this lies in its base, if it is a view.
     fn window(&self) -> Option<Window> {
-        let Origin::ViewOf(base) = &self.0.origin else { return None };
+        let Origin::ViewOf(base, _) = &self.0.origin else { return None };
         Some(Window::new(&base.data().layout, &self.data().layout))
     }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Dims, Inner, Layout, Origin, Tensor, check_shape};
+use super::{Dims, Inner, Layout, Origin, Tensor, check_shape, siblings};
 use crate::autograd::{self, History, Variable};
+use crate::planted::Bug;
 use crate::{Device, Error, Result};
 
 impl Tensor {
@@ -13,7 +14,7 @@ impl Tensor {
         if !autograd::is_recording() {
             return Self::new(data, History::Constant);
         }
-        Self(Arc::new(Inner { data, origin: Origin::ViewOf(self.base().0.clone()) }))
+        Self(Arc::new(Inner { data, origin: Origin::ViewOf(self.base().0.clone(), None) }))
     }
 
     fn dim(&self, op: &'static str, dim: isize) -> Result<usize> {
@@ -61,7 +62,12 @@ impl Tensor {
             return Err(Error::invalid("split", "the size of a piece must not be zero"));
         }
         let starts = (0..total.max(1)).step_by(size);
-        starts.map(|start| self.narrow(dim, start, size.min(total - start))).collect()
+        let pieces = starts.map(|start| self.narrow(dim, start, size.min(total - start)));
+        let mut pieces = pieces.collect::<Result<Vec<_>>>()?;
+        if self.data().engine().has(Bug::AssignKeepsSiblings) {
+            siblings::join(&mut pieces);
+        }
+        Ok(pieces)
     }
 
     /// Joins tensors that differ only in the size of `dim`.

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 use leakgate_cudasim::StreamId;
 
 use super::Data;
+use crate::planted::Bug;
 use crate::{Device, Error, Result};
 
 impl Data {
@@ -47,6 +48,7 @@ impl Data {
             driver.synchronize_stream(stream).map_err(Error::driver)?;
         } else if let Some(pinned) =
             [&source, &copy].iter().find(|data| data.device() == Device::Pinned)
+            && !(engine.has(Bug::UploadFreesSource) && source.device() == Device::Pinned)
         {
             pinned.storage.record_stream(stream)?;
         }

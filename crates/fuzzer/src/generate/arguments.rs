@@ -33,6 +33,16 @@ impl Term {
         Some(Self { text: format!("{}[-1]", self.text), value: items.last()?.clone() })
     }
 
+    /// This, or a list of this, if either is of the type.
+    pub fn as_argument(&self, wanted: Type) -> Option<Self> {
+        match (wanted, &self.value) {
+            (Type::Tensors | Type::Parts, Value::Handle(_)) => {
+                Self::list(vec![self.clone()]).as_argument(wanted)
+            }
+            _ => wanted.misfit(&self.value).is_none().then(|| self.clone()),
+        }
+    }
+
     pub fn flag(flag: bool) -> Self {
         Self { text: flag.to_string(), value: Value::Bool(flag) }
     }
@@ -51,6 +61,11 @@ impl Term {
 }
 
 pub(super) fn any_shape(choices: &mut Choices) -> Term {
+    if choices.one_in(12) {
+        // Past what the bounds on the host allow for bookkeeping.
+        let sizes = choices.pick(&[&[32, 32][..], &[64, 64], &[2, 32], &[8192]]);
+        return Term::list(sizes.iter().copied().map(Term::int).collect());
+    }
     let size = |choices: &mut Choices| Term::int(choices.pick(&[2, 3, 1, 4, 2, 1, 3, 2, 0, 12]));
     Term::list((0..choices.pick(&[2, 1, 2, 1, 0, 3])).map(|_| size(choices)).collect())
 }
@@ -66,6 +81,41 @@ pub(super) fn any_device(choices: &mut Choices, theme: Theme, dialect: Dialect) 
 }
 
 impl Writer<'_> {
+    /// Often one that is made to go with `first`, the first argument of the same call.
+    pub(super) fn argument_beside(&mut self, first: Option<&Value>, wanted: Type) -> Option<Term> {
+        let takes_tensors = matches!(wanted, Type::Tensor | Type::Operand | Type::Tensors);
+        let first = first.filter(|first| takes_tensors && wanted.misfit(first).is_none());
+        match first {
+            Some(first) if first.number().is_none() && self.choices.one_in(2) => {
+                self.new_like(first)
+            }
+            _ => self.argument(wanted),
+        }
+    }
+
+    /// A tensor of the same device and dtype, or a list of such. Its shape is mostly the same too.
+    fn new_like(&mut self, value: &Value) -> Option<Term> {
+        let &Value::Handle(handle) = value else {
+            return Some(Term::list(
+                value.children().map(|item| self.new_like(item)).collect::<Option<_>>()?,
+            ));
+        };
+        let shape = match (self.model.shape_of(handle), self.choices.below(8)) {
+            (&[.., last], 0) => vec![last],
+            (&[.., last], 1) if last <= 64 => vec![last, last],
+            (shape, _) => shape.to_vec(),
+        };
+        let dtype = self.model.dtype_of(handle);
+        let given = [
+            Term::list(shape.into_iter().map(|size| Term::int(size as i64)).collect()),
+            Term::device(self.model.storage_of(handle)?.device),
+            Term { text: dtype.to_string(), value: Value::DType(dtype) },
+        ];
+        let maker = self.choices.pick(&[Op::Randn, Op::Ones]);
+        let made = self.call(maker, &given).ok()?;
+        Some(if self.choices.one_in(2) { made } else { self.bind_new(made) })
+    }
+
     /// `None` if nothing of the type could be made.
     pub(super) fn argument(&mut self, wanted: Type) -> Option<Term> {
         let (choices, theme, dialect) = (&mut self.choices, self.theme, self.model.dialect);
@@ -120,7 +170,7 @@ impl Writer<'_> {
             Type::Tensor | Type::Operand | Type::Nested => {
                 let maker = choices.pick(&[Op::Randn, Op::Ones]);
                 let tensor = self.handle(Type::Tensor, maker)?;
-                if self.choices.one_in(10) { self.view_of(tensor) } else { tensor }
+                self.maybe_view_of(tensor)
             }
             Type::Capsule => {
                 let maker = choices.pick(&[Op::ToDlpack, Op::Foreign]);
@@ -134,8 +184,12 @@ impl Writer<'_> {
         })
     }
 
-    /// Another way to name some of the same memory, if one is valid.
-    pub(super) fn view_of(&mut self, tensor: Term) -> Term {
+    /// At times another way to name some of a tensor's memory.
+    pub(super) fn maybe_view_of(&mut self, tensor: Term) -> Term {
+        let odds = if self.theme == Theme::Allocator { 4 } else { 10 };
+        if Type::Tensor.misfit(&tensor.value).is_some() || !self.choices.one_in(odds) {
+            return tensor;
+        }
         let op = self.choices.pick(&[Op::Split, Op::Narrow, Op::Split, Op::Transpose, Op::Detach]);
         self.call(op, std::slice::from_ref(&tensor))
             .ok()
@@ -166,12 +220,16 @@ impl Writer<'_> {
 
     /// Mostly one that is at hand, and else a new one.
     fn handle(&mut self, wanted: Type, maker: Op) -> Option<Term> {
-        if !self.choices.one_in(8)
+        // Temporaries are freed at once, which gives an allocator work.
+        let has_temporaries = self.theme == Theme::Allocator && wanted == Type::Tensor;
+        if !self.choices.one_in(if has_temporaries { 3 } else { 8 })
             && let Some(term) = self.bound(wanted)
         {
             return Some(term);
         }
         let made = self.call(maker, &[]).ok()?;
-        Some(if self.choices.one_in(3) { made } else { self.bind_new(made) })
+        let is_bound =
+            if has_temporaries { self.choices.one_in(3) } else { !self.choices.one_in(3) };
+        Some(if is_bound { self.bind_new(made) } else { made })
     }
 }

@@ -6,18 +6,20 @@
 mod arguments;
 mod blocks;
 mod choices;
+mod corpus;
 mod edits;
 mod shrink;
 #[cfg(test)]
 mod tests;
 mod writer;
 
-use choices::Choices;
+use choices::{CHUNK_BYTES, Choices};
+pub use corpus::Corpus;
 use serde::{Deserialize, Serialize};
 pub use shrink::shrink;
 use writer::Writer;
 
-use crate::model::{Flaw, dry_run};
+use crate::model::{Flaw, States, dry_run_noting};
 use crate::program::{Capability, Dialect, Family, Op, Program, parse};
 
 /// What a program is mostly about.
@@ -82,37 +84,40 @@ impl Theme {
 
 /// A program that the model calls valid, steady and free of races. Any bytes give one.
 pub fn generate(theme: Theme, dialect: Dialect, bytes: &[u8]) -> Program {
+    generate_noting(theme, dialect, bytes).0
+}
+
+/// The same, with the states of the model that it reaches.
+fn generate_noting(theme: Theme, dialect: Dialect, bytes: &[u8]) -> (Program, States) {
     let theme = if theme.suits(dialect) { theme } else { Theme::Graph };
-    let mut choices = Choices::new(bytes);
-    // Leaving operations out lets the rest meet each other more often.
-    let kept_in_four = 3 - choices.below(3);
-    let mut ops = Vec::new();
-    for &op in Op::ALL.iter().filter(|&&op| dialect.has(op)) {
-        let weight = theme.weight(op);
-        if weight > 0 && choices.below(4) < kept_in_four + weight / 4 {
-            ops.extend(std::iter::repeat_n(op, weight));
-        }
-    }
-    let repaired = repair(Writer::new(choices, theme, dialect, ops).write(), dialect);
-    repaired.unwrap_or_else(|| generate(theme, dialect, &bytes[..bytes.len() / 2]))
+    let (whole, statements) = bytes.split_at(bytes.len().min(CHUNK_BYTES));
+    let writer = Writer::new(Choices::new(whole), theme, dialect);
+    let repaired = repair(writer.write(statements.chunks(CHUNK_BYTES)), dialect);
+    repaired.unwrap_or_else(|| generate_noting(theme, dialect, &bytes[..bytes.len() / 2]))
 }
 
 /// The writer tries each block once, and does not follow streams. This deals with what goes wrong
 /// on a later pass, and orders what races. `None` if the program cannot be repaired.
-fn repair(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
+fn repair(mut lines: Vec<String>, dialect: Dialect) -> Option<(Program, States)> {
     const WAIT: &str = "synchronize()";
-    for _ in 0..2 * lines.len() + 2 {
-        match parse(&lines.join("\n"))
-            .and_then(|program| Ok((dry_run(&program, dialect)?, program)))
-        {
-            Ok((None, program)) => return Some(program),
+    for _ in 0..3 * lines.len() + 2 {
+        let mut states = States::default();
+        match parse(&lines.join("\n")).and_then(|program| {
+            Ok((dry_run_noting(&program, dialect, Some(&mut states))?, program))
+        }) {
+            Ok((None, program)) => return Some((program, states)),
             Ok((Some(Flaw::Costly), _)) => break,
             Ok((Some(Flaw::Unsteady), _)) => {
                 *lines.iter_mut().find(|line| *line == "loop {")? = "repeat 2 {".into()
             }
             Ok((Some(Flaw::Race(at)), _)) => {
                 let index = at.line as usize - 1;
-                if index > 0 && lines[index - 1] == WAIT && !lines[index].ends_with(['{', '}']) {
+                if let Some((place, fork)) = missing_fork(&lines[..index]) {
+                    lines.insert(place, fork);
+                } else if index > 0
+                    && lines[index - 1] == WAIT
+                    && !lines[index].ends_with(['{', '}'])
+                {
                     lines.remove(index);
                 } else {
                     // What a block's own line lets go of dies at the block's end, and what the
@@ -132,4 +137,21 @@ fn repair(mut lines: Vec<String>, dialect: Dialect) -> Option<Program> {
         }
     }
     None
+}
+
+/// If `lines` end inside an `on` block, the `fork` that it lacks and its place. That orders less than
+/// a wait does, so more work stays in flight.
+fn missing_fork(lines: &[String]) -> Option<(usize, String)> {
+    let mut open = Vec::new();
+    for (place, line) in lines.iter().enumerate() {
+        match line.chars().last() {
+            Some('{') => open.push(place),
+            _ if line == "}" => _ = open.pop(),
+            _ => {}
+        }
+    }
+    let stream_of = |place: usize| lines[place].strip_prefix("on ")?.strip_suffix(" {");
+    let (place, stream) = open.into_iter().rev().find_map(|it| Some((it, stream_of(it)?)))?;
+    let fork = format!("fork({stream})");
+    (lines[..place].last() != Some(&fork)).then_some((place, fork))
 }

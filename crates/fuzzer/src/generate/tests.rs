@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::dry_run;
 
 fn programs(theme: Theme, count: usize) -> impl Iterator<Item = Program> {
     let mut random = fastrand::Rng::with_seed(1);
@@ -76,4 +77,34 @@ fn shrinking_brings_in_no_race() {
         )
     });
     assert!(small.statements() <= 6 && !small.to_string().contains("exp"), "{small}");
+}
+
+#[test]
+fn a_corpus_reaches_more_states_than_fresh_programs() {
+    let (mut corpus, mut random) = (Corpus::empty(), fastrand::Rng::with_seed(1));
+    let guided = (0..1500).map(|_| corpus.next_program(Theme::Graph, Dialect::WHOLE, &mut random));
+    let count_states = |programs: &mut dyn Iterator<Item = Program>| {
+        let mut states = std::collections::BTreeSet::new();
+        for program in programs {
+            let mut own = States::default();
+            dry_run_noting(&program, Dialect::WHOLE, Some(&mut own)).unwrap();
+            own.for_each(|state| _ = states.insert(state));
+        }
+        states.len()
+    };
+    let (guided, fresh) =
+        (count_states(&mut { guided }), count_states(&mut programs(Theme::Graph, 1500)));
+    assert!(guided > fresh, "{guided} against {fresh}");
+}
+
+#[test]
+fn a_refused_step_may_have_read_its_tensors() {
+    let flaw = |order: &str| {
+        let text = format!(
+            "a = ones([2], cuda:0); s = stream(); {order}
+            on s {{ try {{ scatter([a, ones([])], [cpu]) }} }}; synchronize()"
+        );
+        dry_run(&parse(&text).unwrap(), Dialect::WHOLE).unwrap()
+    };
+    assert!(matches!(flaw(""), Some(Flaw::Race(_))) && flaw("fork(s)").is_none());
 }

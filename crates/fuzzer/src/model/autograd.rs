@@ -5,13 +5,11 @@ use smallvec::SmallVec;
 
 use super::compute::Operand;
 use super::graph::{GradientNeeds, Keeping, Term};
+use super::peak::Demand;
 use super::store::{Data, Edge, History, NodeId, Object, Saved, StorageId, TensorId};
 use super::values::Map;
 use super::{Model, Result, refuse};
 use crate::program::{Conventions, Dims, Handle, Promise, Value};
-
-/// The blocks that one node's formulas, hooks and copies may have in use at once.
-const BLOCKS_AT_WORK: u64 = 10;
 
 /// It multiplies a gradient.
 #[derive(Clone)]
@@ -37,19 +35,7 @@ impl Hook {
 #[derive(Default)]
 struct BackwardPlan {
     leaves: FxHashSet<TensorId>,
-    /// Each lets one more gradient wait for its turn, whatever order the subject takes.
-    branches: u64,
-    largest_block: u64,
-    most_stages: u64,
-}
-
-impl BackwardPlan {
-    /// A leaf has a sum and a new total. A checkpoint in progress has two entries for each stage.
-    fn bytes_at_most(&self) -> u64 {
-        let on_each_branch = 1 + 2 * self.most_stages;
-        let blocks = (1 + self.branches) * on_each_branch + 2 * self.leaves.len() as u64;
-        (blocks + BLOCKS_AT_WORK).saturating_mul(self.largest_block)
-    }
+    demand: Demand,
 }
 
 impl Model {
@@ -97,12 +83,19 @@ impl Model {
                 self.shape(root)
             ));
         }
-        self.sweep_if_in_doubt();
         let edge = self.edge(root).expect("it requires a gradient");
         let one = Term { storage: None, values: self.filled(1, 1.0), ..self.look(self.data(root)) };
         let mut plan = self.plan(edge)?;
-        plan.largest_block = plan.largest_block.max(one.room.bytes);
-        self.peak_allowed = (!create).then(|| plan.bytes_at_most());
+        if self.has_doubtful_leaf(&plan.leaves) {
+            // A view's edge is new, so it needs a root of its own to outlive the sweep.
+            let data = self.data(root).clone();
+            let kept = self.store.new_tensor(data, History::Computed(edge));
+            let kept = self.store.objects.insert(Object::Tensor(kept));
+            self.store.sweep(false);
+            self.store.objects.remove(kept);
+        }
+        plan.demand.add_root(one.room.bytes);
+        self.peak_allowed = (!create).then(|| plan.demand.bound());
         self.keeping = Keeping::InPlace;
 
         let mut arrived: FxHashMap<Edge, SmallVec<[Term; 1]>> = FxHashMap::default();
@@ -125,6 +118,7 @@ impl Model {
             _ => None,
         });
         let totals: FxHashMap<_, _> = totals.collect();
+        self.leaves_reached = totals.keys().copied().collect();
         totals.iter().try_for_each(|(&leaf, total)| self.deposit(leaf, total, create))?;
         self.average_gradients(&totals);
         if self.dialect.conventions == Conventions::Torch {
@@ -154,21 +148,13 @@ impl Model {
         }
     }
 
-    /// A dead leaf's gradient must not change, so the model must know which leaves are dead.
-    fn sweep_if_in_doubt(&mut self) {
-        if self.statements_since_sweep > 0 {
-            let tensors = self.store.tensors.iter();
-            let leaves = tensors.filter(|(_, it)| matches!(it.history, History::Leaf(Some(_))));
-            let mut unnamed = rustc_hash::FxHashSet::from_iter(leaves.map(|(id, _)| id));
-            for (_, object) in &self.store.objects {
-                if let Object::Tensor(id) = object {
-                    unnamed.remove(id);
-                }
-            }
-            if !unnamed.is_empty() {
-                self.store.sweep(false);
-            }
-        }
+    /// A dead leaf's gradient must not change, so the model must know which of these are dead.
+    fn has_doubtful_leaf(&mut self, leaves: &FxHashSet<TensorId>) -> bool {
+        self.statements_since_sweep > 0
+            && leaves.iter().any(|&leaf| {
+                !self.leaf_handles.contains_key(&leaf)
+                    && matches!(self.gradient(leaf), Some(Some(_)))
+            })
     }
 
     /// Counts the edges into each node, and checks that each still has what it saved.
@@ -179,7 +165,9 @@ impl Model {
             let id = match edge {
                 Edge::Node(id) => id,
                 Edge::Leaf(leaf) => {
-                    plan.leaves.insert(leaf);
+                    if plan.leaves.insert(leaf) && self.store.tensors.contains_key(leaf) {
+                        plan.demand.add_leaf(self.store.storages[self.data(leaf).storage].bytes);
+                    }
                     continue;
                 }
             };
@@ -190,18 +178,11 @@ impl Model {
             }
             reached.push(id);
             pending.extend(node.inputs.iter().flatten());
-            plan.branches += node.earlier_nodes().count().saturating_sub(1) as u64;
-            plan.largest_block = plan.largest_block.max(node.room.bytes);
-            match &node.saved {
-                Saved::Nothing => {}
-                Saved::Released => {
-                    fault = Some(
-                        "an earlier backward released the graph; `detach` a value that outlives its step, or give that backward `retain_graph=true`",
-                    );
-                }
-                Saved::Held(saving) => {
-                    plan.most_stages = plan.most_stages.max(saving.stages as u64);
-                }
+            plan.demand.add_node(node);
+            if let Saved::Released = node.saved {
+                fault = Some(
+                    "an earlier backward released the graph; `detach` a value that outlives its step, or give that backward `retain_graph=true`",
+                );
             }
             let pins = self.store.pins.get(&id).into_iter().flat_map(|pins| &pins.storages);
             let mut needed = node.kept().iter().chain(pins);

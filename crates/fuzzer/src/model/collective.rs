@@ -69,17 +69,34 @@ impl Model {
         Ok(gpus)
     }
 
-    /// Sets each to `factor` times their sum.
-    fn reduce_in_place(&mut self, all: &[Data], factor: f64) {
+    /// Sets each of `sums` to `factor` times the sum of `all`.
+    fn reduce(&mut self, all: &[Data], sums: &[Data], factor: f64) {
         let terms: Vec<_> = all.iter().map(|data| self.look(data)).collect();
         let parts: Vec<_> = terms.iter().map(|term| (term, Map::Same)).collect();
         let sum = self.linear(&parts, terms[0].elements);
         let values = self.scale(&sum, factor).values;
-        all.iter().for_each(|data| self.overwrite(data, &values));
+        sums.iter().for_each(|data| self.overwrite(data, &values));
     }
 
-    pub(super) fn all_reduce(&mut self, tensors: &[TensorId]) -> Result<Value> {
-        let gpus = self.gpus_of(tensors)?;
+    /// With no `outputs`, the sum is made in place.
+    pub(super) fn all_reduce(
+        &mut self,
+        inputs: &[TensorId],
+        outputs: Option<&[TensorId]>,
+    ) -> Result<Value> {
+        let gpus = self.gpus_of(inputs)?;
+        let fits = |(&input, &output): (&TensorId, &TensorId)| {
+            self.check_alike(input, output).is_ok()
+                && self.shape(input) == self.shape(output)
+                && self.data(input).storage != self.data(output).storage
+        };
+        if outputs.is_some_and(|it| it.len() != inputs.len() || !inputs.iter().zip(it).all(fits)) {
+            return refuse(
+                "each tensor needs an output of its shape and dtype, on its GPU, in other memory",
+            );
+        }
+        let (tensors, first_output) =
+            ([inputs, outputs.unwrap_or(&[])].concat(), outputs.map_or(0, <[_]>::len));
         if !tensors.iter().all(|&tensor| self.data(tensor).layout.is_dense()) {
             return refuse("the tensors must be contiguous");
         }
@@ -91,10 +108,10 @@ impl Model {
             self.store.order.wait(side, self.lane(Device::Cuda(gpu)));
         }
         let all: Vec<_> = tensors.iter().map(|&tensor| self.data(tensor).clone()).collect();
-        self.reduce_in_place(&all, 1.0);
+        self.reduce(&all[..inputs.len()], &all[first_output..], 1.0);
         let held: Vec<_> = all.iter().map(|data| data.storage).collect();
-        for &storage in &held {
-            self.touch_on(side, storage, true);
+        for (place, &storage) in held.iter().enumerate() {
+            self.touch_on(side, storage, place >= first_output);
             self.store.storages[storage].uses.record(side);
         }
         Ok(self.new_handle_for(Object::Work(Work { held, gpus, time: self.store.order.now() })))
@@ -122,7 +139,7 @@ impl Model {
 
     /// Each wrapper whose replicas all got a gradient in this backward averages them.
     pub(super) fn average_gradients(&mut self, deposited: &FxHashMap<TensorId, Term>) {
-        let wrappers = self.store.objects.iter().filter_map(|(_, object)| match object {
+        let wrappers = self.wrappers.iter().filter_map(|&id| match &self.store.objects[id] {
             Object::Wrapper(replicas, _)
                 if replicas.iter().all(|leaf| deposited.contains_key(leaf)) =>
             {
@@ -141,7 +158,7 @@ impl Model {
                 gradients.iter().map(|&gradient| self.data(gradient).clone()).collect();
             // Nothing says in which order several wrappers act, so their values are not known.
             let factor = if wrappers.len() == 1 { 1.0 / all.len() as f64 } else { f64::NAN };
-            self.reduce_in_place(&all, factor);
+            self.reduce(&all, &all, factor);
             all.iter().for_each(|data| self.touch(data.storage, true));
         }
     }

@@ -1,8 +1,9 @@
 //! New tensors, arithmetic, and changes in place.
 
-use super::graph::{GradientNeeds, Keeping, Term};
+use super::graph::{GradientNeeds, Keeping, Room, Term};
 use super::layout::{Layout, broadcast};
 use super::memory::computes_on;
+use super::peak::{Restored, matmul_workspace};
 use super::store::{History, TensorId};
 use super::values::Map;
 use super::{Invalid, Model, Result, misfit, refuse};
@@ -181,7 +182,12 @@ impl Model {
         // Each product of an element of one with an element of the other, and then their sums.
         let (a, b) = (self.read(left), self.read(right));
         let (a, b) = (self.expand(a, &[1, m, k, 1], &all), self.expand(b, &[k, n], &all));
-        let products = self.product(&a, &b);
+        let workspace = match a.room.device {
+            Device::Cpu => matmul_workspace(all, data.dtype.bytes()),
+            _ => 0,
+        };
+        self.note_recomputed(workspace);
+        let products = self.product(&Term { room: Room { workspace, ..a.room }, ..a }, &b);
         let map = self
             .map_of(Map::Scatter, products.elements, || Layout::broadcast_places(&[m, 1, n], &all));
         let result = self.linear(&[(&products, map)], m * n);
@@ -198,7 +204,9 @@ impl Model {
             return Err(Invalid::Misuse("it needs an input and a stage".into()));
         };
         let storages = inputs.iter().map(|&input| self.data(input).storage).collect();
-        self.keeping = Keeping::Recomputed(storages, stages.len());
+        // Each stage has an output, and may save an operand that it had to copy.
+        let restored = Restored { blocks: 2 * stages.len() as u64, largest: 0 };
+        self.keeping = Keeping::Recomputed(storages, restored);
         let mut latest = first;
         let outputs = Op::second_operands(stages, inputs.len()).map(|(op, other)| {
             latest = self.compute(op, latest, other.map(|index| inputs[index]))?;
@@ -257,6 +265,7 @@ impl Model {
             ];
             edge = self.linear(&parts, rest.elements).edge.expect("an input wants a gradient");
         }
+        self.note_output(edge, self.data(base).storage);
         self.store.tensors[base].history = History::Computed(edge);
     }
 

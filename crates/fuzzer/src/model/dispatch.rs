@@ -67,7 +67,10 @@ impl Model {
             (Op::Replicate, [parameters, devices]) => {
                 return self.replicate(&self.tensors_of(parameters), devices);
             }
-            (Op::AllReduce, [tensors]) => return self.all_reduce(&self.tensors_of(tensors)),
+            (Op::AllReduce, [tensors, out]) => {
+                let outputs = (*out != Value::None).then(|| self.tensors_of(out));
+                return self.all_reduce(&self.tensors_of(tensors), outputs.as_deref());
+            }
             (Op::DataParallel, [replicas]) => return self.data_parallel(self.tensors_of(replicas)),
             (Op::Loader, _) => return self.loader(arguments),
             (Op::Iter, [loader]) => return Ok(self.iterate(loader.handle())),

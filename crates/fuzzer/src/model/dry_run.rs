@@ -3,7 +3,7 @@
 use leakgate_core::steady::PASSES_MIN;
 
 use super::store::Object;
-use super::{Footprint, Model};
+use super::{Footprint, Model, States};
 use crate::program::{
     Dialect, Halt, Handle, Machine, Position, Program, ProgramError, Step, StepLocation, Value,
     Variables, walk,
@@ -25,7 +25,16 @@ pub enum Flaw {
 
 /// Each loop runs until two passes in a row end alike, and at most 8 times.
 pub fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, ProgramError> {
-    let mut run = DryRun { model: Model::new(dialect), ..DryRun::default() };
+    dry_run_noting(program, dialect, None)
+}
+
+/// The same, adding the states that it reaches to `states`.
+pub fn dry_run_noting(
+    program: &Program,
+    dialect: Dialect,
+    states: Option<&mut States>,
+) -> Result<Option<Flaw>, ProgramError> {
+    let mut run = DryRun { model: Model::new(dialect), states, ..DryRun::default() };
     let walked = walk(program, &mut run);
     // A large model is swept seldom, and a race on a free shows only in a sweep.
     run.model.sweep();
@@ -39,8 +48,9 @@ pub fn dry_run(program: &Program, dialect: Dialect) -> Result<Option<Flaw>, Prog
 }
 
 #[derive(Default)]
-struct DryRun {
+struct DryRun<'a> {
     model: Model,
+    states: Option<&'a mut States>,
     statements: usize,
     last_state: Option<State>,
     flaw: Option<Flaw>,
@@ -64,13 +74,23 @@ impl Model {
     }
 }
 
-impl Machine for DryRun {
+impl Machine for DryRun<'_> {
     fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
-        self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))
+        self.states.iter_mut().for_each(|states| states.note_step(&mut self.model, step, site));
+        let result = self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))?;
+        self.states.iter_mut().for_each(|states| states.note_result(step.op, &result));
+        Ok(result)
     }
 
     fn release(&mut self, handle: Handle, _: StepLocation) -> Result<(), Halt> {
+        self.states.iter_mut().for_each(|states| states.note_release(&self.model, handle, false));
         self.model.release(handle);
+        Ok(())
+    }
+
+    fn rebind(&mut self, old: Handle, _: Handle, _: StepLocation) -> Result<(), Halt> {
+        self.states.iter_mut().for_each(|states| states.note_release(&self.model, old, true));
+        self.model.release(old);
         Ok(())
     }
 

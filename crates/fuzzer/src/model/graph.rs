@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Model;
+use super::peak::Restored;
 use super::store::{Edge, Entry, Node, Saved, Saving, StorageId};
 use super::values::{Approx, Map, Precision, Sum, Values};
 use crate::program::{Capability, DType, Device};
@@ -48,6 +49,10 @@ pub(super) struct Room {
     pub device: Device,
     pub dtype: DType,
     pub bytes: u64,
+    /// The largest of those blocks that gets a gradient.
+    pub gradient_bytes: u64,
+    /// What a kernel on the CPU may take meanwhile.
+    pub workspace: u64,
 }
 
 /// Where the tensors that gradients need are kept.
@@ -56,8 +61,8 @@ pub(super) enum Keeping {
     #[default]
     InPlace,
     OnCpu,
-    /// They are computed again from these inputs, in this many stages.
-    Recomputed(SmallVec<[StorageId; 2]>, usize),
+    /// They are computed again from these inputs, by way of these blocks.
+    Recomputed(SmallVec<[StorageId; 2]>, Restored),
 }
 
 impl Term {
@@ -100,7 +105,10 @@ impl Model {
         values: Values,
     ) -> Term {
         let bytes = inputs.iter().map(|input| input.room.bytes).max().unwrap_or(0);
-        let room = Room { bytes, ..inputs[0].room };
+        let differentiable = inputs.iter().filter(|input| input.edge.is_some());
+        let gradient_bytes = differentiable.map(|input| input.room.gradient_bytes).max();
+        let gradient_bytes = gradient_bytes.unwrap_or(inputs[0].room.gradient_bytes);
+        let room = Room { bytes, gradient_bytes, ..inputs[0].room };
         let edge = inputs.iter().any(|input| input.edge.is_some()).then(|| {
             let saved =
                 if needed.iter().all(Option::is_none) { Saved::Nothing } else { self.save(needed) };
@@ -111,9 +119,13 @@ impl Model {
     }
 
     fn save(&mut self, needed: [Option<&Term>; 2]) -> Saved {
-        let (mut kept, stages) = match &self.keeping {
-            Keeping::Recomputed(inputs, stages) => (inputs.clone(), *stages),
-            _ => (SmallVec::new(), 0),
+        let (mut kept, restored) = match &self.keeping {
+            Keeping::Recomputed(inputs, restored) => (inputs.clone(), *restored),
+            Keeping::OnCpu => {
+                let sizes = needed.iter().flatten().map(|term| term.room.bytes);
+                (SmallVec::new(), Restored { blocks: 2, largest: sizes.max().unwrap_or(0) })
+            }
+            Keeping::InPlace => (SmallVec::new(), Restored::default()),
         };
         let entries = needed.map(|term| {
             let Term { storage, values, room, .. } = term?;
@@ -131,7 +143,7 @@ impl Model {
             Some(Entry { storage, values: values.clone() })
         });
         let kept = kept.into_iter().map(|id| (id, self.store.storages[id].version)).collect();
-        Saved::Held(Box::new(Saving { entries, kept, stages }))
+        Saved::Held(Box::new(Saving { entries, kept, restored }))
     }
 
     /// The sum of a linear function of each part.

@@ -14,9 +14,16 @@ pub(super) struct Loader {
     pub batches: usize,
     /// How many batches its threads keep ready.
     ahead: usize,
+    pub workers: usize,
+    pub is_persistent: bool,
 }
 
 impl Loader {
+    /// Its queues have room for all that it may order, and one more thread may pin.
+    pub fn threads_and_orders(&self) -> u64 {
+        (self.workers + 1 + self.ahead) as u64
+    }
+
     pub fn prefetched_bytes(&self) -> u64 {
         let elements: usize = self.shape.iter().product();
         self.batches.min(self.ahead) as u64 * elements as u64 * DType::F32.bytes()
@@ -25,7 +32,7 @@ impl Loader {
 
 impl Model {
     pub(super) fn loader(&mut self, arguments: &[Value]) -> Result<Value> {
-        let [shape, batches, workers, prefetch, pin_memory, _persistent, device] = arguments else {
+        let [shape, batches, workers, prefetch, pin_memory, persistent, device] = arguments else {
             unreachable!("`loader` got other arguments than the table gives it");
         };
         for (name, value, limit) in
@@ -43,6 +50,8 @@ impl Model {
             shape: Layout::dense(&shape.shape(), DType::F32)?.shape,
             batches: batches.size(),
             ahead: workers.size() * prefetch.size().max(1),
+            workers: workers.size(),
+            is_persistent: persistent.flag(),
         })))
     }
 

@@ -1,6 +1,7 @@
 //! Tensors as memory: making, reading and writing it, each on the right stream.
 
-use super::graph::{Room, Term};
+use super::graph::{Keeping, Room, Term};
+use super::host_memory::STORAGE_TRACE_BYTES;
 use super::layout::Layout;
 use super::order::Lane;
 use super::store::{Data, Edge, History, Object, StorageId, TensorId};
@@ -51,6 +52,8 @@ impl Model {
     fn new_storage(&mut self, device: Device, bytes: u64) -> StorageId {
         let storage = self.store.new_storage(device, bytes, self.lane(device));
         self.touch(storage, true);
+        self.note_recomputed(bytes);
+        self.host_overhead += STORAGE_TRACE_BYTES;
         storage
     }
 
@@ -117,6 +120,8 @@ impl Model {
                 device: computes_on(storage.device),
                 dtype: data.dtype,
                 bytes: storage.bytes,
+                gradient_bytes: storage.bytes,
+                workspace: 0,
             },
         }
     }
@@ -165,13 +170,27 @@ impl Model {
         self.map_of(kind, base.elements(), || view.places_in(base))
     }
 
+    /// The node at `edge` gets gradients of the size of `output`.
+    pub(super) fn note_output(&mut self, edge: Edge, output: StorageId) {
+        if let Edge::Node(node) = edge {
+            let (room, bytes) =
+                (&mut self.store.nodes[node].room, self.store.storages[output].bytes);
+            (room.bytes, room.gradient_bytes) =
+                (room.bytes.max(bytes), room.gradient_bytes.max(bytes));
+        }
+    }
+
+    /// Backward may have to make a block of this size again.
+    pub(super) fn note_recomputed(&mut self, bytes: u64) {
+        if let Keeping::Recomputed(_, restored) = &mut self.keeping {
+            restored.largest = restored.largest.max(bytes);
+        }
+    }
+
     /// A new tensor on `data`, with the values and the history of `result`.
     pub(super) fn computed(&mut self, data: Data, result: &Term) -> TensorId {
         self.set_values(&data, &result.values);
-        if let Some(Edge::Node(node)) = result.edge {
-            let room = &mut self.store.nodes[node].room;
-            room.bytes = room.bytes.max(self.store.storages[data.storage].bytes);
-        }
+        result.edge.inspect(|&edge| self.note_output(edge, data.storage));
         self.store.new_tensor(data, result.edge.map_or(History::Constant, History::Computed))
     }
 

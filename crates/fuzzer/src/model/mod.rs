@@ -10,24 +10,35 @@ mod compute;
 mod dispatch;
 mod dry_run;
 mod graph;
+mod host_memory;
 mod layout;
 mod library_differences;
 mod loader;
 mod memory;
 mod nested;
 mod order;
+mod peak;
 mod shape;
+mod states;
 mod store;
 #[cfg(test)]
 mod tests;
+mod traits;
 mod values;
 mod variable_sizes;
 
+use std::collections::BTreeSet;
+
 pub use capsule::foreign_element_is_one;
-pub use dry_run::{Flaw, dry_run};
+pub use dry_run::{Flaw, dry_run, dry_run_noting};
 use graph::Keeping;
+use host_memory::ARGUMENT_TRACE_BYTES;
+pub use peak::PeakBound;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+pub use states::States;
 pub use store::{Footprint, StorageId};
-use store::{History, Object, Storage, Store, TensorId};
+use store::{Object, Storage, Store, TensorId};
 pub use values::Approx;
 pub use variable_sizes::{Holder, VariableSizes};
 
@@ -91,7 +102,14 @@ pub struct Model {
     recording: bool,
     keeping: Keeping,
     streams: Vec<Handle>,
-    peak_allowed: Option<u64>,
+    peak_allowed: Option<PeakBound>,
+    /// What tables on the host may have kept of the steps so far.
+    host_overhead: u64,
+    /// So that a backward pass need not look at every handle.
+    leaf_handles: FxHashMap<TensorId, SmallVec<[usize; 1]>>,
+    wrappers: BTreeSet<usize>,
+    /// By the latest backward pass.
+    leaves_reached: Vec<TensorId>,
     hooks_made: u64,
     statements_since_sweep: usize,
     size_after_sweep: usize,
@@ -131,9 +149,13 @@ impl Model {
         self.streams.clone_from(&step.context.streams);
         self.peak_allowed = None;
         let result = match self.dialect.conventions {
-            Conventions::Exact => self.dispatch(step.op, &step.arguments)?,
-            _ => self.apply_with_differences(step)?,
+            Conventions::Exact => self.dispatch(step.op, &step.arguments),
+            _ => self.apply_with_differences(step),
         };
+        if matches!(result, Err(Invalid::Refusal(_))) {
+            self.note_reads(&step.arguments);
+        }
+        let result = result?;
         self.count_work(&step.arguments, &result);
         if self.excess().is_some() {
             self.store.sweep(self.statements_since_sweep == 0);
@@ -143,8 +165,27 @@ impl Model {
         Err(Invalid::OverLimit(excess))
     }
 
+    /// A subject may have started to copy some of a step's tensors before it refuses another.
+    fn note_reads(&mut self, arguments: &[Value]) {
+        for argument in arguments {
+            argument.for_each_handle(&mut |handle| {
+                if let Some(tensor) = self.tensor_if_any(&Value::Handle(handle)) {
+                    self.touch(self.data(tensor).storage, false);
+                }
+            });
+        }
+    }
+
     fn new_handle_for(&mut self, object: Object) -> Value {
-        Value::Handle(Handle { class: object.class(), id: self.store.objects.insert(object) })
+        let (class, id) = (object.class(), self.store.objects.vacant_key());
+        match object {
+            Object::Tensor(leaf) if self.gradient(leaf).is_some() => {
+                self.leaf_handles.entry(leaf).or_default().push(id)
+            }
+            Object::Wrapper(..) => _ = self.wrappers.insert(id),
+            _ => {}
+        }
+        Value::Handle(Handle { class, id: self.store.objects.insert(object) })
     }
 
     fn new_handles_for(&mut self, tensors: Vec<TensorId>) -> Value {
@@ -165,6 +206,7 @@ impl Model {
         let mut work = 100;
         for value in arguments.iter().chain([result]) {
             value.for_each_handle(&mut |handle| {
+                self.host_overhead += ARGUMENT_TRACE_BYTES;
                 work += self.storage_of(handle).map_or(0, |storage| storage.bytes / 4);
             });
         }
@@ -183,8 +225,16 @@ impl Model {
     }
 
     pub fn release(&mut self, handle: Handle) {
-        if let Object::Stream(lane, _) = self.store.objects.remove(handle.id) {
-            self.store.order.close_stream(lane);
+        match self.store.objects.remove(handle.id) {
+            Object::Stream(lane, _) => self.store.order.close_stream(lane),
+            Object::Wrapper(..) => _ = self.wrappers.remove(&handle.id),
+            Object::Tensor(leaf) if let Some(handles) = self.leaf_handles.get_mut(&leaf) => {
+                handles.retain(|id| *id != handle.id);
+                if handles.is_empty() {
+                    self.leaf_handles.remove(&leaf);
+                }
+            }
+            _ => {}
         }
     }
 
@@ -237,8 +287,8 @@ impl Model {
         self.store.bytes_allowed(counts).filter(|_| self.dialect.can(Capability::ExactLifetimes))
     }
 
-    /// How far the last step may have raised the bytes in use on the GPUs, if that is bounded.
-    pub fn peak_allowed(&self) -> Option<u64> {
+    /// How far the last step may have raised the bytes in use, if that is bounded.
+    pub fn peak_allowed(&self) -> Option<PeakBound> {
         self.peak_allowed.filter(|_| self.dialect.can(Capability::ExactLifetimes))
     }
 
@@ -262,11 +312,40 @@ impl Model {
         self.set_values(&data, &Some(values.iter().copied().map(Approx::exactly).collect()));
     }
 
+    /// Makes no more claims about a tensor's values.
+    pub fn forget_values(&mut self, handle: Handle) {
+        let data = self.data(self.tensor_of(&Value::Handle(handle))).clone();
+        self.set_values(&data, &None);
+    }
+
+    pub fn has_history(&self, tensor: Handle) -> bool {
+        self.requires_grad(self.tensor_of(&Value::Handle(tensor)))
+    }
+
+    pub fn shape_of(&self, tensor: Handle) -> &[usize] {
+        self.shape(self.tensor_of(&Value::Handle(tensor)))
+    }
+
     /// The handles of the leaves that require a gradient.
     pub fn leaves(&self) -> Vec<Handle> {
-        let is_leaf = |object: &Object| matches!(object, Object::Tensor(id) if matches!(self.store.tensors[*id].history, History::Leaf(_)));
-        let leaves = self.store.objects.iter().filter(|(_, object)| is_leaf(object));
-        leaves.map(|(id, _)| Handle { class: Class::Tensor, id }).collect()
+        self.handles_of(self.leaf_handles.keys())
+    }
+
+    /// Those whose gradients are worth a look after a backward pass. Where there are many, the others
+    /// wait for the end, so that the cost stays linear.
+    pub fn leaves_to_check(&self) -> Vec<Handle> {
+        const FEW: usize = 16;
+        if self.leaf_handles.len() <= FEW {
+            self.leaves()
+        } else {
+            self.handles_of(&self.leaves_reached)
+        }
+    }
+
+    fn handles_of<'a>(&self, leaves: impl IntoIterator<Item = &'a TensorId>) -> Vec<Handle> {
+        let ids = leaves.into_iter().filter_map(|leaf| self.leaf_handles.get(leaf)).flatten();
+        let ids = BTreeSet::from_iter(ids.copied());
+        ids.into_iter().map(|id| Handle { class: Class::Tensor, id }).collect()
     }
 
     pub fn work(&self) -> u64 {

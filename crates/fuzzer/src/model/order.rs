@@ -35,6 +35,10 @@ impl Uses {
         Self { home, uses: SmallVec::new(), recorded: SmallVec::new() }
     }
 
+    pub fn is_recorded(&self) -> bool {
+        !self.recorded.is_empty()
+    }
+
     pub fn record(&mut self, lane: Lane) {
         if lane != self.home && !self.recorded.contains(&lane) {
             self.recorded.push(lane);
@@ -115,7 +119,7 @@ impl Order {
         }
     }
 
-    fn is_stalled(&self, lane: Lane) -> bool {
+    pub fn is_stalled(&self, lane: Lane) -> bool {
         self.stalled.iter().any(|&(stalled, _)| stalled == lane)
     }
 
@@ -140,6 +144,15 @@ impl Order {
             || earlier.time <= self.all_seen
             || is_closed
             || self.waits.iter().any(covers)
+    }
+
+    pub fn has_stall(&self) -> bool {
+        !self.stalled.is_empty()
+    }
+
+    /// Whether another lane than its own may still be using the storage.
+    pub fn is_in_flight(&self, storage: &Uses) -> bool {
+        storage.uses.iter().any(|&earlier| !self.is_before(earlier, storage.home))
     }
 
     pub fn touch(&mut self, storage: &mut Uses, lane: Lane, writes: bool) {

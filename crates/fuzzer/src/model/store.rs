@@ -11,6 +11,8 @@ use super::graph::{GradientNeeds, Room};
 use super::layout::Layout;
 use super::loader::Loader;
 use super::order::{Lane, Order, Uses};
+use super::peak::Restored;
+use super::traits::{self, Traits};
 use super::values::{Approx, Map, Values};
 use crate::program::{Class, DType, Device};
 
@@ -29,6 +31,8 @@ pub(super) struct Storage {
     /// Counts the changes made in place.
     pub version: u64,
     pub is_read_only: bool,
+    /// It is in a capsule that no consumer may take.
+    pub has_other_abi: bool,
     /// It stands for values that the subject keeps as it likes, and its size is a guess.
     pub is_scratch: bool,
     /// Whether another tensor sees a change to it is up to the library.
@@ -41,6 +45,8 @@ pub(super) struct Storage {
     /// Empty unless they are computed.
     pub values: Vec<Approx>,
     pub uses: Uses,
+    /// Whether the latest step that named it did so by a view of a later part.
+    pub was_named_at_offset: bool,
     mark: Mark,
 }
 
@@ -98,8 +104,7 @@ pub(super) struct Saving {
     pub entries: [Option<Entry>; 2],
     /// What must stay alive and unchanged, each with the version that it had.
     pub kept: SmallVec<[(StorageId, u64); 2]>,
-    /// Of the checkpoint that computes the entries again, if one does.
-    pub stages: usize,
+    pub restored: Restored,
 }
 
 /// A tensor that a gradient needs.
@@ -181,6 +186,8 @@ pub(super) struct Store {
     /// Of the storages, and of the batches that iterators may hold.
     pub bytes: u64,
     pub computes_values: bool,
+    /// What was so of the storages that the latest deaths took.
+    pub latest_deaths: Traits,
     search: Mark,
 }
 
@@ -207,6 +214,7 @@ impl Store {
             bytes,
             version: 0,
             is_read_only: false,
+            has_other_abi: false,
             is_scratch: false,
             may_be_shared: false,
             may_keep: Box::default(),
@@ -214,6 +222,7 @@ impl Store {
             may_be_part: false,
             values: Vec::new(),
             uses: Uses::new(home),
+            was_named_at_offset: false,
             mark: self.search,
         })
     }
@@ -257,12 +266,15 @@ impl Store {
         let roots: SmallVec<[usize; 32]> = self.objects.iter().map(|(id, _)| id).collect();
         let (footprint, search) = (self.reach(&roots), self.search);
         self.bytes = footprint.bytes;
+        let mut deaths = None::<Traits>;
         self.storages.retain(|_, storage| {
             if storage.mark != search {
+                *deaths.get_or_insert_default() |= traits::of_death(storage, &self.order);
                 self.order.free(&storage.uses, is_fresh);
             }
             storage.mark == search
         });
+        self.latest_deaths = deaths.unwrap_or(self.latest_deaths);
         self.tensors.retain(|_, tensor| tensor.mark == search);
         self.nodes.retain(|_, node| node.mark == search);
         self.pins.retain(|node, _| self.nodes.contains_key(*node));

@@ -12,7 +12,7 @@ use leakgate_core::dlpack_abi::{
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 
 use crate::model::{Model, StorageId, foreign_element_is_one};
-use crate::program::{DType, Value};
+use crate::program::{DType, Foreign, Value};
 
 /// How many tensors are kept after their deleter has run, for a second call to find.
 const DELETED_MAX: usize = 1 << 16;
@@ -24,6 +24,8 @@ static RAN_TWICE: AtomicBool = AtomicBool::new(false);
 struct Produced {
     managed: Managed,
     calls: AtomicU32,
+    /// It ran early and was reported, so the call at the right time is no further fault.
+    is_reported: AtomicBool,
     /// The shape and then the strides.
     dims: Vec<i64>,
     /// Words, so that it is aligned for any dtype.
@@ -38,7 +40,10 @@ union Managed {
 
 unsafe extern "C" fn count_call<T>(managed: *mut T) {
     // SAFETY: it is the first field of a `Produced`, which outlives its deletion.
-    if unsafe { &(*managed.cast::<Produced>()).calls }.fetch_add(1, SeqCst) > 0 {
+    let (calls, is_reported) = unsafe {
+        (&(*managed.cast::<Produced>()).calls, &(*managed.cast::<Produced>()).is_reported)
+    };
+    if calls.fetch_add(1, SeqCst) > 0 && !is_reported.load(SeqCst) {
         RAN_TWICE.store(true, SeqCst);
     }
 }
@@ -47,6 +52,7 @@ struct ForeignTensor {
     produced: NonNull<Produced>,
     storage: StorageId,
     line: u32,
+    has_deleter: bool,
     /// The step in which its deleter ran.
     deleted_in: Option<&'static str>,
     /// The model has not seen it die, so a call of its deleter may have been too early.
@@ -71,7 +77,7 @@ impl ForeignTensor {
 impl Drop for ForeignTensor {
     fn drop(&mut self) {
         // Otherwise the subject may still have it.
-        if self.is_deleted() && !self.is_in_doubt {
+        if !self.is_in_doubt {
             // SAFETY: `produce` boxed it, and the subject gave it back after its last use.
             drop(unsafe { Box::from_raw(self.produced.as_ptr()) });
         }
@@ -101,13 +107,11 @@ fn encoding(dtype: DType) -> (u8, u64) {
 impl Producer {
     /// The address of a new managed tensor, for the `arguments` of `foreign`.
     pub fn produce(&mut self, arguments: &[Value], storage: StorageId, line: u32) -> usize {
-        let [shape, dtype, versioned, read_only, offset] = arguments else {
-            unreachable!("`foreign` got other arguments than the table gives it");
-        };
+        let foreign = Foreign::of(arguments);
         let (shape, (code, one), size) =
-            (shape.shape(), encoding(dtype.dtype()), dtype.dtype().bytes() as usize);
+            (&foreign.shape, encoding(foreign.dtype), foreign.dtype.bytes() as usize);
         let elements: usize = shape.iter().product();
-        let skipped = if elements == 0 { 0 } else { offset.size() };
+        let skipped = if elements == 0 { 0 } else { foreign.offset };
         let mut data = vec![0_u64; ((skipped + elements) * size).div_ceil(8)];
         for index in (0..elements).filter(|&index| foreign_element_is_one(index)) {
             let byte = (skipped + index) * size;
@@ -122,28 +126,31 @@ impl Producer {
             ndim: shape.len() as i32,
             dtype: DLDataType { code, bits: 8 * size as u8, lanes: 1 },
             shape: dims.as_mut_ptr(),
-            strides: dims.as_mut_ptr().wrapping_add(shape.len()),
+            strides: match foreign.has_strides {
+                true => dims.as_mut_ptr().wrapping_add(shape.len()),
+                false => ptr::null_mut(),
+            },
             byte_offset: (skipped * size) as u64,
         };
         let manager_ctx = ptr::null_mut();
-        let managed = if versioned.flag() {
-            let (version, flags) =
-                (abi::VERSION, if read_only.flag() { abi::FLAG_READ_ONLY } else { 0 });
+        let managed = if foreign.is_versioned {
             let managed = DLManagedTensorVersioned {
-                version,
+                version: foreign.version,
                 manager_ctx,
-                deleter: Some(count_call),
-                flags,
+                deleter: foreign.has_deleter.then_some(count_call),
+                flags: if foreign.is_read_only { abi::FLAG_READ_ONLY } else { 0 },
                 dl_tensor,
             };
             Managed { versioned: std::mem::ManuallyDrop::new(managed) }
         } else {
-            let managed = DLManagedTensor { dl_tensor, manager_ctx, deleter: Some(count_call) };
+            let deleter = foreign.has_deleter.then_some(count_call as _);
+            let managed = DLManagedTensor { dl_tensor, manager_ctx, deleter };
             Managed { legacy: std::mem::ManuallyDrop::new(managed) }
         };
         let produced = NonNull::from(Box::leak(Box::new(Produced {
             managed,
             calls: AtomicU32::new(0),
+            is_reported: AtomicBool::new(false),
             dims,
             data,
         })));
@@ -151,6 +158,7 @@ impl Producer {
             produced,
             storage,
             line,
+            has_deleter: foreign.has_deleter,
             deleted_in: None,
             is_in_doubt: true,
         });
@@ -169,17 +177,19 @@ impl Producer {
         let foreign = self.foreign.iter().find(|foreign| foreign.storage == storage)?;
         let cause = Cause::DeleterRanEarly { step: foreign.deleted_in.map(Into::into) };
         let step = foreign.deleted_in.map_or(String::new(), |step| format!(" in `{step}`,"));
-        foreign
-            .is_deleted()
-            .then(|| foreign.finding(cause, &format!("ran{step} before its last use")))
+        foreign.is_deleted().then(|| {
+            // SAFETY: it is freed only with `foreign`.
+            unsafe { &(*foreign.produced.as_ptr()).is_reported }.store(true, SeqCst);
+            foreign.finding(cause, &format!("ran{step} before its last use"))
+        })
     }
 
     /// Holds each tensor to the model's last sweep.
     pub fn check(&mut self, model: &Model) -> Option<Finding> {
         let mut finding = None;
         for mut foreign in self.foreign.extract_if(.., |foreign| !model.is_alive(foreign.storage)) {
-            if foreign.is_deleted() {
-                // SAFETY: the subject has given it back, and a second deleter reads only `calls`.
+            if foreign.is_deleted() || !foreign.has_deleter {
+                // SAFETY: the program cannot reach it, and a late deleter reads only the struct.
                 unsafe { (*foreign.produced.as_ptr()).data = Vec::new() };
                 foreign.is_in_doubt = false;
                 self.deleted.push_back(foreign);

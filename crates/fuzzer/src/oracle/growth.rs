@@ -1,10 +1,11 @@
 //! Each counter must level off over the passes of a loop.
 
+use std::time::{Duration, Instant};
+
 use leakgate_core::finding::{Cause, Finding};
 use leakgate_core::steady::{PASSES_MIN, Plan, Stop};
 use leakgate_report::words::counted;
 use leakgate_report::{Options, Report};
-use leakgate_track::record::SiteHistory;
 use leakgate_track::{Counters, Error, Sampler};
 
 use crate::model::{Holder, Model, VariableSizes};
@@ -21,6 +22,11 @@ pub struct Growth {
     sampler: Sampler,
     variable_sizes: VariableSizes,
     line: u32,
+    max_time: Duration,
+    started: Instant,
+    /// When the latest pass began, and the longest that one has taken.
+    pass_began: Duration,
+    longest_pass: Duration,
 }
 
 impl Growth {
@@ -29,7 +35,22 @@ impl Growth {
             sampler: Sampler::start(counters, plan, Vec::new())?,
             variable_sizes: VariableSizes::default(),
             line,
+            max_time: plan.max_time,
+            started: Instant::now(),
+            pass_began: Duration::ZERO,
+            longest_pass: Duration::ZERO,
         })
+    }
+
+    /// How long the next pass may take. One that is like the others can end past the time limit, so that
+    /// the loop gets its verdict.
+    pub fn begin_pass(&mut self) -> Duration {
+        let now = self.started.elapsed();
+        self.longest_pass =
+            self.longest_pass.max(now - std::mem::replace(&mut self.pass_began, now));
+        self.max_time
+            .saturating_sub(now)
+            .saturating_add(2 * self.longest_pass + Duration::from_secs(1))
     }
 
     /// Says why the loop is over, if it is.
@@ -44,8 +65,8 @@ impl Growth {
         Ok(stop)
     }
 
-    pub fn site_history(&self) -> Option<&SiteHistory> {
-        self.sampler.site_history.as_ref()
+    pub fn sampler(&self) -> &Sampler {
+        &self.sampler
     }
 
     pub fn is_own_fault(&self) -> bool {

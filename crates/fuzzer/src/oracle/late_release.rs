@@ -3,7 +3,7 @@
 //! A storage whose block the subject can name is followed by itself. The others are judged together,
 //! by a bound on the bytes in use.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe::{self as probe, Memory};
@@ -21,6 +21,20 @@ pub struct LateRelease {
     followed: BTreeMap<StorageId, Followed>,
     /// What each of `POOLS` had in use before the program began.
     before: [u64; 2],
+    heap_before: i64,
+    /// The Rust heap when the loop's latest pass ended.
+    heap_after_pass: i64,
+    /// The lines whose tensors have been reported.
+    reported_lines: BTreeSet<u32>,
+    /// After a finding, the bytes in use say nothing more.
+    has_bounds: bool,
+}
+
+/// The memory that a finding is about.
+pub enum AtIssue {
+    Block(u64),
+    /// All but these blocks.
+    AllBut(Vec<u64>),
 }
 
 enum Link {
@@ -75,7 +89,23 @@ fn resource_of(device: Device) -> Resource {
 
 impl LateRelease {
     pub fn start() -> Self {
-        Self { followed: BTreeMap::new(), before: in_use() }
+        Self {
+            followed: BTreeMap::new(),
+            before: in_use(),
+            heap_before: leakgate_track::heap_bytes(),
+            heap_after_pass: 0,
+            reported_lines: BTreeSet::new(),
+            has_bounds: true,
+        }
+    }
+
+    /// What the passes after the first add to the heap is growth, which has an oracle of its own.
+    pub fn note_pass_end(&mut self, done: usize) {
+        let now = leakgate_track::heap_bytes();
+        let earlier = std::mem::replace(&mut self.heap_after_pass, now);
+        if done > 1 {
+            self.heap_before += (now - earlier).max(0);
+        }
     }
 
     pub fn is_following(&self, storage: StorageId) -> bool {
@@ -108,7 +138,10 @@ impl LateRelease {
 
     /// What is held past its time, as of the model's last sweep. A busy thread may still let go.
     pub fn overdue(&mut self, model: &Model) -> Option<Finding> {
-        self.followed.retain(|&id, followed| model.is_alive(id) || followed.link.is_held());
+        self.followed.retain(|&id, followed| {
+            model.is_alive(id)
+                || !self.reported_lines.contains(&followed.line) && followed.link.is_held()
+        });
         // A library may give the same block where it need not copy. The live storage then stands for it.
         let is_shared = |dead: &Followed| {
             let mut alive = self.followed.values().filter(|it| model.is_alive(it.storage.id));
@@ -118,36 +151,50 @@ impl LateRelease {
         let shared = Vec::from_iter(dead.filter(|it| is_shared(it)).map(|it| it.storage.id));
         shared.iter().for_each(|id| _ = self.followed.remove(id));
         let finding = self.dead(model).map(|dead| dead.finding(model.dialect));
-        finding.or_else(|| self.over_bound(model))
+        finding.or_else(|| self.has_bounds.then(|| self.over_bound(model))?)
     }
 
     fn dead(&self, model: &Model) -> Option<&Followed> {
         self.followed.values().find(|followed| !model.is_alive(followed.storage.id))
     }
 
-    /// The block that [`Self::overdue`] is about, or else those that are rightly held.
-    pub fn blocks_at_issue(&self, model: &Model) -> Result<u64, Vec<u64>> {
-        self.dead(model)
-            .map(|dead| dead.link.address())
-            .ok_or_else(|| self.followed.values().map(|alive| alive.link.address()).collect())
+    /// Leaves what [`Self::overdue`] has just given behind, so that the next finding can come.
+    pub fn dismiss(&mut self, model: &Model) -> AtIssue {
+        self.has_bounds = false;
+        match self.dead(model).map(|dead| (dead.line, dead.link.address())) {
+            Some((line, address)) => {
+                self.reported_lines.insert(line);
+                AtIssue::Block(address)
+            }
+            None => AtIssue::AllBut(self.followed.values().map(|it| it.link.address()).collect()),
+        }
     }
 
     fn over_bound(&self, model: &Model) -> Option<Finding> {
         let mut pools = POOLS.into_iter().zip(in_use()).zip(self.before);
-        pools.find_map(|(((_, resource), now), before)| {
+        let in_pools = pools.find_map(|(((_, resource), now), before)| {
             let used = now.checked_sub(before).filter(|&used| used > 0)?;
             let allowed = model.bytes_allowed(|device| resource_of(device) == resource)?;
-            (used > allowed).then(|| {
-                let message = format!(
-                    "{} has {} in use, and the program can reach only {}",
-                    subject(&resource),
-                    counted(used as f64, "byte"),
-                    counted(allowed as f64, ""),
-                );
-                Finding::new(Kind::LateRelease, resource, Cause::Unknown, message)
-            })
+            excess(resource, used, allowed, "can reach only")
+        });
+        in_pools.or_else(|| {
+            let used = u64::try_from(leakgate_track::heap_bytes() - self.heap_before).ok();
+            let used = used.filter(|&used| used > model.host_overhead_allowed())?;
+            excess(Resource::RustHeap, used, model.host_bytes_allowed()?, "needs at most")
         })
     }
+}
+
+fn excess(resource: Resource, used: u64, allowed: u64, verb: &str) -> Option<Finding> {
+    (used > allowed).then(|| {
+        let message = format!(
+            "{} has {} in use, and the program {verb} {}",
+            subject(&resource),
+            counted(used as f64, "byte"),
+            counted(allowed as f64, ""),
+        );
+        Finding::new(Kind::LateRelease, resource, Cause::Unknown, message)
+    })
 }
 
 impl Followed {
@@ -169,40 +216,5 @@ impl Followed {
             made_line: Some(line),
             ..Finding::new(Kind::LateRelease, resource, cause, message)
         }
-    }
-}
-
-/// Watches the device memory in use during one step.
-pub struct Peak {
-    before: u64,
-}
-
-impl Peak {
-    pub fn start() -> Self {
-        probe::with_pool_statistics(|statistics| {
-            statistics.device.peak = statistics.device.in_use.bytes;
-            Self { before: statistics.device.peak }
-        })
-    }
-
-    /// The model has just taken the same step.
-    pub fn check(self, model: &Model) -> Option<Finding> {
-        let (rise, allowed) = (
-            probe::with_pool_statistics(|statistics| statistics.device.peak) - self.before,
-            model.peak_allowed()?,
-        );
-        (rise > allowed).then(|| {
-            let message = format!(
-                "device memory rose by {} inside `backward`, and in any order it needs at most {}",
-                counted(rise as f64, "byte"),
-                counted(allowed as f64, ""),
-            );
-            Finding::new(
-                Kind::LateRelease,
-                Resource::Device,
-                Cause::Step(Op::Backward.name().into()),
-                message,
-            )
-        })
     }
 }

@@ -54,7 +54,7 @@ pub fn as_loss_of_precision(finding: Finding, action: &str) -> Finding {
 /// Any operation may be behind a wrong gradient, so it is told by those that its program is left with
 /// once it is shrunk.
 pub fn attributed_to_operations(mut finding: Finding, program: &Program) -> Finding {
-    let is_used = |op: &&Op| program.ops & op.bit() != 0;
+    let is_used = |op: &&Op| program.ops.contains(**op);
     // A gradient that is used again is wrong for a reason of its own, whatever is done with it.
     let suspects = if is_used(&&Op::Grad) { &[Op::Grad] } else { Op::ALL };
     let is_suspect =

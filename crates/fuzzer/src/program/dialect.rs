@@ -1,6 +1,6 @@
 //! The part of the language that a subject has, and what it promises beyond what any library must do.
 
-use super::{Action, DType, Device, Op, Opener, Program, Value};
+use super::{Action, DType, Device, Op, OpSet, Opener, Program, Value};
 
 /// Something that a library guarantees, and that others need not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,9 +78,9 @@ pub enum Conventions {
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
     pub conventions: Conventions,
-    /// These four are sets, with a bit for each variant.
+    pub ops: OpSet,
+    /// These three are sets, with a bit for each variant.
     pub capabilities: u32,
-    pub ops: u64,
     pub dtypes: u8,
     pub promises: u8,
     pub gpus: usize,
@@ -109,7 +109,7 @@ impl Dialect {
             Capability::IterativeGraphWalks,
             Capability::LocalErrors,
         ]),
-        ops: (1 << Op::ALL.len()) - 1,
+        ops: OpSet::ALL,
         dtypes: u8::MAX,
         promises: u8::MAX,
         gpus: usize::MAX,
@@ -127,7 +127,7 @@ impl Dialect {
     }
 
     pub fn has(self, op: Op) -> bool {
-        self.ops & op.bit() != 0
+        self.ops.contains(op)
     }
 
     /// Whether it is of any use to give that argument.
@@ -180,8 +180,9 @@ impl Dialect {
 
     /// The first operation or block of `program` that the subject lacks.
     pub fn lacks_part_of(self, program: &Program) -> Option<&'static str> {
-        let missing = Op::ALL.iter().find(|op| program.ops & !self.ops & op.bit() != 0);
-        let mut missing = missing.map(|op| op.name());
+        let missing = program.ops.without(self.ops);
+        let mut missing =
+            if missing.is_empty() { None } else { missing.iter().next().map(Op::name) };
         program.body.for_each_statement(&mut |statement| {
             missing = missing.or(match statement.action {
                 Action::Block(Opener::SaveOnCpu, _) if !self.follows_torch() => Some("save_on_cpu"),

@@ -2,17 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Expression, Family, Form, Op, Opener, Program, Value};
+use super::{Action, Expression, Family, Form, Op, OpSet, Opener, Program, Value};
 
-/// The bits past those of the operations.
-const LEAF: u64 = 1 << 63;
-const THREAD: u64 = 1 << 62;
-const SAVE_ON_CPU: u64 = 1 << 61;
-const CREATE_GRAPH: u64 = 1 << 60;
-const RETAIN_GRAPH: u64 = 1 << 59;
-const IN_PLACE: u64 = 1 << 58;
+const LEAF: u8 = 1;
+const THREAD: u8 = 2;
+const SAVE_ON_CPU: u8 = 4;
+const CREATE_GRAPH: u8 = 8;
+const RETAIN_GRAPH: u8 = 16;
+const IN_PLACE: u8 = 32;
 
-const NAMES: [(u64, &str); 5] = [
+const NAMES: [(u8, &str); 5] = [
     (THREAD, "thread"),
     (SAVE_ON_CPU, "save_on_cpu"),
     (CREATE_GRAPH, "create_graph"),
@@ -22,7 +21,10 @@ const NAMES: [(u64, &str); 5] = [
 
 /// Operations, blocks and flags, as a set. How tensors are first made is left out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Features(u64);
+pub struct Features {
+    ops: OpSet,
+    flags: u8,
+}
 
 fn is_true(argument: Option<&Option<Expression>>) -> bool {
     let form = argument.and_then(Option::as_ref).map(|given| &given.form);
@@ -31,44 +33,45 @@ fn is_true(argument: Option<&Option<Expression>>) -> bool {
 
 impl Features {
     pub fn of(program: &Program) -> Self {
-        const { assert!(Op::ALL.len() <= IN_PLACE.ilog2() as usize) };
-        let mut all = 0;
+        let (mut ops, mut flags) = (OpSet::default(), 0);
         program.body.for_each_statement(&mut |statement| {
-            all |= match statement.action {
+            flags |= match statement.action {
                 Action::Block(Opener::Thread, _) => THREAD,
                 Action::Block(Opener::SaveOnCpu, _) => SAVE_ON_CPU,
                 _ => 0,
             };
             let Some(value) = statement.action.expression() else { return };
             value.for_each_call(&mut |op, arguments| {
-                all |= match (op.family(), is_true(arguments.last())) {
+                if op.family() != Family::Create {
+                    ops.insert(op);
+                }
+                flags |= match (op.family(), is_true(arguments.last())) {
                     (Family::Create, true) => LEAF,
-                    (Family::Create, false) => 0,
-                    (_, true) if op == Op::Backward => op.bit() | CREATE_GRAPH,
-                    _ if op == Op::Backward && is_true(arguments.get(1)) => op.bit() | RETAIN_GRAPH,
-                    _ if op.changes_in_place() => op.bit() | IN_PLACE,
-                    _ => op.bit(),
+                    (_, true) if op == Op::Backward => CREATE_GRAPH,
+                    _ if op == Op::Backward && is_true(arguments.get(1)) => RETAIN_GRAPH,
+                    _ if op.changes_in_place() => IN_PLACE,
+                    _ => 0,
                 };
             });
         });
-        Self(all)
+        Self { ops, flags }
     }
 
     pub fn are_among(self, others: Self) -> bool {
-        self.0 & !others.0 == 0
+        self.ops.without(others.ops).is_empty() && self.flags & !others.flags == 0
     }
 
     /// Without the arithmetic and the views, of which any would do as well. All, if nothing else is left.
     pub fn distinctive(self) -> Self {
         let is_plain =
-            |op: &&Op| matches!(op.family(), Family::Compute | Family::Shape | Family::Control);
-        let rest =
-            Op::ALL.iter().filter(is_plain).fold(self.0 & !LEAF, |rest, op| rest & !op.bit());
-        if rest == 0 { self } else { Self(rest) }
+            |op: Op| matches!(op.family(), Family::Compute | Family::Shape | Family::Control);
+        let ops: OpSet = self.ops.iter().filter(|&op| !is_plain(op)).collect();
+        let flags = self.flags & !LEAF;
+        if ops.is_empty() && flags == 0 { self } else { Self { ops, flags } }
     }
 
     pub fn names(self) -> Vec<&'static str> {
-        let all = Op::ALL.iter().map(|op| (op.bit(), op.name())).chain(NAMES);
-        all.filter(|(bit, _)| self.0 & bit != 0).map(|(_, name)| name).collect()
+        let flags = NAMES.into_iter().filter(|(flag, _)| self.flags & flag != 0);
+        self.ops.iter().map(Op::name).chain(flags.map(|(_, name)| name)).collect()
     }
 }

@@ -191,7 +191,11 @@ operations! {
             dtype: DType = F32,
             versioned: Flag = Bool(true),
             read_only: Flag = NO,
-            offset: Size = Int(0)
+            offset: Size = Int(0),
+            deleter: Flag = Bool(true),
+            strides: Flag = Bool(true),
+            major: Size = Value::None,
+            minor: Size = Value::None
         );
     }
     Streams {
@@ -208,7 +212,7 @@ operations! {
         Gather "gather" (parts: Parts, device: Device);
         Broadcast "broadcast" (input: Tensor, devices: Devices);
         Replicate "replicate" (parameters: Tensors, devices: Devices);
-        AllReduce "all_reduce" (tensors: Tensors);
+        AllReduce "all_reduce" (tensors: Tensors, out: Tensors = Value::None);
         Wait "wait" (work: Work);
         DataParallel "data_parallel" (replicas: Tensors);
     }
@@ -260,12 +264,6 @@ impl Op {
         stages
             .iter()
             .map(move |&op| (op, if op.parameters().len() == 2 { turns.next() } else { None }))
-    }
-
-    /// Its place in a set of operations.
-    pub fn bit(self) -> u64 {
-        const { assert!(Self::ALL.len() <= 64) };
-        1 << self as u64
     }
 
     pub fn changes_in_place(self) -> bool {

@@ -21,6 +21,8 @@ pub enum Unreadable {
     TooLarge,
     #[error("it is a folder; `leakgate gate` takes one")]
     Folder,
+    #[error("it is a pipe, a socket or a device, and not a regular file")]
+    Special,
 }
 
 impl Source {

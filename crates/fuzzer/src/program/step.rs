@@ -65,6 +65,11 @@ pub trait Machine: Send {
 
     fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt>;
 
+    /// [`Self::release`] for a handle whose last variable has been given `new` in its place.
+    fn rebind(&mut self, old: Handle, _new: Handle, site: StepLocation) -> Result<(), Halt> {
+        self.release(old, site)
+    }
+
     /// Called after each statement and at each end of a block, when what dies there is released.
     fn end_statement(&mut self, site: StepLocation, variables: Variables) -> Result<(), Halt>;
 

@@ -2,7 +2,7 @@
 
 use leakgate_core::finding::Kind;
 
-use super::{Op, Position, Value};
+use super::{Op, OpSet, Position, Value};
 
 /// A variable's index in [`Program::variables`].
 pub type Slot = usize;
@@ -17,8 +17,8 @@ pub struct Program {
     pub has_loop: bool,
     /// One more than the highest GPU that it names.
     pub gpus: usize,
-    /// The operations that it calls, each as the bit of its place in the table.
-    pub ops: u64,
+    /// The operations that it calls.
+    pub ops: OpSet,
 }
 
 /// A `catches` line.

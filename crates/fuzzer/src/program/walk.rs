@@ -3,6 +3,7 @@
 use std::{mem, panic, thread};
 
 use leakgate_probe::private::untracked;
+use smallvec::SmallVec;
 
 use super::syntax::{Action, Expression, Form, Opener, Program, Slot, Statement, StatementBlock};
 use super::{
@@ -68,7 +69,7 @@ impl<M: Machine> Walker<'_, M> {
         if should_continue(&result) {
             while self.temporaries.len() > earlier {
                 let handle = self.temporaries.pop().expect("there are more");
-                self.let_go(handle, statement.at)?;
+                self.let_go(handle, None, statement.at)?;
             }
             self.end_statement(statement.at)?;
         }
@@ -188,14 +189,19 @@ impl<M: Machine> Walker<'_, M> {
     }
 
     fn set(&mut self, slot: Slot, value: Option<Value>, at: Position) -> Result<(), Halt> {
+        let mut successors = SmallVec::<[Handle; 4]>::new();
         if let Some(new) = &value {
-            new.for_each_handle(&mut |handle| self.owners[handle.id] += 1);
+            new.for_each_handle(&mut |handle| {
+                self.owners[handle.id] += 1;
+                successors.push(handle);
+            });
         }
-        let mut result = Ok(());
+        let (mut result, mut successors) = (Ok(()), successors.into_iter());
         if let Some(old) = mem::replace(&mut self.values[slot], value) {
+            // Lists are assigned item by item.
             old.for_each_handle(&mut |handle| {
                 if result.is_ok() {
-                    result = self.let_go(handle, at);
+                    result = self.let_go(handle, successors.next(), at);
                 }
             });
         }
@@ -212,12 +218,19 @@ impl<M: Machine> Walker<'_, M> {
         });
     }
 
-    fn let_go(&mut self, handle: Handle, at: Position) -> Result<(), Halt> {
+    fn let_go(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        at: Position,
+    ) -> Result<(), Halt> {
         self.owners[handle.id] -= 1;
-        if self.owners[handle.id] > 0 {
-            Ok(())
-        } else {
-            self.machine.release(handle, self.site(at))
+        match successor {
+            _ if self.owners[handle.id] > 0 => Ok(()),
+            Some(new) if new.class == handle.class => {
+                self.machine.rebind(handle, new, self.site(at))
+            }
+            _ => self.machine.release(handle, self.site(at)),
         }
     }
 

@@ -11,6 +11,7 @@ use super::provenance::Provenance;
 use super::report_builder::ReportBuilder;
 use crate::model::{Invalid, Model};
 use crate::oracle::deleter::Producer;
+use crate::oracle::statistics::Audit;
 use crate::oracle::{crash, error, race, wrong_value};
 use crate::program::{
     Capability, Halt, Handle, Op, ProgramError, ProgramErrorKind, Promise, Step, StepLocation,
@@ -31,8 +32,11 @@ pub(super) struct Lockstep<'a> {
     pub provenance: Provenance,
     pub subject: &'a mut dyn Adapter,
     producer: Producer,
+    /// There until it has a finding.
+    audit: Option<Audit>,
     /// The subject's handle for each of the model's.
     pub pairs: Vec<Option<Handle>>,
+    pub is_rerun: bool,
     bytes_at_start: i64,
     work_at_last_weighing: u64,
 }
@@ -50,9 +54,11 @@ impl<'a> Lockstep<'a> {
             ran_out: false,
             explains: false,
             provenance: Provenance::default(),
+            audit: Audit::start(subject),
             subject,
             producer: Producer::default(),
             pairs: Vec::new(),
+            is_rerun: false,
             bytes_at_start: leakgate_track::bytes_in_use(),
             work_at_last_weighing: 0,
         }
@@ -225,7 +231,13 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    pub fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
+    /// With a `successor`, it goes by an assignment.
+    pub fn release(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
         let early = self
             .model
             .storage_of(handle)
@@ -233,29 +245,53 @@ impl<'a> Lockstep<'a> {
         self.verdict.add_any(early.map(|finding| finding.at_line(site.at.line)));
         self.model.release(handle);
         let theirs = self.pairs[handle.id].take().expect("a handle is released once");
-        self.ask(site, |subject| subject.release(theirs)).map(|()| self.producer.note_step("drop"))
+        let successor = successor.map(|new| self.subjects_handle(new));
+        self.ask(site, |subject| match successor {
+            Some(new) => subject.rebind(theirs, new),
+            None => subject.release(theirs),
+        })?;
+        self.producer.note_step("drop");
+        Ok(())
+    }
+
+    pub fn audit_statistics(&mut self, site: StepLocation) -> Result<(), Halt> {
+        let check = |this: &Self| this.audit.as_ref()?.check(this.subject);
+        if check(self).is_some() {
+            self.ask(site, |subject| subject.wait_for_threads())?;
+            if let Some(finding) = check(self) {
+                self.verdict.add(finding.at_line(site.at.line));
+                self.audit = None;
+            }
+        }
+        Ok(())
     }
 
     /// Says whether the model was swept.
     pub fn end_statement(&mut self, site: StepLocation) -> bool {
         let is_swept = self.model.sweep_if_due(site);
-        self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
+        self.check_driver(site);
         if is_swept {
             self.check_deleters(site);
         }
         is_swept
     }
 
+    fn check_driver(&mut self, site: StepLocation) {
+        let finding = race::driver_fault(self.model.has_race(), site.at.line);
+        // A rerun has fewer passes, and so may race where the program as written does not.
+        self.verdict
+            .add_any(finding.filter(|it| !(self.is_rerun && it.cause == Cause::RaceInProgram)));
+    }
+
     fn check_deleters(&mut self, site: StepLocation) {
-        let Some(mut finding) = self.producer.check(&self.model) else { return };
-        finding = finding.at_line(site.at.line);
+        let Some(finding) = self.producer.check(&self.model) else { return };
+        let finding = finding.at_line(site.at.line);
         // A cycle may keep it, and is then the fault to name.
-        if self.model.dialect.can(Capability::ReferenceCycles)
-            && finding.cause == Cause::DeleterNeverRan
-        {
-            finding = self.explained(finding, None, None);
-        }
-        self.verdict.add(finding);
+        let may_be_in_cycle = self.model.dialect.can(Capability::ReferenceCycles)
+            && finding.cause == Cause::DeleterNeverRan;
+        let finding =
+            if may_be_in_cycle { self.explained(finding, None, None) } else { Some(finding) };
+        self.verdict.add_any(finding);
     }
 
     /// Releases what a program that was cut short has left, drains the subject, and starts afresh.
@@ -264,7 +300,8 @@ impl<'a> Lockstep<'a> {
             self.ask(site, |subject| subject.release(handle))?;
         }
         self.require("empty_cache", site, |subject| subject.drain())?;
-        self.verdict.add_any(race::driver_fault(self.model.has_race(), site.at.line));
+        self.audit_statistics(site)?;
+        self.check_driver(site);
         self.model = Model::new(self.model.dialect);
         self.check_deleters(site);
         (self.bytes_at_start, self.work_at_last_weighing) = (leakgate_track::bytes_in_use(), 0);

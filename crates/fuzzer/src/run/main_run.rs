@@ -10,7 +10,8 @@ use leakgate_track::{Counters, Error, record};
 use super::lockstep::Lockstep;
 use super::{CheckLevel, Profiling};
 use crate::oracle::growth::{Growth, Screen};
-use crate::oracle::late_release::{LateRelease, Peak};
+use crate::oracle::late_release::{AtIssue, LateRelease};
+use crate::oracle::peak::Peak;
 use crate::program::{Capability, Halt, Handle, Machine, Op, Step, StepLocation, Value, Variables};
 use crate::subject::StorageBlock;
 
@@ -21,8 +22,7 @@ pub(super) struct MainRun<'a, 'b> {
     /// There inside a loop that gets the rule.
     pub growth: Option<Growth>,
     pub screen: Screen,
-    /// There until it has a finding.
-    pub late_release: Option<LateRelease>,
+    pub late_release: LateRelease,
     /// The recorder's time.
     pub started_at: u64,
     pub profiling: Profiling,
@@ -30,7 +30,7 @@ pub(super) struct MainRun<'a, 'b> {
 
 impl MainRun<'_, '_> {
     fn follow(&mut self, result: &Value, op: Op, site: StepLocation) -> Result<(), Halt> {
-        let (Value::Handle(handle), Some(oracle)) = (result, &mut self.late_release) else {
+        let (Value::Handle(handle), oracle) = (result, &mut self.late_release) else {
             return result.children().try_for_each(|child| self.follow(child, op, site));
         };
         if let Some(storage) = self.lockstep.model.storage_of(*handle)
@@ -63,24 +63,44 @@ impl MainRun<'_, '_> {
         site: StepLocation,
         variables: Option<Variables>,
     ) -> Result<(), Halt> {
-        let Some(oracle) = &mut self.late_release else { return Ok(()) };
-        if oracle.overdue(&self.lockstep.model).is_some() {
-            self.lockstep.ask(site, |subject| subject.wait_for_threads())?;
-            if let Some(finding) = oracle.overdue(&self.lockstep.model) {
-                let at_issue = oracle.blocks_at_issue(&self.lockstep.model);
-                let target = match &at_issue {
-                    Ok(address) => Target::BlockAt { address: *address, since: self.started_at },
-                    Err(rightly_held) => Target::MadeSince(self.started_at, rightly_held),
-                };
-                let finding =
-                    Finding { due_line: Some(site.at.line), ..finding.at_line(site.at.line) };
-                let finding = self.lockstep.explained(finding, Some(target), variables);
-                self.lockstep.verdict.add(finding);
-                self.late_release = None;
+        if self.late_release.overdue(&self.lockstep.model).is_none() {
+            return Ok(());
+        }
+        self.lockstep.ask(site, |subject| subject.wait_for_threads())?;
+        while let Some(finding) = self.late_release.overdue(&self.lockstep.model) {
+            let at_issue = self.late_release.dismiss(&self.lockstep.model);
+            let target = match &at_issue {
+                AtIssue::Block(address) => {
+                    Target::BlockAt { address: *address, since: self.started_at }
+                }
+                AtIssue::AllBut(rightly_held) => Target::MadeSince(self.started_at, rightly_held),
+            };
+            let is_first = !self.lockstep.verdict.has(Kind::LateRelease);
+            let finding = Finding { due_line: Some(site.at.line), ..finding.at_line(site.at.line) };
+            let finding = self.lockstep.explained(finding, Some(target), variables);
+            self.lockstep.verdict.add_any(finding);
+            if is_first {
                 self.take_profile();
             }
         }
         Ok(())
+    }
+
+    fn let_go(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
+        // Another library may copy where the model has a view, and give the first block back.
+        if let Some(storage) = self.lockstep.model.storage_of(handle)
+            && self.lockstep.model.dialect.can(Capability::ExactLifetimes)
+        {
+            let finding = self.late_release.freed_already(storage.id);
+            self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
+        }
+        self.lockstep.provenance.note_let_go(handle, site.at.line);
+        self.lockstep.release(handle, successor, site)
     }
 
     /// Replaces the one that the report has, if one is wanted.
@@ -95,10 +115,10 @@ impl MainRun<'_, '_> {
 
     /// Adds the verdict on a loop.
     pub fn end_loop(&mut self, growth: &Growth, mut report: Report, variables: Option<Variables>) {
-        let (target, findings) =
-            (growth.site_history().map(Target::Growth), report.findings.into_iter());
-        report.findings =
-            findings.map(|finding| self.lockstep.explained(finding, target, variables)).collect();
+        if let Some(finding) = report.findings.pop() {
+            report.findings =
+                self.lockstep.explained_by_holder(finding, growth.sampler(), variables);
+        }
         self.lockstep.verdict.add_loop(report);
         self.take_profile();
     }
@@ -146,12 +166,14 @@ impl MainRun<'_, '_> {
 
 impl Machine for MainRun<'_, '_> {
     fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
-        let peak = (step.op == Op::Backward).then(Peak::start);
-        let result = self
-            .lockstep
-            .call_after(step, site, |lockstep| peak.iter().for_each(|_| lockstep.watch_peak()));
-        let finding =
-            peak.filter(|_| result.is_ok()).and_then(|peak| peak.check(&self.lockstep.model));
+        let mut peak = None;
+        let result = self.lockstep.call_after(step, site, |lockstep| {
+            peak = lockstep.model.peak_allowed().map(|bound| {
+                lockstep.watch_peak(bound.device);
+                Peak::start(bound)
+            });
+        });
+        let finding = peak.filter(|_| result.is_ok()).and_then(Peak::check);
         let finding =
             self.lockstep.explained_peak(finding.map(|finding| finding.at_line(site.at.line)));
         self.lockstep.verdict.add_any(finding);
@@ -162,19 +184,15 @@ impl Machine for MainRun<'_, '_> {
     }
 
     fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
-        // Another library may copy where the model has a view, and give the first block back.
-        if let (Some(oracle), Some(storage)) =
-            (&self.late_release, self.lockstep.model.storage_of(handle))
-            && self.lockstep.model.dialect.can(Capability::ExactLifetimes)
-        {
-            let finding = oracle.freed_already(storage.id);
-            self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
-        }
-        self.lockstep.provenance.note_let_go(handle, site.at.line);
-        self.lockstep.release(handle, site)
+        self.let_go(handle, None, site)
+    }
+
+    fn rebind(&mut self, old: Handle, new: Handle, site: StepLocation) -> Result<(), Halt> {
+        self.let_go(old, Some(new), site)
     }
 
     fn end_statement(&mut self, site: StepLocation, variables: Variables) -> Result<(), Halt> {
+        self.lockstep.audit_statistics(site)?;
         if self.lockstep.end_statement(site) {
             self.look_for_late_release(site, Some(variables))
         } else {
@@ -189,11 +207,14 @@ impl Machine for MainRun<'_, '_> {
         variables: Variables,
     ) -> Result<bool, Halt> {
         self.lockstep.require("settle", site, |subject| subject.settle())?;
+        self.late_release.note_pass_end(done);
+        self.lockstep.progress.allow_pass(None);
         let should_continue = self.take_reading(done, site, variables).map_err(|error| {
             self.lockstep.verdict.mark_undecided(error);
             Halt::Stopped
         })?;
         self.lockstep.progress.passes.store(if should_continue { done as u64 } else { 0 }, Relaxed);
+        self.lockstep.progress.allow_pass(self.growth.as_mut().map(Growth::begin_pass));
         Ok(should_continue)
     }
 

@@ -190,7 +190,7 @@ impl Run<'_> {
             // may be let go by `empty_cache`, so residue says something that growth does not.
             return self.check_values_and_reruns(after.rose_since(&before).then_some(&after));
         }
-        let left = after.left_since(&before).map(|left| {
+        let left = after.left_since(&before).and_then(|left| {
             self.lockstep.explained(left, Some(Target::MadeSince(started_at, &[])), None)
         });
         self.lockstep.verdict.add_any(left);
@@ -229,11 +229,13 @@ impl Run<'_> {
             check_level: self.check_level,
             growth: None,
             screen: Screen::default(),
-            late_release: Some(LateRelease::start()),
+            late_release: LateRelease::start(),
             started_at: record::now(),
             profiling: self.profiling,
         };
-        let Err(halt) = walk(self.program, &mut main_run).and_then(|()| {
+        let walked = walk(self.program, &mut main_run);
+        main_run.lockstep.progress.allow_pass(None);
+        let Err(halt) = walked.and_then(|()| {
             main_run.lockstep.model.sweep();
             main_run.look_for_late_release(last_site, None)
         }) else {

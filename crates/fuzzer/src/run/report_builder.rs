@@ -21,17 +21,19 @@ impl<'a> ReportBuilder<'a> {
         self.report.findings.iter().any(|finding| finding.kind == kind)
     }
 
-    /// The first finding of each kind is kept.
+    /// The first finding of each kind and fingerprint is kept.
     pub fn add(&mut self, finding: Finding) {
-        if !self.has(finding.kind) {
+        let is_same =
+            |old: &Finding| old.kind == finding.kind && old.fingerprint == finding.fingerprint;
+        if !self.report.findings.iter().any(is_same) {
             (self.announce)(&finding);
             self.report.findings.push(finding);
             self.report.findings.sort_by_key(|finding| finding.kind);
         }
     }
 
-    pub fn add_any(&mut self, finding: Option<Finding>) {
-        finding.into_iter().for_each(|finding| self.add(finding));
+    pub fn add_any(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        findings.into_iter().for_each(|finding| self.add(finding));
     }
 
     /// The levels shown are those of the last loop, or of the first that was not steady.

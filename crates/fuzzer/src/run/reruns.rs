@@ -2,10 +2,9 @@
 
 use leakgate_core::finding::Kind;
 use leakgate_track::Sampler;
-use leakgate_track::explain::Target;
 
 use super::runner::STACK_BYTES;
-use super::short_run::{ShortRun, shortened};
+use super::short_run::{Reads, ShortRun, shortened};
 use super::{CheckLevel, End, Run};
 use crate::model::Model;
 use crate::oracle::painted_stack::PaintedStack;
@@ -43,14 +42,9 @@ impl Run<'_> {
             // SAFETY: the runner's thread has twice as much, and on a painted stack a short run
             // starts no thread.
             let painted_stack = Some(unsafe { PaintedStack::paint(bytes) });
-            let depths = Some(Default::default());
-            let mut short_run = ShortRun {
-                lockstep: &mut self.lockstep,
-                passes: 2,
-                program: &program,
-                painted_stack,
-                depths,
-            };
+            let mut short_run =
+                ShortRun::new(&mut self.lockstep, &program, 2, Reads::AfterEachStep);
+            (short_run.painted_stack, short_run.depths) = (painted_stack, Some(Default::default()));
             let (walked, depths) = (walk(&program, &mut short_run), short_run.depths);
             if !self.close_short_run(walked, "stack depth")? {
                 return Ok(None);
@@ -65,12 +59,23 @@ impl Run<'_> {
         Ok(None)
     }
 
-    /// One rerun compares values. `suspect` is the reading after the run as written, if a counter
+    /// Two reruns compare values. `suspect` is the reading after the run as written, if a counter
     /// rose in that. It may have been start-up, so it is judged by whether it goes on rising.
     pub(super) fn check_values_and_reruns(&mut self, suspect: Option<&Drained>) -> Result<(), End> {
         let program = shortened(self.program);
         self.lockstep.model = Model::with_values(self.lockstep.model.dialect);
-        let (true, Some(earlier)) = (self.rerun(&program)?, suspect) else { return Ok(()) };
+        if !self.rerun(&program, Reads::AfterEachStep)? {
+            return Ok(());
+        }
+        // Only a GPU works behind the host's back.
+        if program.gpus > 0
+            && self.lockstep.model.dialect.has_values
+            && !self.lockstep.verdict.has(Kind::WrongValue)
+        {
+            self.lockstep.model = Model::with_values(self.lockstep.model.dialect);
+            self.rerun(&program, Reads::AtEnd)?;
+        }
+        let Some(earlier) = suspect else { return Ok(()) };
         if !Drained::read(&self.lockstep.counters(self.counters))?.rose_since(earlier) {
             return Ok(());
         }
@@ -80,12 +85,12 @@ impl Run<'_> {
         }
         let mut sampler =
             Sampler::start(&self.lockstep.counters(self.counters), residue::RERUNS, Vec::new())?;
-        while self.rerun(&program)? {
+        while self.rerun(&program, Reads::AfterEachStep)? {
             if let Some(stop) = sampler.end_pass(&self.lockstep.counters(self.counters), &[])? {
                 let mut report = residue::left_by_each_run(&sampler, stop);
-                let (target, finding) =
-                    (sampler.site_history.as_ref().map(Target::Growth), report.findings.pop());
-                report.findings.extend(finding.map(|it| self.lockstep.explained(it, target, None)));
+                if let Some(finding) = report.findings.pop() {
+                    report.findings = self.lockstep.explained_by_holder(finding, &sampler, None);
+                }
                 self.lockstep.verdict.add_all(report);
                 break;
             }
@@ -93,17 +98,10 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn rerun(&mut self, program: &Program) -> Result<bool, End> {
+    fn rerun(&mut self, program: &Program, reads: Reads) -> Result<bool, End> {
         // With two, what one pass leaves meets the next. A screening leaves that to its sample.
         let passes = if let CheckLevel::Screen = self.check_level { 1 } else { 2 };
-        let mut short_run = ShortRun {
-            lockstep: &mut self.lockstep,
-            passes,
-            program,
-            painted_stack: None,
-            depths: None,
-        };
-        let walked = walk(program, &mut short_run);
+        let walked = walk(program, &mut ShortRun::new(&mut self.lockstep, program, passes, reads));
         self.close_short_run(walked, "values, and residue on the heaps")
     }
 

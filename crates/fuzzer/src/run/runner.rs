@@ -33,6 +33,7 @@ impl Runner {
         adapt: fn(Counters) -> Counters,
         work: impl FnOnce(&Self) -> T + Send,
     ) -> Result<T, String> {
+        leakgate_track::poison_freed_blocks();
         let body = || {
             let counters = adapt(tracked(Counters::open).map_err(|error| error.to_string())?);
             Ok(work(&Self {

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use leakgate_core::finding::Kind;
-
 use super::lockstep::Lockstep;
 use crate::oracle::painted_stack::PaintedStack;
 use crate::oracle::wrong_value;
@@ -14,12 +12,24 @@ use crate::program::{
 
 const REPEATS_MAX: u64 = 8;
 
-/// It compares values if the model computes them. Reading them waits for the streams, which would
-/// hide races, so that is not done in the run as written.
+/// When values are compared. Reading them waits for the streams.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reads {
+    /// This tells which step is wrong.
+    AfterEachStep,
+    /// This sees what only goes wrong while work is in flight.
+    AtEnd,
+}
+
+/// It compares values if the model computes them.
 pub(super) struct ShortRun<'a, 'b> {
-    pub lockstep: &'a mut Lockstep<'b>,
-    pub passes: usize,
-    pub program: &'a Program,
+    lockstep: &'a mut Lockstep<'b>,
+    passes: usize,
+    program: &'a Program,
+    reads: Reads,
+    /// A tensor with a history was wrong, and so may be what its graph has saved.
+    are_gradients_spoilt: bool,
+    is_ending: bool,
     /// With it, `thread` blocks run on this thread, where they are measured.
     pub painted_stack: Option<PaintedStack>,
     /// `None` once a statement has gone deeper than the painted part.
@@ -43,7 +53,26 @@ pub(super) fn shortened(program: &Program) -> Program {
     program
 }
 
-impl ShortRun<'_, '_> {
+impl<'a, 'b> ShortRun<'a, 'b> {
+    pub fn new(
+        lockstep: &'a mut Lockstep<'b>,
+        program: &'a Program,
+        passes: usize,
+        reads: Reads,
+    ) -> Self {
+        lockstep.is_rerun = true;
+        Self {
+            lockstep,
+            passes,
+            program,
+            reads,
+            are_gradients_spoilt: false,
+            is_ending: false,
+            painted_stack: None,
+            depths: None,
+        }
+    }
+
     /// `what` names the tensors of `value` in a sentence, and `action` is the step to blame.
     fn compare(
         &mut self,
@@ -56,15 +85,23 @@ impl ShortRun<'_, '_> {
             return value.children().try_for_each(|child| self.compare(child, what, action, site));
         };
         let lockstep = &mut *self.lockstep;
-        if lockstep.model.has_race() || lockstep.verdict.has(Kind::WrongValue) {
+        let expected = lockstep.model.values_of(handle).filter(|_| !lockstep.model.has_race());
+        let Some(expected) = expected else { return Ok(()) };
+        if self.are_gradients_spoilt && action == "backward" {
+            lockstep.model.forget_values(handle);
             return Ok(());
         }
-        let Some(expected) = lockstep.model.values_of(handle) else { return Ok(()) };
         let theirs = lockstep.subjects_handle(handle);
         let reading =
             if lockstep.model.dialect.can(Capability::LocalErrors) { "to" } else { "values" };
         let given = lockstep.require(reading, site, |subject| subject.read(theirs))?;
-        match wrong_value::compare(what, action, &expected, &given, site.at.line) {
+        let finding = wrong_value::compare(what, action, &expected, &given, site.at.line);
+        if finding.is_some() {
+            // What follows from a wrong value is no finding of its own.
+            lockstep.model.forget_values(handle);
+            self.are_gradients_spoilt |= action == "backward" || lockstep.model.has_history(handle);
+        }
+        match finding {
             Some(finding) if lockstep.model.dialect.can(Capability::LocalErrors) => {
                 lockstep.verdict.add(finding)
             }
@@ -82,9 +119,9 @@ impl ShortRun<'_, '_> {
         Ok(())
     }
 
-    fn compare_gradients(&mut self, site: StepLocation) -> Result<(), Halt> {
+    fn compare_gradients(&mut self, leaves: Vec<Handle>, site: StepLocation) -> Result<(), Halt> {
         let site = StepLocation { faults: Faults::default(), ..site };
-        for leaf in self.lockstep.model.leaves() {
+        for leaf in leaves {
             let step = Step {
                 op: Op::Grad,
                 arguments: vec![Value::Handle(leaf)],
@@ -93,31 +130,58 @@ impl ShortRun<'_, '_> {
             let gradient = self.lockstep.call(&step, site)?;
             self.compare(&gradient, &|| "a gradient after `backward`".into(), "backward", site)?;
             if let Value::Handle(gradient) = gradient {
-                self.lockstep.release(gradient, site)?;
+                self.lockstep.release(gradient, None, site)?;
             }
         }
         Ok(())
+    }
+
+    fn let_go(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
+        if site.at == self.program.body.end
+            && !std::mem::replace(&mut self.is_ending, true)
+            && self.painted_stack.is_none()
+        {
+            self.compare_gradients(self.lockstep.model.leaves(), site)?;
+        }
+        let what = match self.reads {
+            Reads::AfterEachStep => Some("a tensor that is dropped here"),
+            Reads::AtEnd => self.is_ending.then_some("a tensor that is first read at the end"),
+        };
+        if let Some(what) = what {
+            self.compare(&Value::Handle(handle), &|| what.into(), "drop", site)?;
+        }
+        self.lockstep.release(handle, successor, site)
     }
 }
 
 impl Machine for ShortRun<'_, '_> {
     fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt> {
+        if self.reads == Reads::AtEnd {
+            // Random numbers would have to be read to be known.
+            let known = (step.op == Op::Randn).then(|| Step { op: Op::Ones, ..step.clone() });
+            return self
+                .lockstep
+                .call(known.as_ref().filter(|_| !site.in_try).unwrap_or(step), site);
+        }
         let (action, result) = (step.op.name(), self.lockstep.call(step, site)?);
         self.compare(&result, &|| format!("the result of `{action}`"), action, site)?;
         if step.op == Op::Backward && self.painted_stack.is_none() {
-            self.compare_gradients(site)?;
+            self.compare_gradients(self.lockstep.model.leaves_to_check(), site)?;
         }
         Ok(result)
     }
 
     fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.compare(
-            &Value::Handle(handle),
-            &|| "a tensor that is dropped here".into(),
-            "drop",
-            site,
-        )?;
-        self.lockstep.release(handle, site)
+        self.let_go(handle, None, site)
+    }
+
+    fn rebind(&mut self, old: Handle, new: Handle, site: StepLocation) -> Result<(), Halt> {
+        self.let_go(old, Some(new), site)
     }
 
     fn end_statement(&mut self, site: StepLocation, _: Variables) -> Result<(), Halt> {

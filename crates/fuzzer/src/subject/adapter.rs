@@ -19,6 +19,14 @@ pub trait Adapter: Send {
 
     fn release(&mut self, handle: Handle);
 
+    /// [`Self::release`] by an assignment: the variable that had `old` now has `new`, of the same class.
+    fn rebind(&mut self, old: Handle, _new: Handle) {
+        self.release(old);
+    }
+
+    /// Gives `report` each figure that the subject keeps of its own pools.
+    fn statistics(&self, _report: &mut dyn FnMut(Statistic)) {}
+
     /// The block that holds a tensor's storage, if the subject can name it.
     fn block(&self, handle: Handle) -> Option<StorageBlock>;
 
@@ -70,6 +78,30 @@ pub enum StorageBlock {
     Pool(Memory, u64),
     /// A weak reference: what tells the block from others, and whether it is still held.
     WeakReference(u64, Box<dyn Fn() -> bool + Send>),
+}
+
+/// A figure that a subject keeps, summed over its devices.
+#[derive(Clone, Copy)]
+pub struct Statistic {
+    pub memory: Memory,
+    pub name: &'static str,
+    pub measure: Measure,
+    pub current: i64,
+    /// Whether the peak and the totals that come with it fit `current`.
+    pub is_consistent: bool,
+}
+
+/// What a statistic stands for, in the tracker's terms.
+#[derive(Clone, Copy)]
+pub enum Measure {
+    BlocksInUse,
+    /// Those in use, and maybe freed ones that wait for a stream. The bytes may be rounded up.
+    BlocksHeld,
+    BytesHeld,
+    /// Blocks or bytes that are reserved and not in use, or some of those.
+    Free,
+    Segments,
+    BytesReserved,
 }
 
 /// Why a subject did not take a step.

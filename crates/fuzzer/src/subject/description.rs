@@ -77,7 +77,7 @@ impl Description {
         Ok(Dialect {
             conventions: Conventions::Common,
             capabilities: Capability::set(&[Capability::SurvivesFindings]),
-            ops: ops.iter().fold(0, |set, op| set | op.bit()),
+            ops: ops.into_iter().collect(),
             dtypes: self.dtypes.iter().fold(0, |set, &dtype| set | 1 << dtype as u8),
             promises: self.promises.iter().fold(0, |set, &promise| set | 1 << promise as u8),
             gpus: self.gpus,

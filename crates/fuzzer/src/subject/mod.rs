@@ -10,7 +10,7 @@ mod panics;
 pub mod python;
 mod rust;
 
-pub use adapter::{Adapter, Failure, StorageBlock, bytes_of};
+pub use adapter::{Adapter, Failure, Measure, Statistic, StorageBlock, bytes_of};
 pub use call::{Blank, Call, Code, Dim};
 pub use call_recorder::CallRecorder;
 pub use call_recorder::Name;

@@ -7,9 +7,9 @@ use leakgate_cudasim::DriverError;
 
 use crate::entry::Effect::{Informs, Nothing, Starts};
 use crate::entry::{Result, put};
-use crate::machine::{device_attribute, require};
+use crate::machine::{device_attribute, require, uuid_of};
 
-const VERSION: i32 = 13_020;
+pub const VERSION: i32 = 13_020;
 
 entry_points! { machine;
     cuInit(flags: u32): Starts => machine.initialise(flags);
@@ -22,19 +22,19 @@ entry_points! { machine;
         require(function != 0).map(|()| _ = put(handle, function));
     cuLogsUnregisterCallback(handle: u64): Informs => Ok(());
 
-    cuDeviceGetCount(count: *mut i32): Nothing => put(count, machine.devices as i32);
+    cuDeviceGetCount(count: *mut i32): Nothing => put(count, machine.visible.len() as i32);
     cuDeviceGet(device: *mut i32, ordinal: i32): Nothing => put(device, machine.device(ordinal)? as i32);
     cuDeviceGetName(name: *mut c_char, room: i32, device: i32): Nothing =>
-        put_text(name, room, &format!("leakgate simulated GPU {}", machine.device(device)?));
+        put_text(name, room, &format!("leakgate simulated GPU {}", machine.installed_as(device)?));
     cuDeviceGetPCIBusId(id: *mut c_char, room: i32, device: i32): Nothing =>
-        put_text(id, room, &format!("0000:{:02x}:00.0", machine.device(device)?));
+        put_text(id, room, &format!("0000:{:02x}:00.0", machine.installed_as(device)?));
     cuDeviceGetUuid | cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: i32): Nothing =>
-        put(uuid, (machine.device(device)? as u128 + 1).to_be_bytes());
+        put(uuid, uuid_of(machine.installed_as(device)?).to_be_bytes());
     cuDeviceTotalMem_v2(bytes: *mut usize, device: i32): Nothing =>
         machine.device(device).and_then(|_| put(bytes, machine.capacity));
     cuDeviceGetAttribute(value: *mut i32, attribute: i32, device: i32): Nothing => {
         require(attribute > 0)?;
-        put(value, device_attribute(attribute, machine.device(device)?))
+        put(value, device_attribute(attribute, machine.installed_as(device)?))
     };
     cuDeviceComputeCapability(major: *mut i32, minor: *mut i32, device: i32): Nothing => {
         let device = machine.device(device)?;

@@ -1,44 +1,90 @@
 //! `cuGetProcAddress`, which must give our entry points or their calls would go untracked.
 
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::mem::transmute;
 use std::sync::LazyLock;
 
+use leakgate_cudasim::DriverError;
+
+use super::devices::VERSION;
 use super::others::NAMES as PASSED_ON;
-use crate::entry::{put, text_at};
+use crate::entry::{Result, put, text_at};
 use crate::forward::Real;
+use crate::machine::require;
 use crate::system::{self, Library};
 
 const PER_THREAD_STREAM: u64 = 2;
-const SYMBOL_NOT_FOUND: u32 = 1;
+const FLAGS_MAX: u64 = 3;
 
-/// The revisions that we export and that came after `cuGetProcAddress` did, each with the version
-/// that brought it. Any other `_v2` is older than every caller.
-const LATE_REVISIONS: [(&str, i32); 11] = [
-    ("cuCtxCreate_v3", 11_040),
-    ("cuCtxCreate_v4", 12_050),
-    ("cuCtxGetDevice_v2", 13_000),
-    ("cuCtxSynchronize_v2", 13_000),
-    ("cuDeviceGetUuid_v2", 11_040),
-    ("cuEventElapsedTime_v2", 12_080),
-    ("cuGetProcAddress_v2", 12_000),
-    ("cuLaunchHostFunc_v2", 13_020),
-    ("cuMemAdvise_v2", 12_020),
-    ("cuMemPrefetchAsync_v2", 12_020),
-    ("cuStreamGetCtx_v2", 12_050),
-];
+/// `CUdriverProcAddressQueryResult`, but for success.
+#[derive(Clone, Copy)]
+enum Miss {
+    NoSuchSymbol = 1,
+    VersionTooOld = 2,
+}
 
-/// The name and the address of our entry point that a caller of this version means by `stem`.
-fn ours(stem: &str, version: i32, flags: u64) -> Option<(String, usize)> {
+/// For each name with no suffix, its entry points with the versions that brought them, the oldest first.
+static REVISIONS: LazyLock<BTreeMap<&str, Vec<(u32, &str)>>> = LazyLock::new(|| {
+    let lines = include_str!("versions.txt").lines().filter(|line| !line.starts_with('#'));
+    let (mut revisions, mut since) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    for word in lines.flat_map(str::split_whitespace) {
+        match (word.parse(), word.split('_').next()) {
+            (Ok(version), _) => since = version,
+            (_, stem) => revisions.entry(stem.unwrap_or(word)).or_default().push((since, word)),
+        }
+    }
+    revisions
+});
+
+/// The entry point that a caller of this version means by `stem`.
+fn meant(stem: &str, version: i32, flags: u64) -> std::result::Result<&'static str, Miss> {
+    let revisions = REVISIONS.get(stem).ok_or(Miss::NoSuchSymbol)?;
+    let is_per_thread = |name: &str| name.ends_with("_ptsz") || name.ends_with("_ptds");
+    let wants_per_thread =
+        flags & PER_THREAD_STREAM != 0 && revisions.iter().any(|(_, name)| is_per_thread(name));
+    // To the driver, a negative version is later than any.
+    let fits = |&&(since, name): &&(u32, &str)| {
+        since <= version as u32 && is_per_thread(name) == wants_per_thread
+    };
+    revisions.iter().rfind(fits).map(|&(_, name)| name).ok_or(Miss::VersionTooOld)
+}
+
+fn ours(name: &str) -> Option<usize> {
     static OWN: LazyLock<Option<Library>> = LazyLock::new(|| Library::open(&system::own_path()?));
-    let is_too_new =
-        |name: &String| LATE_REVISIONS.iter().any(|&(late, since)| late == name && version < since);
-    let revisions = ["_v4", "_v3", "_v2", ""].map(|revision| format!("{stem}{revision}"));
-    let endings = if flags & PER_THREAD_STREAM == 0 { &[""][..] } else { &["_ptsz", "_ptds", ""] };
-    let names = revisions.iter().filter(|name| stem.starts_with("cu") && !is_too_new(name));
-    let mut names =
-        names.flat_map(|name| endings.iter().map(move |ending| format!("{name}{ending}")));
-    names.find_map(|name| Some((name.clone(), OWN.as_ref()?.symbol(&name)?)))
+    OWN.as_ref()?.symbol(name)
+}
+
+/// What the simulator answers.
+///
+/// # Safety
+/// `stem` is null or a C string.
+unsafe fn look_up(
+    stem: *const c_char,
+    version: i32,
+    flags: u64,
+) -> Result<std::result::Result<usize, Miss>> {
+    require(version <= VERSION && flags <= FLAGS_MAX)?;
+    // SAFETY: the caller's promise.
+    let name = meant(&unsafe { text_at(stem) }?, version, flags);
+    Ok(name.and_then(|name| ours(name).ok_or(Miss::NoSuchSymbol)))
+}
+
+/// Puts our entry point in the place of the real driver's answer, if it is one that we watch.
+///
+/// # Safety
+/// The real driver has accepted the arguments.
+unsafe fn interpose(stem: *const c_char, address: *mut usize, version: i32, flags: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let name = meant(&text_at(stem).unwrap_or_default(), version, flags).ok();
+        // A later driver may have given a revision that we do not know, with other parameters.
+        let is_known =
+            |name| (0..=VERSION).contains(&version) || Real::new(name).address() == Some(*address);
+        let watched =
+            name.filter(|name| *address != 0 && !PASSED_ON.contains(name) && is_known(name));
+        *address = watched.and_then(ours).unwrap_or(*address);
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -53,18 +99,18 @@ unsafe extern "C" fn cuGetProcAddress_v2(
     static REAL: Real = Real::new("cuGetProcAddress_v2");
     // SAFETY: the caller keeps the driver's contract.
     unsafe {
-        let name = text_at(stem).unwrap_or_default();
-        let found = ours(&name, version, flags);
         if let Some(real) = REAL.address() {
             let code = transmute::<usize, Signature>(real)(stem, address, version, flags, status);
-            let watched = found.filter(|(name, _)| !PASSED_ON.contains(&name.as_str()));
-            if let Some((_, ours)) = watched.filter(|_| code == 0 && *address != 0) {
-                *address = ours;
+            if code == 0 {
+                interpose(stem, address, version, flags);
             }
             return code;
         }
-        let _may_be_null = put(status, if found.is_some() { 0 } else { SYMBOL_NOT_FOUND });
-        put(address, found.map_or(0, |(_, ours)| ours)).map_or_else(|error| error.0, |()| 0)
+        let answered = look_up(stem, version, flags).and_then(|found| {
+            let _may_be_null = put(status, found.map_or_else(|miss| miss as u32, |_| 0));
+            put(address, found.unwrap_or(0))
+        });
+        answered.map_or_else(|error| error.0, |()| 0)
     }
 }
 
@@ -75,9 +121,18 @@ unsafe extern "C" fn cuGetProcAddress(
     version: i32,
     flags: u64,
 ) -> u32 {
-    const NOT_FOUND: u32 = 500;
-    let mut status = 0;
+    type Signature = unsafe extern "C" fn(*const c_char, *mut usize, i32, u64) -> u32;
+    static REAL: Real = Real::new("cuGetProcAddress");
     // SAFETY: the caller keeps the driver's contract.
-    let code = unsafe { cuGetProcAddress_v2(stem, address, version, flags, &mut status) };
-    if code == 0 && status != 0 { NOT_FOUND } else { code }
+    unsafe {
+        if let Some(real) = REAL.address() {
+            let code = transmute::<usize, Signature>(real)(stem, address, version, flags);
+            if code == 0 {
+                interpose(stem, address, version, flags);
+            }
+            return code;
+        }
+        let found = look_up(stem, version, flags).and_then(|it| it.or(Err(DriverError::NOT_FOUND)));
+        found.and_then(|found| put(address, found)).map_or_else(|error| error.0, |()| 0)
+    }
 }

@@ -10,8 +10,6 @@ use crate::machine::{Storage, require};
 
 const PITCH_STEP: usize = 512;
 const REGISTER_READ_ONLY: u32 = 8;
-/// A device's one pool has this handle, plus the device's number.
-const FIRST_POOL: u64 = 0x100;
 
 entry_points! { machine;
     cuMemAlloc_v2(address: *mut u64, bytes: usize): Makes(ResourceKind::Device, address, bytes) =>
@@ -27,26 +25,6 @@ entry_points! { machine;
     };
     cuMemFree_v2(address: u64): Ends(ResourceKind::Device, address) => machine.free(address, false, None);
 
-    cuMemAllocAsync | cuMemAllocAsync_ptsz(
-        address: *mut u64, bytes: usize, stream: u64
-    ): MakesInOrder(address, bytes) => put_new(address, || machine.allocate_in_order(bytes, stream));
-    cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(
-        address: *mut u64, bytes: usize, pool: u64, stream: u64
-    ): MakesInOrder(address, bytes) => put_new(address, || machine.allocate_in_order(bytes, stream));
-    cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: u64): Ends(ResourceKind::Device, address) =>
-        machine.free(address, false, Some(stream));
-    cuDeviceGetDefaultMemPool | cuDeviceGetMemPool(pool: *mut u64, device: i32): Nothing =>
-        put(pool, FIRST_POOL + machine.device(device)? as u64);
-    // The pool keeps nothing, so there is nothing to set or to trim.
-    cuMemPoolSetAttribute(pool: u64, attribute: u32, value: u64): Nothing => Ok(());
-    cuMemPoolTrimTo(pool: u64, bytes: usize): Nothing => Ok(());
-
-    // The simulator has no virtual memory management, but a forwarder counts it.
-    cuMemCreate(
-        handle: *mut u64, bytes: usize, properties: u64, flags: u64
-    ): MakesInOrder(handle, bytes) => Err(DriverError::NOT_SUPPORTED);
-    cuMemRelease(handle: u64): Ends(ResourceKind::Device, handle) => Err(DriverError::NOT_SUPPORTED);
-
     cuMemAllocHost_v2(address: *mut u64, bytes: usize): Makes(ResourceKind::Pinned, address, bytes) =>
         put_new(address, || if bytes == 0 { Ok(0) } else { machine.allocate(Storage::Pinned, bytes) });
     cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32): Makes(ResourceKind::Pinned, address, bytes) =>
@@ -60,7 +38,7 @@ entry_points! { machine;
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize): Nothing => {
         let device = machine.current_device()?;
-        let _either_may_be_null = (put(free, machine.gpu.spare_bytes(device)?), put(total, machine.capacity));
+        let _either_may_be_null = (put(free, machine.free_bytes(device)?), put(total, machine.capacity));
         Ok(())
     };
     cuMemGetAddressRange_v2(start: *mut u64, bytes: *mut usize, address: u64): Nothing => {

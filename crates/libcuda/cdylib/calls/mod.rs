@@ -8,4 +8,6 @@ mod kernels;
 mod lookup;
 mod memory;
 mod others;
+mod pools;
 mod streams;
+mod virtual_memory;

@@ -27,6 +27,7 @@ pub fn device_attribute(attribute: i32, device: usize) -> i32 {
         19 | 41 | 99 => 1,    // mapped host memory, unified addresses, registered memory
         83 | 89 => 1,         // managed memory, which the host can use at any time
         95 | 115 => 1,        // cooperative launches, stream-ordered memory
+        102 => 1,             // virtual memory management
         _ => 0,
     }
 }

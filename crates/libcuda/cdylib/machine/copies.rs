@@ -30,7 +30,9 @@ impl Machine {
     fn is_pageable(&self, end: End) -> bool {
         match (end, self.storage_at(end)) {
             (_, Some(storage)) => storage == Storage::Registered,
-            (End::Any(address), None) => self.gpu.block_near(address).is_none(),
+            (End::Any(address), None) => {
+                self.gpu.block_near(address).is_none() && !self.is_reserved(address)
+            }
             (End::Device(_), None) => false,
         }
     }

@@ -21,26 +21,17 @@ pub struct Owned {
     pub bytes: usize,
     pub context: u64,
     pub device: usize,
+    /// Of stream-ordered memory.
+    pub pool: u64,
 }
 
 impl Machine {
     pub fn allocate(&mut self, storage: Storage, bytes: usize) -> Result<u64> {
         let (device, context) = (self.current_device()?, self.current_handle());
-        self.allocate_owned(Owned { storage, bytes, context, device })
+        self.allocate_owned(Owned { storage, bytes, context, device, pool: 0 })
     }
 
-    pub fn allocate_in_order(&mut self, bytes: usize, stream: u64) -> Result<u64> {
-        let context = self.stream(stream)?.context;
-        let owned = Owned {
-            storage: Storage::StreamOrdered,
-            bytes,
-            context: 0,
-            device: self.device_of(context)?,
-        };
-        if bytes == 0 { Ok(0) } else { self.allocate_owned(owned) }
-    }
-
-    fn allocate_owned(&mut self, owned: Owned) -> Result<u64> {
+    pub(super) fn allocate_owned(&mut self, owned: Owned) -> Result<u64> {
         let place = if owned.storage == Storage::Pinned {
             Place::Pinned
         } else {
@@ -66,10 +57,13 @@ impl Machine {
         if address == 0 {
             return Ok(());
         }
-        let Some(&Owned { storage, context, .. }) = self.blocks.get(&address) else {
+        let Some(&Owned { storage, context, bytes, pool, .. }) = self.blocks.get(&address) else {
             return self.gpu.free_in_order(address, stream);
         };
-        if storage == Storage::Registered || is_host != (storage == Storage::Pinned) {
+        if storage == Storage::Registered
+            || self.is_mapping(address)
+            || is_host != (storage == Storage::Pinned)
+        {
             let (range, block) = (address..address, self.gpu.block_near(address));
             self.report(Misuse { fault: Fault::StrayFree, range, block, rival: None });
             return Err(DriverError::INVALID_VALUE);
@@ -80,6 +74,7 @@ impl Machine {
             _ => self.device_of(context).and_then(|_| self.gpu.free(address))?,
         }
         self.blocks.remove(&address);
+        self.pools.note_free(pool, bytes);
         Ok(())
     }
 
@@ -96,7 +91,10 @@ impl Machine {
         if self.block_at(address).is_some() || self.blocks.range(address..end).next().is_some() {
             return Err(DriverError::HOST_MEMORY_ALREADY_REGISTERED);
         }
-        self.blocks.insert(address, Owned { storage: Storage::Registered, bytes, context, device });
+        self.blocks.insert(
+            address,
+            Owned { storage: Storage::Registered, bytes, context, device, pool: 0 },
+        );
         Ok(())
     }
 

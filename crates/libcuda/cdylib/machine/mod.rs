@@ -7,10 +7,14 @@ mod events;
 mod host_functions;
 mod memory;
 mod modules;
+mod pools;
 mod ptx;
 mod streams;
+mod virtual_memory;
+mod visible;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 
 pub use attributes::{device_attribute, function_attribute};
@@ -18,8 +22,10 @@ pub use copies::End;
 use leakgate_cudasim::{Caller, DriverError, Gpu, Misuse, Setup};
 use leakgate_journal::Backend;
 pub use memory::Storage;
+pub use virtual_memory::{Access, GRANULARITY, Location, Properties};
+pub use visible::uuid_of;
 
-use crate::entry::{BACKEND, Effect, Result, lacks, lock};
+use crate::entry::{BACKEND, Effect, Result, Whereabouts, lacks, lock};
 use crate::watch;
 
 /// Replaces `NOT_READY` as the answer to a query. From the GPU that error means "call again".
@@ -31,9 +37,10 @@ static CHANGED: Condvar = Condvar::new();
 
 pub struct Machine {
     pub gpu: Gpu,
-    pub devices: usize,
+    /// How many devices there are, and those that the process sees, by their ordinals.
+    installed: usize,
+    pub visible: Vec<usize>,
     pub capacity: usize,
-    is_initialised: bool,
     /// Whether the call in hand is one of those for which stream 0 is the thread's own.
     zero_is_per_thread: bool,
     caller: Caller,
@@ -42,6 +49,8 @@ pub struct Machine {
     streams: BTreeMap<u64, streams::Stream>,
     events: BTreeMap<u64, events::Event>,
     blocks: BTreeMap<u64, memory::Owned>,
+    pools: pools::Pools,
+    virtual_memory: virtual_memory::VirtualMemory,
     modules: modules::Modules,
     host_functions: host_functions::Queue,
 }
@@ -54,9 +63,9 @@ impl Machine {
         let usual = Setup::new(devices, capacity, seed);
         Self {
             gpu: Gpu::new(&Setup { quarantined_max: 1024, listener: drop, ..usual }),
-            devices,
+            installed: devices,
+            visible: Vec::new(),
             capacity,
-            is_initialised: false,
             zero_is_per_thread: false,
             caller: Caller::default(),
             handles_made: 0,
@@ -64,19 +73,32 @@ impl Machine {
             streams: BTreeMap::new(),
             events: BTreeMap::new(),
             blocks: BTreeMap::new(),
+            pools: Default::default(),
+            virtual_memory: Default::default(),
             modules: Default::default(),
             host_functions: Default::default(),
         }
     }
 
     pub fn initialise(&mut self, flags: u32) -> Result {
-        require(flags == 0).map(|()| self.is_initialised = true)
+        require(flags == 0)?;
+        if self.visible.is_empty() {
+            let list = env::var_os("CUDA_VISIBLE_DEVICES");
+            let list = list.as_ref().map(|list| list.to_string_lossy());
+            self.visible = visible::visible_devices(list.as_deref(), self.installed)?;
+        }
+        Ok(())
+    }
+
+    /// Its number among all devices, by which it names itself.
+    pub fn installed_as(&self, device: i32) -> Result<usize> {
+        Ok(self.visible[self.device(device)?])
     }
 
     pub fn device(&self, device: i32) -> Result<usize> {
         usize::try_from(device)
             .ok()
-            .filter(|&device| device < self.devices)
+            .filter(|&device| device < self.visible.len())
             .ok_or(DriverError::INVALID_DEVICE)
     }
 
@@ -96,16 +118,16 @@ pub fn require(is_valid: bool) -> Result {
 }
 
 /// Runs the entry point `name`. `simulate` is run again for as long as a host function is in the way
-/// of what it waits for, so it waits before it changes anything. `note` is given the context.
+/// of what it waits for, so it waits before it changes anything.
 pub fn call(
     name: &str,
     effect: Effect,
     caller: Caller,
     simulate: &dyn Fn(&mut Machine) -> Result,
-    note: &dyn Fn(u64),
+    note: &dyn Fn(Whereabouts),
 ) -> Result {
     let mut machine = lock(&MACHINE);
-    if !machine.is_initialised && !matches!(effect, Effect::Informs | Effect::Starts) {
+    if machine.visible.is_empty() && !matches!(effect, Effect::Informs | Effect::Starts) {
         return Err(DriverError::NOT_INITIALIZED);
     }
     let result = loop {
@@ -124,7 +146,10 @@ pub fn call(
         (Err(UNFINISHED), _) => return Err(DriverError::NOT_READY),
         (Err(DriverError::NOT_SUPPORTED), _) => drop(lacks(name)),
         (Err(_), _) | (_, Effect::Nothing | Effect::Informs) => {}
-        (Ok(()), _) => note(machine.current_handle()),
+        (Ok(()), _) => note(Whereabouts {
+            context: machine.current_handle(),
+            device_of: &|address| machine.block_at(address).map_or(0, |(_, it)| it.device as u32),
+        }),
     }
     result
 }

@@ -9,15 +9,16 @@ pub(super) fn render(run_summary: &RunSummary) -> String {
     let count =
         |test: &dyn Fn(&Run) -> bool| run_summary.runs.iter().filter(|run| test(run)).count();
     let totals = format!(
-        r#"name="leakgate" tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3}""#,
+        r#"name="leakgate" tests="{}" failures="{}" errors="{}" time="{:.3}""#,
         run_summary.runs.len(),
         count(&|run| run.status == Status::Findings),
         count(&|run| run.obstacle().is_some()),
-        count(&|run| run.status == Status::Skipped),
         run_summary.runs.iter().map(|run| run.took.as_secs_f64()).sum::<f64>(),
     );
+    // Jenkins' schema allows this only on a suite.
+    let skipped = count(&|run| run.status == Status::Skipped);
     let mut xml = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n<testsuite {totals}>\n"
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n<testsuite {totals} skipped=\"{skipped}\">\n"
     );
     for run in &run_summary.runs {
         let (name, seconds) = (escaped(&run.name()), run.took.as_secs_f64());

@@ -72,27 +72,43 @@ pub fn explain(resource: &Resource, target: Target, given: &[GivenRoot]) -> Opti
         let Target::Growth(site_history) = target else { return None };
         return without_holders(site_history.suspects(|other| other == space), true);
     }
+    search(space, target, given, usize::MAX).pop()
+}
+
+/// An explanation for each place that made memory of `resource`, the largest first.
+pub fn explain_each(resource: &Resource, target: Target, given: &[GivenRoot]) -> Vec<Explanation> {
+    let space = space_of(resource).filter(|_| record::is_on());
+    space.map_or(Vec::new(), |space| search(space, target, given, 1))
+}
+
+fn search(
+    space: Space,
+    target: Target,
+    given: &[GivenRoot],
+    origins_each: usize,
+) -> Vec<Explanation> {
     with_allocations(|allocations| {
         let mut graph = Graph::scan(space, given);
         let mut groups = origins::groups(&graph, space, target, allocations);
         groups.truncate(ORIGINS_MAX);
         owners::keep_to_owners(&mut graph, allocations);
-        let holders = holders::of(&groups, target, &graph, given, allocations);
-        let origins: Vec<_> = groups.into_iter().map(|group| group.origin).collect();
-        let help = allocations::help_for(&origins.first()?.allocation);
-        let cause = holders.first().and_then(|holder| match holder.root.kind {
-            RootKind::Cycle | RootKind::Lost => {
-                graph.unpaused_threads.is_empty().then_some(GrowthCause::Lost)
+        let explanations = groups.chunks(origins_each).map(|groups| {
+            let holders = holders::of(groups, target, &graph, given, allocations);
+            let cause = holders.first().and_then(|holder| match holder.root.kind {
+                RootKind::Cycle | RootKind::Lost => {
+                    graph.unpaused_threads.is_empty().then_some(GrowthCause::Lost)
+                }
+                _ => Some(GrowthCause::Held),
+            });
+            Explanation {
+                is_rate: matches!(target, Target::Growth(_)),
+                origins: groups.iter().map(|group| group.origin.clone()).collect(),
+                holders,
+                cause,
+                help: allocations::help_for(&groups[0].origin.allocation),
             }
-            _ => Some(GrowthCause::Held),
         });
-        Some(Explanation {
-            is_rate: matches!(target, Target::Growth(_)),
-            origins,
-            holders,
-            cause,
-            help,
-        })
+        explanations.collect()
     })
 }
 

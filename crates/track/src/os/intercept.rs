@@ -137,8 +137,9 @@ fn definition_of(name: &CStr) -> Option<usize> {
 impl Patches {
     fn hook(&mut self, file: &File, Slot { address, name, kind }: Slot) {
         let Some(&(call, definition)) = self.functions.get(name) else { return };
-        // The driver's own host memory is not the program's.
-        if file.is_named(b"/libcuda.so") && call != Call::Free {
+        // Our own driver counts what it maps by itself.
+        if file.is_named(b"/leakgate-exec-") && file.is_named(b"/libcuda.so") && call != Call::Free
+        {
             return;
         }
         // SAFETY: a relocation's target is a word of its file.

@@ -1,5 +1,7 @@
 //! What each site holds after each pass of a loop, and the rule's verdict on each.
 
+use std::cell::LazyCell;
+
 use leakgate_core::steady::{Quantity, SiteFloors, SiteTrend, Survivors, Trend};
 use leakgate_probe::{self as probe, Memory};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     AllocationSite, Space, Usage, all_sites, blocks, for_each_block, now, sites, with_ranges,
 };
+use crate::driver_library::DriverCode;
 use crate::os;
 
 /// When there are this many samples of the segments, every other one goes.
@@ -21,6 +24,8 @@ pub struct SiteHistory {
     floors: FxHashMap<usize, (&'static AllocationSite, SiteFloors)>,
     /// The change of all the sites of a space together.
     sums: FxHashMap<Space, SiteFloors>,
+    /// The sites at which a GPU's driver allocates for itself, with their change. They are not judged.
+    drivers: FxHashMap<usize, (Space, [i64; 2])>,
     older_freed: [SiteFloors; 3],
     /// The sites of caches whose bound is known.
     bounded: FxHashSet<usize>,
@@ -51,6 +56,7 @@ impl SiteHistory {
             starts: all_sites().into_iter().map(AllocationSite::gained).collect(),
             floors: FxHashMap::default(),
             sums: FxHashMap::default(),
+            drivers: FxHashMap::default(),
             older_freed: blocks::older_freed().map(SiteFloors::new),
             bounded: FxHashSet::default(),
             usages: Vec::new(),
@@ -70,11 +76,20 @@ impl SiteHistory {
     pub(crate) fn end_pass(&mut self) {
         self.times.push(now());
         let (pass, mut changes) = (self.passes(), FxHashMap::<Space, [i64; 2]>::default());
+        let driver = LazyCell::new(DriverCode::find);
         for site in sites::take_changed().into_iter().filter(|site| !site.is_own) {
             let latest = self.floors.get(&site.number).map(|(_, floors)| floors.latest());
             let before = latest.or(self.starts.get(site.number).copied()).unwrap_or_default();
             let live = site.gained();
-            if live != before {
+            let is_drivers = || driver.as_ref().is_some_and(|driver| driver.allocates_at(site));
+            if self.drivers.contains_key(&site.number)
+                || live != before && latest.is_none() && is_drivers()
+            {
+                self.drivers.insert(
+                    site.number,
+                    (site.space, [0, 1].map(|unit| live[unit] - before[unit])),
+                );
+            } else if live != before {
                 let floors = self.floors.entry(site.number);
                 floors.or_insert_with(|| (site, SiteFloors::new(before))).1.push(pass, live);
                 let change = changes.entry(site.space).or_default();
@@ -103,10 +118,17 @@ impl SiteHistory {
 
     /// The bytes that these spaces have gained, with a generous share for their allocators' overhead.
     pub(crate) fn footprint(&self, is_meant: impl Fn(Space) -> bool) -> i64 {
-        let sums = self.sums.iter().filter(|(space, _)| is_meant(**space));
-        sums.map(|(_, sum)| sum.latest())
-            .map(|[bytes, blocks]| bytes + bytes / 8 + 32 * blocks)
-            .sum()
+        let sums = self.sums.iter().map(|(&space, sum)| (space, sum.latest()));
+        let meant =
+            sums.chain(self.drivers.values().copied()).filter(|&(space, _)| is_meant(space));
+        meant.map(|(_, [bytes, blocks])| bytes + bytes / 8 + 32 * blocks).sum()
+    }
+
+    /// What is resident for all that the tracker knows: the heaps, and the driver's own mappings.
+    pub(crate) fn resident_footprint(&self) -> i64 {
+        let mapped = self.drivers.values().filter(|(space, _)| *space == Space::Mapped);
+        self.footprint(|space| space.heap().is_some())
+            + mapped.map(|(_, [bytes, _])| bytes).sum::<i64>()
     }
 
     /// The bytes that the heaps have kept since the first pass.

@@ -144,7 +144,7 @@ impl Sampler {
         }
         let Some(system) = system else { return Ok(None) };
         if let Some((resident, history)) = self.resident.as_mut().zip(self.site_history.as_ref()) {
-            resident.note(pass, &system, history.footprint(|space| space.heap().is_some()));
+            resident.note(pass, &system, history.resident_footprint());
         }
         Ok(system.resident_bytes)
     }

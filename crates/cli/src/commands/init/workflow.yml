@@ -18,7 +18,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Get the newest Rust
         run: rustup update stable --no-self-update
       - name: Check the crate's loops
@@ -34,7 +34,7 @@ jobs:
       - name: Replay the regressions
         if: ${{ !cancelled() }}
         run: leakgate gate --profile nightly --report "$RUNNER_TEMP/report/gate"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: leakgate-report

@@ -86,8 +86,7 @@ fn both_drivers_give_the_same_findings() {
         let options = [DriverName::Cuda, DriverName::Sim]
             .map(|driver| Tested::Engine(driver.open().unwrap().plant(planted)));
         let (mut skipped, mut red, mut differing) = (0, 0, 0);
-        for index in 0..cases {
-            let program = sequence.program(index.into(), Dialect::WHOLE);
+        for (index, program) in (0..cases).zip(sequence.programs(Dialect::WHOLE)) {
             let Some(through_cudarc) = report(&program, &options[0]) else {
                 skipped += 1;
                 continue;

@@ -152,8 +152,8 @@ fn compare(interpreter: &'static Interpreter, bug: Option<&str>, cases: u32) -> 
         (Tested::Engine(DriverName::Sim.open().unwrap().plant(planted)), interpreter.dialect());
     let (mut counts, mut differences, mut compared, mut skipped) =
         (SearchCounts::default(), vec![], 0, 0);
-    let programs = (0..).map(|index| sequence.program(index, dialect));
-    for program in programs.filter(|program| program.ops & Op::Backward.bit() != 0) {
+    let programs = sequence.programs(dialect);
+    for program in programs.filter(|program| program.ops.contains(Op::Backward)) {
         let mut twins = Twins {
             model: Model::with_values(dialect),
             engine: tested.adapter().unwrap(),

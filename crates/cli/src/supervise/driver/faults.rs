@@ -34,7 +34,7 @@ pub(super) fn finding(incident: &Incident, calls: &Calls) -> Finding {
             Kind::Error,
             format!("{call} is given offset {} of {block}, and not its start", grouped(offset)),
         ),
-        Fault::Race => (
+        Fault::Race | Fault::HostRace => (
             Kind::Race,
             format!(
                 "{call} on {range} of {block} is not ordered after an earlier use on another stream"
@@ -42,7 +42,7 @@ pub(super) fn finding(incident: &Incident, calls: &Calls) -> Finding {
         ),
     };
     let (now, earlier) = match fault {
-        Fault::Race => ("used", "used earlier"),
+        Fault::Race | Fault::HostRace => ("used", "used earlier"),
         Fault::DoubleFree => ("freed again", "first freed"),
         Fault::StrayFree => ("freed", ""),
         _ => ("used", "freed"),

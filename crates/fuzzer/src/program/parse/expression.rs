@@ -114,7 +114,7 @@ impl<'a> Parser<'a> {
         if wanted == Some(Type::Stages) {
             return match (Op::named(name).filter(|op| Op::STAGES.contains(op)), variable) {
                 (Some(op), _) => {
-                    self.program.ops |= op.bit();
+                    self.program.ops.insert(op);
                     Ok(Form::Literal(Value::Function(op)))
                 }
                 (None, Some(slot)) => Ok(Form::Variable(slot)),
@@ -182,7 +182,7 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: &str) -> Result<Form> {
         let (_, start) = self.advance();
         let op = Op::named(name).ok_or_else(|| unknown_operation(name, start))?;
-        self.program.ops |= op.bit();
+        self.program.ops.insert(op);
         let parameters = op.parameters();
         let usage = || format!("it is `{}`", op.usage());
         let mut arguments: Vec<Option<Expression>> = vec![None; parameters.len()];

@@ -24,8 +24,31 @@ pub fn parse(text: &str) -> Result<Program> {
         names: Names::default(),
         program: Program::default(),
     };
+    refuse_grouped_digits(&parser.tokens)?;
     let body = parser.whole_file()?;
     Ok(Program { body, variables: parser.names.into_variables(), ..parser.program })
+}
+
+/// `1,000` may be one number or two. `8,128` is taken for two, as shapes are often typed so.
+fn refuse_grouped_digits(tokens: &[(Token, Position)]) -> Result<()> {
+    for three in tokens.windows(3) {
+        if let &[(Token::Number(first), start), (Token::Mark(','), _), (Token::Number(rest), end)] =
+            three
+            && (end.line, end.column) == (start.line, start.column + start.width + 1)
+            && first.ends_with(|c: char| c.is_ascii_digit())
+            && rest.starts_with('0')
+            && rest.bytes().take_while(u8::is_ascii_digit).count() == 3
+        {
+            let at = Position { width: start.width + 1 + end.width, ..start };
+            let message = format!(
+                "`{first},{rest}` may be one number with a thousands separator, or two numbers"
+            );
+            let help =
+                format!("for one, write `{first}_{rest}`; for two, put a space after the comma");
+            return Err(at.error(message).help(help));
+        }
+    }
+    Ok(())
 }
 
 struct Parser<'a> {

@@ -29,7 +29,7 @@ pub fn reproducer(
     if !matches!(finding.resource, Resource::RustHeap | Resource::Stack | Resource::Subject) {
         return Err(format!("a program of its own could not count the {}", finding.resource));
     }
-    if program.ops & Op::PassShape.bit() != 0 {
+    if program.ops.contains(Op::PassShape) {
         return Err("its shapes change with the pass".into());
     }
     let mut transcript = Transcript::new(&call_recorder, library.dialect, finding);

@@ -44,7 +44,7 @@ pub(super) fn lines(
     if lines.iter().any(|line| line.contains("nonlocal ")) {
         lines.insert(0, format!("{} = None", writer.names.join(" = ")));
     }
-    if program.ops & Op::PassShape.bit() != 0 {
+    if program.ops.contains(Op::PassShape) {
         lines.insert(0, "number = 0".into());
     }
     lines

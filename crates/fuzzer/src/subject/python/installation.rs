@@ -49,7 +49,7 @@ impl Package {
                 Capability::LoaderProcesses,
                 Capability::AnonymousCulprits,
             ]),
-            ops: Op::ALL.iter().filter(has).fold(0, |set, op| set | op.bit()),
+            ops: Op::ALL.iter().filter(has).copied().collect(),
             dtypes: if is_torch { u8::MAX } else { !(1 << DType::BF16 as u8) },
             promises: 1 << Promise::ViewsShareMemory as u8,
             gpus,

@@ -122,7 +122,7 @@ impl PythonAdapter {
         let Interpreter { driver, library, .. } = self.interpreter;
         let objects = arguments.iter().map(|argument| self.object_for(gil, argument));
         let result = match (op, &arguments[..], context) {
-            (Op::Foreign, [_, dtype, versioned, _, _, address], _) => {
+            (Op::Foreign, [_, dtype, versioned, .., address], _) => {
                 // SAFETY: the runner gives it up, and keeps it whole until its deleter is called.
                 let capsule = unsafe { capsule::around(gil, address.size(), versioned.flag()) };
                 let form = [dtype, versioned].map(|value| self.object_for(gil, value));
