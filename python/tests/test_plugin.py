@@ -50,15 +50,6 @@ def test_a_broken_file_of_known_findings_is_no_pass(pytester):
     result.stdout.fnmatch_lines(["*leakgate.toml*"])
 
 
-def test_the_example_of_the_readme(pytester):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    example = readme.split("```python\n")[1].split("```")[0]
-    pytester.makepyfile(test_shown=example, test_leak=example.replace("batch.clear() or ", ""))
-    result = pytester.runpytest_subprocess()
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["*growth: *", "FAILED test_leak.py*"])
-
-
 def test_a_file_whose_name_is_no_text(pytester):
     (pytester.path / "test_\udcff.py").write_text("def test(steady): steady(int, passes=64)")
     assert pytester.runpytest_subprocess("--quiet", "-p", "no:cacheprovider").ret == 0

@@ -12,7 +12,7 @@ mod holders;
 mod init;
 #[cfg(target_os = "linux")]
 mod limits;
-mod readme;
+mod manual;
 #[cfg(target_os = "linux")]
 #[path = "../fingerprints/mod.rs"]
 mod released;

@@ -34,6 +34,12 @@ fn cuda_visible_devices_chooses_among_them() {
     }
 }
 
+#[test]
+fn a_program_that_only_asks_about_them_is_not_judged() {
+    let ran = Program::linked("devices").run("sizes");
+    assert_eq!((ran.code, ran.findings().len()), (3, 0), "{ran:?}");
+}
+
 fn assert_fills_cheaply(block_mib: u64) {
     let program = Program::linked("devices").under(&["--memory", "80GiB"]);
     for option in ["", "zeroed"] {

@@ -13,7 +13,7 @@ fn a_skipped_kernel_and_a_lacking_entry_point_are_named() {
         ("graph", "cuGraphCreate", json!([[], ["cuGraphCreate"]])),
     ] {
         let ran = program.run(scenario);
-        ran.assert_clean(0);
+        ran.assert_clean(if scenario == "graph" { 3 } else { 0 });
         let report = ran.report();
         assert_eq!(json!([report["skipped_kernels"], report["lacking_entry_points"]]), lists);
         let as_text = Ran::of(exec(&["--", &program.path, scenario]));

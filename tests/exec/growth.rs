@@ -130,3 +130,21 @@ fn a_few_requests_that_each_give_everything_back_are_clean() {
         program.catch(&format!("serve_request steps={requests}"), "growth", "device");
     }
 }
+
+#[test]
+fn a_known_leak_does_not_hide_one_from_another_function() {
+    let (program, list) = (Program::linked("leak"), tempfile::NamedTempFile::new().unwrap());
+    let fingerprint = program.run("beside_another").only_finding()["fingerprint"].clone();
+    let entry = format!("[[known]]\nfingerprint = {fingerprint}\nreason = 'r'\nlink = 'l'\n");
+    std::fs::write(&list, entry).unwrap();
+    let run = |words: &str| {
+        let mut command = program.command(words);
+        command.env("LEAKGATE_CONFIG", list.path());
+        crate::ran::Ran::of(command)
+    };
+    assert_eq!(run("beside_another second").code, 0);
+    let both = run("beside_another second fault");
+    let new = &both.findings()[1];
+    assert_eq!((both.code, new["kind"].as_str()), (1, Some("growth")), "{both:?}");
+    assert_eq!(new["stacks"][0]["frames"][0]["function"], "device_memory", "{new:#}");
+}

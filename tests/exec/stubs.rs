@@ -22,7 +22,7 @@ fn both_runtimes_know_their_kernels_and_pointers_and_name_what_they_lack() {
             ("lacking", json!([[], ["cudaStreamBeginCapture", "ncclCommWindowDeregister"]])),
         ] {
             let ran = program.run(scenario);
-            ran.assert_clean(0);
+            ran.assert_clean(if scenario == "lacking" { 3 } else { 0 });
             let report = ran.report();
             assert_eq!(json!([report["skipped_kernels"], report["lacking_entry_points"]]), lists);
         }

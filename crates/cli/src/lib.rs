@@ -7,7 +7,7 @@ mod report;
 mod supervise;
 mod sweep;
 
-pub use commands::{command, main};
+pub use commands::{command, main, serve_forks};
 pub use gate::bench_support;
 pub use gate::targets::{examine, fuzz_parser, fuzz_programs};
 

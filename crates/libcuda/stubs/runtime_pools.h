@@ -32,3 +32,9 @@ ENTRY(cudaMemPoolSetAccess, (void *pool, const void *grants, size_t count),
       cuMemPoolSetAccess(pool, grants, count))
 STREAM_ENTRY(cudaMallocFromPoolAsync, (void **address, size_t bytes, void *pool, void *stream),
              cuMemAllocFromPoolAsync(address, bytes, pool, stream))
+
+// PyTorch adds the memory of graphs to its pool's. There are no graphs, so all of that is zero.
+ENTRY(cudaDeviceGetGraphMemAttribute, (int device, int attribute, uint64_t *value),
+      value ? (*value = 0) : DRIVER_INVALID_VALUE)
+ENTRY(cudaDeviceSetGraphMemAttribute, (int device, int attribute, const uint64_t *value),
+      value && *value == 0 ? 0 : DRIVER_INVALID_VALUE)

@@ -1,4 +1,4 @@
-//! Reports as JSON. `docs/reports.md` gives the format, and users store it, so it is spelled out
+//! Reports as JSON. `docs/formats.md` gives the format, and users store it, so it is spelled out
 //! here and not derived from types that may change.
 
 use leakgate_core::finding::{

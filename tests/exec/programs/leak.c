@@ -48,10 +48,16 @@ static void events(void) {
     if (!faulty) CHECK(cuEventDestroy_v2(event));
 }
 
+static void beside_another(void) {
+    CUdeviceptr block;
+    CHECK(cuMemAlloc_v2(&block, 2 * BYTES));
+    if (has("second")) device_memory();
+}
+
 int main(int count, char **arguments) {
     const struct named_scenario scenarios[] = {
         SCENARIO(device_memory), SCENARIO(beside_a_temporary), SCENARIO(stream_ordered_memory),
-        SCENARIO(pinned_memory), SCENARIO(streams), SCENARIO(events), {0},
+        SCENARIO(pinned_memory), SCENARIO(streams), SCENARIO(events), SCENARIO(beside_another), {0},
     };
     scenario pass = start(count, arguments, scenarios);
     int passes = number("passes=", PASSES_MAX);

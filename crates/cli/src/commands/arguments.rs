@@ -308,7 +308,7 @@ pub(super) struct SweepOptions {
     /// `torch`, `numpy`, or a Python file with a list `CALLS`
     #[arg(value_name = "torch|numpy|FILE.py")]
     pub catalogue: String,
-    /// The interpreter that has the library [default: python3]
+    /// The interpreter that has the library [default: the wheel's own, or python3]
     #[arg(long, value_name = "PATH")]
     pub python: Option<PathBuf>,
     /// How long to search, such as 90s or 1h [default: one round of the catalogue, and one of mutations]

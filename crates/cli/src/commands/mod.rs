@@ -47,6 +47,11 @@ pub fn main(subject: impl Subject) -> ExitCode {
     }
 }
 
+/// Is a fork server, until the supervisor has gone.
+pub fn serve_forks(preloaded: &str) {
+    fork_server::serve(preloaded).expect("the supervisor gives a fork server its socket");
+}
+
 /// Runs the command on this process's arguments.
 pub fn command() -> ExitCode {
     let library = LIBRARY.get().copied();
@@ -55,8 +60,7 @@ pub fn command() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     if std::env::args_os().nth(1).is_some_and(|argument| argument == fork_server::ARGUMENT) {
-        let preloaded = std::env::args().nth(2).unwrap_or_default();
-        fork_server::serve(&preloaded).expect("the supervisor gives a fork server its socket");
+        serve_forks(&std::env::args().nth(2).unwrap_or_default());
         return ExitCode::SUCCESS;
     }
     console::exit_code(run(library.map_or_else(Arguments::parse, library::arguments_for))).into()

@@ -37,7 +37,7 @@ pub(super) struct SubjectOptions {
     /// The library under test
     #[arg(long, value_enum, default_value = "engine")]
     subject: SubjectName,
-    /// The interpreter that has torch or numpy [default: python3]
+    /// The interpreter that has torch or numpy [default: the wheel's own, or python3]
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
     #[arg(skip = LIBRARY.get().copied())]

@@ -39,6 +39,15 @@ pub(super) enum Preloaded {
     Sweep(Catalogue),
 }
 
+impl Preloaded {
+    pub fn runtime(&self) -> &Runtime {
+        match self {
+            Self::Subject(installation) => &installation.runtime,
+            Self::Sweep(catalogue) => &catalogue.runtime,
+        }
+    }
+}
+
 struct ForkServer {
     process: Child,
     socket: UnixStream,
@@ -53,14 +62,10 @@ thread_local! {
 impl ForkServer {
     fn start(mut command: Command, preloaded: &Preloaded) -> io::Result<Self> {
         let ((socket, theirs), errors) = (UnixStream::pair()?, tempfile::tempfile()?);
-        let runtime = match preloaded {
-            Preloaded::Subject(installation) => &installation.runtime,
-            Preloaded::Sweep(catalogue) => {
-                sweep::worker::prepare(&mut command);
-                &catalogue.runtime
-            }
-        };
-        if let Some(folder) = runtime.conda_libraries() {
+        if let Preloaded::Sweep(_) = preloaded {
+            sweep::worker::prepare(&mut command);
+        }
+        if let Some(folder) = preloaded.runtime().conda_libraries() {
             let earlier = env::var_os(SEARCH_PATH).filter(|folders| !folders.is_empty());
             let folders = earlier.iter().flat_map(env::split_paths).chain([folder.into()]);
             command.env(SEARCH_PATH, env::join_paths(folders).map_err(io::Error::other)?);

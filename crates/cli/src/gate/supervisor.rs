@@ -140,7 +140,10 @@ impl Supervisor<'_> {
         };
         let (shared, input) = SharedFile::create(&job, earlier)?;
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        let mut command = Command::new(own_executable()?);
+        let subject = self.installation().cloned().map(Preloaded::Subject);
+        let python = subject.or(self.catalogue.cloned().map(Preloaded::Sweep));
+        let hosted = python.as_ref().and_then(|it| it.runtime().fork_server_command());
+        let mut command = hosted.unwrap_or(Command::new(own_executable()?));
         command.envs(self.preload.map(|library| ("LD_PRELOAD", library)));
         command.env(
             record::VARIABLE,
@@ -153,10 +156,7 @@ impl Supervisor<'_> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
         }
         leakgate_track::prepare_child(&mut command);
-        let subject = self.installation().cloned().map(Preloaded::Subject);
-        let mut worker: Box<dyn Worker> = match subject
-            .or(self.catalogue.cloned().map(Preloaded::Sweep))
-        {
+        let mut worker: Box<dyn Worker> = match python {
             Some(python) => Box::new(Forked::start(command, &python, [&input, &output, &errors])?),
             None => {
                 command.arg(worker::ARGUMENT).stdin(input);

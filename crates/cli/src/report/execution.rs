@@ -32,6 +32,8 @@ pub(crate) struct Process {
     /// It outlived the command.
     pub is_running: bool,
     pub ran_out: bool,
+    /// It did more than ask the driver about its devices.
+    pub has_worked: bool,
     pub growth: Growth,
     pub findings: Vec<Finding>,
 }
@@ -96,11 +98,15 @@ impl Execution {
             .flat_map(|process| process.findings.iter().map(move |finding| (process, finding)))
     }
 
+    fn is_idle(&self) -> bool {
+        !self.processes.iter().any(|process| process.has_worked)
+    }
+
     pub fn exit_code(&self) -> u8 {
         let has_findings = self.findings().any(|(_, finding)| !finding.is_known());
         match self.own_code() {
             _ if has_findings => Exit::Findings as u8,
-            0 if self.processes.is_empty() => Exit::NotJudged as u8,
+            0 if self.is_idle() => Exit::NotJudged as u8,
             own => own,
         }
     }
@@ -270,10 +276,10 @@ impl Execution {
             )?;
         }
         self.unwatched().iter().try_for_each(|note| writeln!(f, "leakgate: {note}"))?;
-        if self.processes.is_empty() && self.own_code() == 0 {
+        if self.is_idle() && self.own_code() == 0 {
             writeln!(
                 f,
-                "leakgate: for a command that needs no GPU, such as a build, use `exec --no-check`"
+                "leakgate: nothing ran on a GPU; if that is meant, as in a build, use `exec --no-check`"
             )?;
         }
         write!(f, "leakgate: {}", self.summary())

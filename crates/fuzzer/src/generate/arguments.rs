@@ -83,6 +83,12 @@ pub(super) fn any_device(choices: &mut Choices, theme: Theme, dialect: Dialect) 
 impl Writer<'_> {
     /// Often one that is made to go with `first`, the first argument of the same call.
     pub(super) fn argument_beside(&mut self, first: Option<&Value>, wanted: Type) -> Option<Term> {
+        if let (Type::Device, Some(&Value::Handle(tensor))) = (wanted, first) {
+            // A move to where the tensor is does nothing, so such a device is drawn again.
+            let own = self.model.storage_of(tensor).map(|storage| Value::Device(storage.device));
+            let elsewhere = self.argument(wanted).filter(|it| Some(&it.value) != own.as_ref());
+            return elsewhere.or_else(|| self.argument(wanted));
+        }
         let takes_tensors = matches!(wanted, Type::Tensor | Type::Operand | Type::Tensors);
         let first = first.filter(|first| takes_tensors && wanted.misfit(first).is_none());
         match first {
@@ -133,7 +139,7 @@ impl Writer<'_> {
             Type::Dim => Term::int(choices.pick(&[0, 1, -1])),
             Type::Size => Term::int(choices.pick(&[1, 2, 0, 1, 3, 1, 5])),
             Type::Flag => Term::flag(choices.below(5) < 3),
-            Type::Device if theme != Theme::Allocator && choices.one_in(2) => {
+            Type::Device if choices.one_in(if theme == Theme::Allocator { 4 } else { 2 }) => {
                 self.usual_device.clone()
             }
             Type::Device => any_device(choices, theme, dialect),
@@ -186,8 +192,7 @@ impl Writer<'_> {
 
     /// At times another way to name some of a tensor's memory.
     pub(super) fn maybe_view_of(&mut self, tensor: Term) -> Term {
-        let odds = if self.theme == Theme::Allocator { 4 } else { 10 };
-        if Type::Tensor.misfit(&tensor.value).is_some() || !self.choices.one_in(odds) {
+        if Type::Tensor.misfit(&tensor.value).is_some() || !self.choices.one_in(self.view_odds) {
             return tensor;
         }
         let op = self.choices.pick(&[Op::Split, Op::Narrow, Op::Split, Op::Transpose, Op::Detach]);
@@ -221,15 +226,14 @@ impl Writer<'_> {
     /// Mostly one that is at hand, and else a new one.
     fn handle(&mut self, wanted: Type, maker: Op) -> Option<Term> {
         // Temporaries are freed at once, which gives an allocator work.
-        let has_temporaries = self.theme == Theme::Allocator && wanted == Type::Tensor;
-        if !self.choices.one_in(if has_temporaries { 3 } else { 8 })
+        let odds = if wanted == Type::Tensor { self.temporary_odds } else { 8 };
+        if !self.choices.one_in(odds)
             && let Some(term) = self.bound(wanted)
         {
             return Some(term);
         }
         let made = self.call(maker, &[]).ok()?;
-        let is_bound =
-            if has_temporaries { self.choices.one_in(3) } else { !self.choices.one_in(3) };
+        let is_bound = self.choices.below(8) < odds.min(5);
         Some(if is_bound { self.bind_new(made) } else { made })
     }
 }

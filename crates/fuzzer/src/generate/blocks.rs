@@ -43,6 +43,7 @@ impl Writer<'_> {
             }
             4 if !dialect.can(Capability::FaultInjection) => self.statements(3),
             _ if !dialect.can(Capability::FaultInjection) => self.on_stream(),
+            _ if !self.has_faults && self.theme == Theme::Allocator => self.on_stream(),
             4..=7 => {
                 let number = self.choices.pick(&[1, 1, 2, 1, 3, 5]);
                 self.block(&format!("fail_allocation {number}"), with(|_| {}));
@@ -58,7 +59,7 @@ impl Writer<'_> {
     /// A stream matters only to work on its own GPU or on pinned memory, so the block starts with such work. `repair` adds
     /// a wait wherever the statements around it do not order that.
     fn on_stream(&mut self) {
-        let device = self.choices.pick(&[Device::Cuda(0), Device::Cuda(0), Device::Pinned]);
+        let device = self.choices.pick(&[Device::Cuda(0), Device::Pinned]);
         let Some(tensor) = self.variable_like(device) else { return };
         let Some(storage) = self.model.storage_of(tensor.value.handle()) else { return };
         let at_hand = self.bound(Type::Stream).filter(|_| !self.choices.one_in(4));
@@ -78,6 +79,9 @@ impl Writer<'_> {
         if !self.choices.one_in(4) {
             self.follow_up();
         }
+        if self.choices.one_in(2) {
+            self.drop_used();
+        }
     }
 
     /// A tensor on a device of this kind: one that is there already, or else a new one.
@@ -86,7 +90,7 @@ impl Writer<'_> {
             let storage = self.model.storage_of(tensor.value.handle());
             storage.is_some_and(|storage| discriminant(&storage.device) == discriminant(&device))
         });
-        at_hand.or_else(|| {
+        at_hand.filter(|_| !self.choices.one_in(self.temporary_odds)).or_else(|| {
             let device = Term::device(self.model.dialect.nearest_device(device));
             let shape = self.argument(Type::Shape)?;
             self.call(Op::Randn, &[shape, device]).ok().map(|made| self.bind_new(made))

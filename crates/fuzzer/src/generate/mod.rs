@@ -68,8 +68,9 @@ impl Theme {
             (Self::Graph, Autograd) => 4,
             (Self::Graph, Create | Compute | Shape) => 2,
             (Self::Capsule, Dlpack) | (Self::Loader, Loader) => 12,
-            (Self::Allocator, Streams) => 5,
-            (Self::Allocator, _) if op == Op::To => 24,
+            // These tie a tensor's memory to a stream.
+            (Self::Allocator, _) if matches!(op, Op::To | Op::RecordStream) => 20,
+            (Self::Allocator, Streams) => 3,
             (Self::Allocator, Create | Parallel) => 2,
             (Self::Allocator, Autograd | Dlpack | Loader)
             | (Self::Graph | Self::Capsule, Loader | Streams)

@@ -28,6 +28,11 @@ pub(super) struct Writer<'a> {
     pub usual_dtype: DType,
     /// Whether shapes may change with the pass.
     pub shapes_change: bool,
+    /// One tensor argument in so many is a view, and one in so many is made on the spot. Programs differ
+    /// in these and in having faults, so that some have much of one thing and little else.
+    pub view_odds: usize,
+    pub temporary_odds: usize,
+    pub has_faults: bool,
     /// Those of the theme, and those that this program favours. Each is there as often as its weight says.
     all_ops: Vec<Op>,
     favoured_ops: Vec<Op>,
@@ -43,11 +48,11 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(mut choices: Choices<'a>, theme: Theme, dialect: Dialect) -> Self {
         // Leaving operations out lets the rest meet each other more often.
-        let kept_in_four = 3 - choices.below(3);
+        let kept_in_eight = choices.pick(&[1, 2, 4, 6]);
         let (mut all_ops, mut favoured_ops) = (Vec::new(), Vec::new());
         for op in dialect.ops.iter() {
             let copies = std::iter::repeat_n(op, theme.weight(op));
-            if choices.below(4) < kept_in_four + copies.len() / 4 {
+            if choices.below(8) < kept_in_eight + copies.len() / 2 {
                 favoured_ops.extend(copies.clone());
             }
             all_ops.extend(copies);
@@ -61,6 +66,9 @@ impl<'a> Writer<'a> {
                 DType::F32
             },
             shapes_change: false,
+            view_odds: choices.pick(&[2, 12, 12]),
+            temporary_odds: choices.pick(&[2, 8, 8]),
+            has_faults: choices.one_in(2),
             choices,
             theme,
             variables: Vec::new(),
@@ -86,7 +94,9 @@ impl<'a> Writer<'a> {
             _ => None,
         };
         // Dropping a stream waits for it, and real programs keep theirs. Half are slow.
-        if self.theme == Theme::Allocator && !self.choices.one_in(4) {
+        for _ in
+            0..if self.theme == Theme::Allocator { self.choices.pick(&[2, 1, 2, 0]) } else { 0 }
+        {
             let gpu = [Term::device(self.model.dialect.nearest_device(Device::Cuda(0)))];
             let stream = self.call(Op::Stream, &gpu).ok().map(|made| self.bind_new(made));
             if stream.is_some() && self.choices.one_in(2) {
@@ -161,10 +171,10 @@ impl<'a> Writer<'a> {
     fn statement(&mut self) {
         let has_variables = !self.variables.is_empty();
         match self.choices.below(64) {
-            46..=53 if has_variables => {
+            46..=49 if has_variables => self.drop_used(),
+            50..=53 if has_variables => {
                 let index = self.choices.recent(self.variables.len());
-                let name = self.variables.remove(index).name;
-                self.line(format!("drop({name})"));
+                self.drop_variable(index);
             }
             54 if has_variables => {
                 let index = self.choices.recent(self.variables.len());
@@ -173,7 +183,7 @@ impl<'a> Writer<'a> {
             }
             38..=45 if self.theme == Theme::Allocator && self.depth < 2 => self.inner_block(),
             55..=61 if self.depth < 3 => self.inner_block(),
-            62 | 63 if self.depth < 2 => self.chain(),
+            62 | 63 if self.depth < 2 && self.theme != Theme::Allocator => self.chain(),
             16..=25 if has_variables => self.follow_up(),
             0..=15 if has_variables => {
                 let index = self.choices.recent(self.variables.len());
@@ -186,6 +196,20 @@ impl<'a> Writer<'a> {
                 self.operation(op, None);
             }
         }
+    }
+
+    /// Drops the tensor that was used last, so that work on it may still be in flight.
+    pub fn drop_used(&mut self) {
+        let place = self.used.iter().rev().take(8).find_map(|used| {
+            let holds = |variable: &Variable| variable.parts.iter().any(|it| it.value == *used);
+            self.variables.iter().position(holds).filter(|_| Type::Tensor.misfit(used).is_none())
+        });
+        place.into_iter().for_each(|place| self.drop_variable(place));
+    }
+
+    fn drop_variable(&mut self, place: usize) {
+        let name = self.variables.remove(place).name;
+        self.line(format!("drop({name})"));
     }
 
     /// An operation on as many as it can take of the variables that the latest steps have used.

@@ -16,7 +16,7 @@ pub fn driver_fault(is_own_fault: bool, line: u32) -> Option<Finding> {
     let (cause, note) = match is_own_fault {
         true => (
             Cause::RaceInProgram,
-            "the program does not order them: see `fork`, `join` and `record_stream`",
+            "the program does not order them: see `fork`, `join`, `wait`, `synchronize` and `record_stream`",
         ),
         false => (
             Cause::RaceInSubject,

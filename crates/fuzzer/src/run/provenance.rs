@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, channel};
 
 use leakgate_core::finding::{
-    Cause, Culprit, Explanation, Finding, Kind, Resource, Root, RootKind,
+    Cause, Culprit, Explanation, Finding, Holder, Kind, Resource, Root, RootKind,
 };
 use leakgate_report::words::quantity;
 use leakgate_track::explain::{self, GivenRoot, Target};
@@ -139,6 +139,14 @@ impl Lockstep<'_> {
         };
         for Rise { resource, .. } in sampler.verdict().growing.iter().filter(is_by_site) {
             for explanation in explain::explain_each(resource, target, &self.roots(variables)) {
+                // A leaked tensor points to its allocator, whose tables grow with the leak.
+                let is_through_subject = |holder: &Holder| {
+                    holder.root.kind == RootKind::Cycle
+                        && holder.hops.iter().any(|hop| hop.allocation.statement.is_none())
+                };
+                if explanation.holders.first().is_some_and(is_through_subject) {
+                    continue;
+                }
                 let origin = &explanation.origins[0];
                 let amount = quantity(resource, Some(origin.bytes), Some(origin.blocks));
                 let each = if first.kind == Kind::Growth { "pass" } else { "run" };

@@ -1,4 +1,4 @@
-// The report's data, and what follows from it. `docs/reports.md` describes each key.
+// The report's data, and what follows from it. `docs/formats.md` describes each key.
 
 /**
  * @typedef {{function: ?string, file: ?string, line: ?number, column: ?number, text: ?string,

@@ -1,14 +1,16 @@
 //! Whether what a process holds from the driver grows over its run, and which stacks make it grow.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use leakgate_core::finding::{Finding, Kind};
+use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::known::Known;
 use leakgate_core::steady::{Climb, WholeRun, Window};
 use leakgate_journal::{DriverClock, ResourceKind};
 use leakgate_report::words::{quantity, subject};
 
 use super::Calls;
-use super::holdings::{in_words, largest, resource_of, sites_of};
+use super::holdings::{in_words, largest, largest_first, resource_of, sites_of};
 use crate::report::execution::{Basis, Growth};
 use crate::supervise::site::Site;
 
@@ -49,7 +51,7 @@ fn leak(site: &Site, verdict: WholeRun, window: Window) -> Option<Climb> {
     }
 }
 
-pub(super) fn judge(calls: &Calls, findings: &mut Vec<Finding>) -> Growth {
+pub(super) fn judge(calls: &Calls, known: &Known, findings: &mut Vec<Finding>) -> Growth {
     let (basis, window) = window_of(&calls.process.journal.driver_clock);
     let readings = window.end;
     if readings < basis.readings_min() {
@@ -82,35 +84,60 @@ pub(super) fn judge(calls: &Calls, findings: &mut Vec<Finding>) -> Growth {
             doubts.push(format!("{} {how}", subject(&resource)));
         // Libraries keep events with each buffer.
         } else if resource_kind != ResourceKind::Event || !memory_grows {
-            let is_memory = resource_kind < ResourceKind::Stream;
-            memory_grows |= is_memory;
-            let rate: f64 = leaks.iter().map(|(_, rate)| rate).sum();
-            let blocks: f64 = leaks.iter().map(|((_, site), rate)| site.blocks_with(*rate)).sum();
-            let (bytes, count) = if is_memory {
-                (Some(rate), Some(blocks).filter(|&it| it > 0.0))
+            memory_grows |= resource_kind < ResourceKind::Stream;
+            let mut all = [growth_of(&leaks, resource_kind, basis, calls)];
+            known.mark(&mut all);
+            let others = if all[0].is_known() {
+                by_other_callers(&leaks, &resource, calls)
             } else {
-                (None, Some(rate))
+                BTreeMap::new()
             };
-            let amount = quantity(&resource, bytes, count);
-            let message =
-                format!("{} grows by {amount} for each {}", subject(&resource), basis.noun());
-            let peaks = leaks.iter().map(|&((number, site), _)| (number, site.peak)).collect();
-            let (stacks, mut notes) =
-                largest(peaks, |peak| format!("up to {}, made", in_words(resource_kind, peak)));
-            if !leaks.iter().any(|((_, site), _)| is_never_freed(site)) {
-                notes.push(
-                    "it was all freed at the end; if it is a model being loaded, run more steps"
-                        .into(),
-                );
-            }
-            let finding = calls.finding((Kind::Growth, resource, None), message, &stacks);
-            findings.push(Finding {
-                bytes_per_pass: bytes,
-                count_per_pass: count,
-                notes,
-                ..finding
-            });
+            findings.extend(all);
+            findings.extend(others.into_iter().map(|(fingerprint, leaks)| Finding {
+                fingerprint,
+                ..growth_of(&leaks, resource_kind, basis, calls)
+            }));
         }
     }
     Growth::Judged { basis, readings, doubts }
+}
+
+/// A stack's number, its site, and its rate.
+type Leak<'a> = ((u32, &'a Site), f64);
+
+/// A finding has the fingerprint of its largest stack. When that is known, it must not hide the others.
+fn by_other_callers<'a>(
+    leaks: &[Leak<'a>],
+    resource: &Resource,
+    calls: &Calls,
+) -> BTreeMap<String, Vec<Leak<'a>>> {
+    let caller = |&((number, _), _): &Leak| calls.fingerprint_of_caller(number, resource);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    leaks.iter().for_each(|leak| groups.entry(caller(leak)).or_default().push(*leak));
+    let largest = leaks.iter().min_by_key(|((number, site), _)| largest_first(*number, site.peak));
+    largest.map(|leak| groups.remove(&caller(leak)));
+    groups
+}
+
+fn growth_of(leaks: &[Leak], resource_kind: ResourceKind, basis: Basis, calls: &Calls) -> Finding {
+    let resource = resource_of(resource_kind);
+    let rate: f64 = leaks.iter().map(|(_, rate)| rate).sum();
+    let blocks: f64 = leaks.iter().map(|((_, site), rate)| site.blocks_with(*rate)).sum();
+    let (bytes, count) = if resource_kind < ResourceKind::Stream {
+        (Some(rate), Some(blocks).filter(|&it| it > 0.0))
+    } else {
+        (None, Some(rate))
+    };
+    let amount = quantity(&resource, bytes, count);
+    let message = format!("{} grows by {amount} for each {}", subject(&resource), basis.noun());
+    let peaks = leaks.iter().map(|&((number, site), _)| (number, site.peak)).collect();
+    let (stacks, mut notes) =
+        largest(peaks, |peak| format!("up to {}, made", in_words(resource_kind, peak)));
+    if !leaks.iter().any(|((_, site), _)| is_never_freed(site)) {
+        notes.push(
+            "it was all freed at the end; if it is a model being loaded, run more steps".into(),
+        );
+    }
+    let finding = calls.finding((Kind::Growth, resource, None), message, &stacks);
+    Finding { bytes_per_pass: bytes, count_per_pass: count, notes, ..finding }
 }

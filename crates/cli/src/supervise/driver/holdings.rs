@@ -37,11 +37,15 @@ pub(super) fn largest(
     mut stacks: Vec<(u32, [f64; 2])>,
     role: impl Fn([f64; 2]) -> String,
 ) -> (Vec<(u32, String)>, Vec<String>) {
-    stacks.sort_by_key(|&(number, amount)| (amount.map(|it| -it as i64), number));
+    stacks.sort_by_key(|&(number, amount)| largest_first(number, amount));
     let shown = stacks.iter().take(STACKS_SHOWN).map(|&(number, amount)| (number, role(amount)));
     let more = (stacks.len() > STACKS_SHOWN)
         .then(|| format!("these are the largest of {}", counted(stacks.len() as f64, "stack")));
     (shown.collect(), Vec::from_iter(more))
+}
+
+pub(super) fn largest_first(stack: u32, amount: [f64; 2]) -> impl Ord {
+    (amount.map(|it| -it as i64), stack)
 }
 
 /// The memory that the process never freed.

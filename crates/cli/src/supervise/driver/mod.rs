@@ -68,7 +68,7 @@ pub(super) fn judge(
         _ if !log.has_started => return None,
         Some(Role::Check) => Growth::LeftToCheck,
         None if process.journal.has_lost_events.is_set() => Growth::TooFewReadings { readings: 0 },
-        None => growth::judge(&calls, &mut findings),
+        None => growth::judge(&calls, &supervision.known, &mut findings),
     };
     if supervision.checks_leaks && !is_running && !process.journal.has_lost_events.is_set() {
         findings.extend(holdings::residue(&calls));
@@ -80,6 +80,7 @@ pub(super) fn judge(
         serial: process.journal.serial.load(Relaxed),
         is_running,
         ran_out: log.ran_out,
+        has_worked: log.role.is_some() || process.journal.driver_clock.lengths()[0] > 0,
         growth,
         findings,
     })
@@ -99,6 +100,15 @@ impl Calls<'_> {
             calls.skip_while(|(file, _)| *file == self.folder.join("libcuda.so.1")).take(CALLS_MAX);
         let theirs = calls.skip_while(|(file, _)| file.parent() == Some(self.folder));
         theirs.flat_map(|(file, address)| remote::frames_at(file, address)).collect()
+    }
+
+    /// A fingerprint for the code that made a call. The native frames of all Python code look alike.
+    fn fingerprint_of_caller(&self, stack: u32, resource: &Resource) -> String {
+        let python = self.process.stacks.python(stack - 1);
+        let frames = if python.is_empty() { self.native_frames(stack) } else { python };
+        let stacks = vec![Stack { role: String::new(), frames }];
+        Finding::with_stacks(Kind::Growth, resource.clone(), None, String::new(), stacks)
+            .fingerprint
     }
 
     /// Each of `stacks` comes with what it did. The first is the culprit.

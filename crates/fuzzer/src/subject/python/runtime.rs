@@ -1,5 +1,6 @@
 //! Finds a Python, and starts it inside this process.
 
+use std::env;
 use std::ffi::{CStr, CString, OsString};
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
@@ -44,12 +45,44 @@ class Carried:
 sys.meta_path.insert(0, Carried())
 ";
 
+/// The library of `crates/fork-server`.
+const FORK_SERVER: &str = "libleakgate_fork_server.so";
+
+/// Its arguments are that library and then those of a fork server. It undoes what sets `python -c`
+/// apart from an embedded interpreter.
+const LOADER: &str = "\
+import sys
+sys.path[:] = filter(None, sys.path)
+import ctypes, signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+(_, library, _, preloaded), sys.argv = sys.argv, ['']
+ctypes.CDLL(library).leakgate_fork_server(preloaded.encode())
+";
+
+/// How Python and leakgate come to be in one process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Linkage {
+    /// leakgate loads this `libpython`.
+    Embedded(PathBuf),
+    /// Python loads this [`FORK_SERVER`].
+    Extended(PathBuf),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Runtime {
     /// As the user gave it.
     pub given: Option<PathBuf>,
     executable: PathBuf,
-    library: PathBuf,
+    linkage: Linkage,
+}
+
+/// # Safety
+/// `library` has CPython's symbols.
+unsafe fn bind(library: Library) -> Result<(), String> {
+    let library = ManuallyDrop::new(library);
+    // SAFETY: the caller's promise, and it is never closed.
+    unsafe { api::bind(|name| Some(library.get::<api::Raw>(name).ok()?.into_raw() as usize)) }
+        .map_err(|name| format!("it lacks `{name}`"))
 }
 
 /// Starts the interpreter in this process, as if `executable` had been run.
@@ -59,9 +92,7 @@ fn initialise(library: &Path, executable: &CStr) -> Result<(), String> {
         let library = Library::open(Some(library), RTLD_NOW | RTLD_GLOBAL).map_err(|error| {
             std::error::Error::source(&error).map_or(error.to_string(), |it| it.to_string())
         })?;
-        let library = ManuallyDrop::new(library);
-        api::bind(|name| Some(library.get::<api::Raw>(name).ok()?.into_raw() as usize))
-            .map_err(|name| format!("it lacks `{name}`"))?;
+        bind(library)?;
         let program = (api().Py_DecodeLocale)(executable.as_ptr(), std::ptr::null_mut());
         (api().Py_SetProgramName)(program);
         (api().Py_InitializeEx)(0);
@@ -71,12 +102,15 @@ fn initialise(library: &Path, executable: &CStr) -> Result<(), String> {
 }
 
 impl Runtime {
-    /// With no interpreter given, it is `python3` from the path.
+    /// With no interpreter given, it is `LEAKGATE_PYTHON`, which the wheel sets, or `python3`.
     pub fn find(given: Option<&Path>) -> Result<Self, String> {
         if !cfg!(target_os = "linux") {
             return Err("Python libraries are tested on Linux only".into());
         }
-        let python: OsString = given.unwrap_or("python3".as_ref()).into();
+        let python: OsString = given
+            .map(OsString::from)
+            .or(env::var_os("LEAKGATE_PYTHON"))
+            .unwrap_or("python3".into());
         let name = python.display();
         let output = Command::new(&python).args(["-c", QUERY]).stdin(Stdio::null()).output();
         let output = output.map_err(|error| {
@@ -98,19 +132,31 @@ impl Runtime {
                 "`{name}` is Python {major}.{minor}, and it takes 3.{oldest} or later"
             ));
         }
-        let library = library.ok_or_else(|| {
+        let fork_server =
+            env::current_exe().ok().map(|command| command.with_file_name(FORK_SERVER));
+        let extended = fork_server.filter(|path| path.exists()).map(Linkage::Extended);
+        let linkage = library.map(Linkage::Embedded).or(extended).ok_or_else(|| {
             format!(
-                "`{name}` has no shared library, which leakgate loads to run it; on Debian and \
-                 Ubuntu, install `libpython3.{}`",
+                "`{name}` has no shared library, which this build of leakgate needs; use the \
+                 command from leakgate's wheel, or on Debian and Ubuntu install `libpython3.{}`",
                 version.1
             )
         })?;
-        Ok(Self { given: given.map(Path::to_owned), executable, library })
+        Ok(Self { given: given.map(Path::to_owned), executable, linkage })
+    }
+
+    /// What runs a fork server for this interpreter, if the command itself cannot.
+    pub fn fork_server_command(&self) -> Option<Command> {
+        let Linkage::Extended(library) = &self.linkage else { return None };
+        let mut command = Command::new(&self.executable);
+        command.args(["-c", LOADER]).arg(library);
+        Some(command)
     }
 
     /// conda's interpreter has this folder in its own search path, and conda's libraries rely on it.
     pub fn conda_libraries(&self) -> Option<&Path> {
-        self.library.parent().filter(|folder| folder.with_file_name("conda-meta").is_dir())
+        let Linkage::Embedded(library) = &self.linkage else { return None };
+        library.parent().filter(|folder| folder.with_file_name("conda-meta").is_dir())
     }
 
     /// Once in a process. `modules` are names and sources, which the command carries so that the
@@ -121,10 +167,14 @@ impl Runtime {
         name: &str,
         import: impl FnOnce(&Gil) -> Result<T, Object>,
     ) -> Result<T, String> {
-        let Self { executable, library, .. } = self;
+        let Self { executable, linkage, .. } = self;
         let program = CString::new(executable.as_os_str().as_bytes()).unwrap_or_default();
-        initialise(library, &program)
-            .map_err(|cause| format!("cannot load `{}`: {cause}", library.display()))?;
+        let (loaded, file) = match linkage {
+            Linkage::Embedded(library) => (initialise(library, &program), library),
+            // SAFETY: this process is the interpreter, which exports its symbols for extensions.
+            Linkage::Extended(_) => (unsafe { bind(Library::this()) }, executable),
+        };
+        loaded.map_err(|cause| format!("cannot load `{}`: {cause}", file.display()))?;
         let gil = &Gil::take();
         let sources = gil.dict(modules.into_iter().map(|(name, text)| (name, gil.text(text))));
         let exec = gil.import(c"builtins").and_then(|it| it.get(gil, "exec"));
