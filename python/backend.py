@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-import maturin
+import maturin  # type: ignore[import-untyped]
 
 HERE = Path(__file__).parent
 FILES = ("leakgate", "libleakgate_fork_server.so")
@@ -32,6 +32,6 @@ def build_wheel(*arguments: Any, **options: Any) -> str:
     try:
         for name in FILES:
             shutil.copy(built / name, folder)
-        return maturin.build_wheel(*arguments, **options)
+        return str(maturin.build_wheel(*arguments, **options))
     finally:
         shutil.rmtree(folder)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 def main() -> None:
-    # Python may have changed the locale in its environment, and it ignores SIGXFSZ. A watched program
-    # must inherit neither.
+    # Python may have changed the locale in its environment, and it ignores SIGXFSZ. A watched
+    # program must inherit neither.
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
     environment = {name: value for name, _, value in (it.partition(b"=") for it in entries) if name}
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)

@@ -5,10 +5,10 @@ use crate::released::assert_as_released;
 
 #[test]
 fn each_planted_bug_keeps_its_fingerprint() {
-    let report = leakgate(&["gate", "--passes=128", "--format=json"]).json();
+    let report = crate::SHORT_GATE.json();
     let runs = report["runs"].as_array().unwrap().iter();
     let caught = Vec::from_iter(runs.filter(|run| run["status"] == "caught"));
-    assert!(caught.len() >= 31, "{report:#}");
+    assert!(caught.len() >= 39, "{report:#}");
     for run in caught {
         let name = run["path"].as_str().unwrap().trim_start_matches("regressions/");
         for finding in run["gave"].as_array().unwrap() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::leakgate;
+use crate::{Ran, SHORT_GATE, short_gate};
 
 /// The bug, the kind of its root, words of the root's description, and the file or folder that
 /// made a block on the path.
@@ -19,7 +19,8 @@ const HOLDERS: [(&str, &str, &str, &str); 24] = [
     ("assign-keeps-siblings", "cycle", "nothing else reaches", "tensor/siblings.rs"),
     ("hook-keeps-gradient", "cycle", "nothing else reaches", "autograd/hooks.rs"),
     ("prefetch-whole-epoch", "variable", "`it`", "loader/queue.rs"),
-    ("frozen-weight-grads", "stack", "backward", "autograd/backward.rs"),
+    // Its first gradient is past the bound by itself, so the peak is met while that is being made.
+    ("frozen-weight-grads", "stack", "DeviceAllocator::allocate", "alloc/device.rs"),
     ("unconsumed-capsule", "lost", "nothing points to", "dlpack/export.rs"),
     (
         "pin-loop-keeps-batch",
@@ -41,8 +42,7 @@ const HOLDERS: [(&str, &str, &str, &str); 24] = [
 ];
 
 /// For each bug, the finding that it must give and all that it gave. The gate has run each clean twin.
-fn proofs() -> BTreeMap<String, (Value, Vec<Value>)> {
-    let ran = leakgate(&["gate", "--passes=128", "--format=json"]);
+fn proofs(ran: &Ran) -> BTreeMap<String, (Value, Vec<Value>)> {
     assert_eq!(ran.code, 0, "{}", ran.errors);
     let proof = |run: &Value| {
         let gave = run["gave"].as_array().unwrap();
@@ -59,7 +59,7 @@ fn made_in(hop: &Value) -> &str {
 
 #[test]
 fn each_bug_has_its_true_holder_and_a_fingerprint_of_its_own() {
-    let (first, second) = (proofs(), proofs());
+    let (first, second) = (proofs(&short_gate()), proofs(&SHORT_GATE));
     for (bug, (finding, _)) in &first {
         let holds_memory =
             ["growth", "residue", "late-release"].iter().any(|kind| finding["kind"] == *kind);

@@ -60,6 +60,15 @@ fn leakgate(arguments: &[&str]) -> Ran {
     command(arguments).output().unwrap().into()
 }
 
+/// The whole gate takes long, so two tests share one run.
+#[cfg(target_os = "linux")]
+static SHORT_GATE: std::sync::LazyLock<Ran> = std::sync::LazyLock::new(short_gate);
+
+#[cfg(target_os = "linux")]
+fn short_gate() -> Ran {
+    leakgate(&["gate", "--passes=128", "--format=json"])
+}
+
 fn folder(files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in files {
