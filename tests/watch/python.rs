@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::command::signal;
-use crate::program::{assert_steady, each, first_finding, service};
+use crate::program::{assert_steady, each, first_finding, service, watch};
 use crate::ran::Ran;
 
 #[test]
@@ -88,4 +88,40 @@ fn a_servers_idle_time_is_no_evidence() {
     assert_steady(&ran[0]);
     assert_eq!(first_finding(&ran[1])["holder"], "CACHE");
     assert_eq!(ran[2].code, 3, "{:?}", ran[2]);
+}
+
+/// Reading a library's symbols from a cold disk can hold it up for seconds.
+#[test]
+fn a_supervisor_that_is_held_up_still_sees_even_growth() {
+    let script = "import sys, time\nKEPT = []\nfor step in range(2000):
+        block = bytes(20_000)
+        KEPT += [block] * (sys.argv[1] == 'fault')
+        step in (1200, 1999) and print(flush=True)
+        time.sleep(0.001)";
+    let ran = each(&["clean", "fault"], |fault| {
+        let mut command = watch(&[]);
+        command.args([&service().words[0], "-c", script, fault]).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        for signal in [libc::SIGSTOP, libc::SIGCONT] {
+            child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+            // SAFETY: it takes no pointer, and the process is this test's own child.
+            assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+        }
+        Ran::from(child.wait_with_output().unwrap())
+    });
+    assert_steady(&ran[0]);
+    let finding = first_finding(&ran[1]);
+    assert!(finding["kind"] == "growth" && finding["holder"] == "KEPT", "{finding:#}");
+}
+
+#[test]
+fn it_attaches_inside_code_that_has_no_builtins() {
+    let script = "eval('[[0] * 999 for _ in steps]', {'__builtins__': {}, 'steps': range(20_000)})";
+    let mut command = watch(&[]);
+    command.args([&service().words[0], "-S", "-c", script]);
+    let ran = Ran::of(command);
+    assert!(
+        ran.report()["programs"].as_u64() > Some(0) && !ran.out.contains("attaching"),
+        "{ran:?}"
+    );
 }

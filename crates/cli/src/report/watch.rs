@@ -111,7 +111,7 @@ impl Watch {
                 Some("only short-lived processes did any work")
             }
             _ => Some(
-                "no process worked for long enough after its start-up, which takes about half a second",
+                "no process worked for long enough after its start-up; a verdict takes about half a second of work, so send a server some requests",
             ),
         };
         if let Some(step) = step.filter(|_| watched.iter().all(|process| process.steps == 0)) {

@@ -41,7 +41,7 @@ impl Journals {
         file.set_len(offset_of_journal(JOURNALS))?;
         let directory = MmapOptions::new().len(size_of::<Directory>()).map_raw(&file)?;
         let journals = Self { file, directory, taken: FxHashSet::default() };
-        journals.advance();
+        journals.advance(1);
         if let Some(watching) = watching {
             let directory = journals.directory();
             directory.watches_host.set();
@@ -56,9 +56,9 @@ impl Journals {
         unsafe { &*self.directory.as_ptr().cast() }
     }
 
-    /// Starts the next tick, and gives its number.
-    pub fn advance(&self) -> u32 {
-        self.directory().tick.fetch_add(1, Relaxed) + 1
+    /// Goes on by so many ticks, and gives the number of the last.
+    pub fn advance(&self, ticks: u32) -> u32 {
+        self.directory().tick.fetch_add(ticks, Relaxed) + ticks
     }
 
     /// How many processes found no free journal.

@@ -35,6 +35,8 @@ pub(crate) use verdicts::Verdicts;
 
 /// The slice of time by which host memory is judged.
 const TICK: Duration = Duration::from_millis(20);
+/// A supervisor that is this many ticks late, as after reading symbols, makes up for them.
+const LATE_TICKS: std::ops::RangeInclusive<u32> = 10..=1500;
 /// How long the command's descendants get to end after SIGTERM, once the command itself has.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -66,6 +68,7 @@ struct Run<'a> {
     child: Child,
     status: Option<ExitStatus>,
     started: Instant,
+    latest_tick: Duration,
     status_line: Option<StatusLine>,
 }
 
@@ -103,6 +106,7 @@ impl Supervision<'_> {
             child,
             status: None,
             started,
+            latest_tick: Duration::ZERO,
             status_line,
         };
         run.follow(&signals)?;
@@ -178,7 +182,12 @@ impl Run<'_> {
         thread::sleep(TICK);
         // Asked first, so that all that the command has written is read below.
         self.status = self.child.try_wait()?;
-        let (tick, elapsed) = (self.journals.advance(), self.started.elapsed());
+        let elapsed = self.started.elapsed();
+        let due =
+            (elapsed - std::mem::replace(&mut self.latest_tick, elapsed)).div_duration_f64(TICK);
+        let ticks = Some(due as u32).filter(|due| due >= LATE_TICKS.start());
+        let ticks = ticks.map_or(1, |due| due.min(*LATE_TICKS.end()));
+        let tick = self.journals.advance(ticks);
         for journal in self.journals.take_new()? {
             let mut process = Process::new(journal, elapsed, self.supervision, &self.processes);
             process.is_frozen = self.verdicts.was_stopped;
@@ -187,7 +196,7 @@ impl Run<'_> {
             self.processes.push(process);
         }
         let watching = self.supervision.watching.as_ref();
-        let has_ended = |process: &mut Process| !process.follow(tick, elapsed, watching);
+        let has_ended = |process: &mut Process| !process.follow(tick, ticks, elapsed, watching);
         for process in Vec::from_iter(self.processes.extract_if(.., has_ended)) {
             self.verdicts.add(&process, self.supervision, false);
             self.journals.release(process.journal)?;

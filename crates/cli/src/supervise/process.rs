@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use leakgate_journal::{Line, Source};
+use leakgate_journal::{Event, Line, Source};
 use leakgate_track::explain::python::PythonFiles;
 use leakgate_track::python::PythonFrame;
 use rustc_hash::FxHashMap;
@@ -66,8 +66,14 @@ impl Process {
         }
     }
 
-    /// Reads what has come since the last tick, and says whether the process is still there.
-    pub fn follow(&mut self, tick: u32, elapsed: Duration, watching: Option<&Watching>) -> bool {
+    /// Reads what has come in the last `ticks`, and says whether the process is still there.
+    pub fn follow(
+        &mut self,
+        tick: u32,
+        ticks: u32,
+        elapsed: Duration,
+        watching: Option<&Watching>,
+    ) -> bool {
         let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
         // The next program may be one that does not load our library.
@@ -82,7 +88,19 @@ impl Process {
         let is_there = !self.is_replaced
             && (status.contains("VmRSS:") || leakgate_track::field(&status, "Threads:") > Some(1));
         self.life[1] = elapsed;
-        self.read_events(tick);
+        let mut events = Vec::new();
+        self.journal.drain(|event| events.push(event));
+        // Events have no times. In one pass, those of many ticks would look like a single load.
+        let is_judged = is_there && !self.is_frozen && self.host.is_some();
+        let passes = if is_judged { ticks.min(events.len() as u32 / 2).max(1) } else { 1 };
+        for (pass, ago) in (0..passes).rev().enumerate() {
+            let place = |pass: usize| pass * events.len() / passes as usize;
+            self.apply(&events[place(pass)..place(pass + 1)], tick - ago);
+            if let Some((host, watching)) = self.host.as_mut().zip(watching).filter(|_| ago > 0) {
+                let moment = (tick - ago, elapsed - super::TICK * ago);
+                host.end_tick(&self.journal, &status, moment, watching, &mut self.sites);
+            }
+        }
         self.journal.lines(&mut self.log_read).into_iter().for_each(|line| self.take(line));
         let Some((host, watching)) = self.host.as_mut().zip(watching) else { return is_there };
         self.is_frozen |=
@@ -112,9 +130,9 @@ impl Process {
         self.host.as_ref().is_some_and(|host| host.searches.is_under_way(&self.journal))
     }
 
-    fn read_events(&mut self, tick: u32) {
-        let Self { journal, sites, host, is_frozen, .. } = self;
-        journal.drain(|event| {
+    fn apply(&mut self, events: &[Event], tick: u32) {
+        let Self { sites, host, is_frozen, .. } = self;
+        for event in events {
             let clock = match (event.source, &host) {
                 (Source::Driver(_), _) => Some(event.clock),
                 (_, Some(host)) if !*is_frozen => Some(host.clock.passes),
@@ -122,9 +140,9 @@ impl Process {
             };
             let new = || Site::new(event.source, tick, clock.unwrap_or_default()[0]);
             let site = sites.entry(event.site).or_insert_with(new);
-            let change = site.apply(&event, clock);
-            host.iter_mut().for_each(|host| host.note(&event, site, change, tick));
-        });
+            let change = site.apply(event, clock);
+            host.iter_mut().for_each(|host| host.note(event, site, change, tick));
+        }
     }
 
     fn take(&mut self, line: Line) {

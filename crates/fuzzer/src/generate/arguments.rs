@@ -66,6 +66,12 @@ pub(super) fn any_shape(choices: &mut Choices) -> Term {
         let sizes = choices.pick(&[&[32, 32][..], &[64, 64], &[2, 32], &[8192]]);
         return Term::list(sizes.iter().copied().map(Term::int).collect());
     }
+    if choices.one_in(6) {
+        // A row of features, which is far smaller than the weights that go with it.
+        return Term::list(
+            choices.pick(&[&[32][..], &[1, 32]]).iter().copied().map(Term::int).collect(),
+        );
+    }
     let size = |choices: &mut Choices| Term::int(choices.pick(&[2, 3, 1, 4, 2, 1, 3, 2, 0, 12]));
     Term::list((0..choices.pick(&[2, 1, 2, 1, 0, 3])).map(|_| size(choices)).collect())
 }
@@ -108,7 +114,7 @@ impl Writer<'_> {
         };
         let shape = match (self.model.shape_of(handle), self.choices.below(8)) {
             (&[.., last], 0) => vec![last],
-            (&[.., last], 1) if last <= 64 => vec![last, last],
+            (&[.., last], 1 | 2) if last <= 64 => vec![last, last],
             (shape, _) => shape.to_vec(),
         };
         let dtype = self.model.dtype_of(handle);

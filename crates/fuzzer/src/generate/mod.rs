@@ -65,6 +65,7 @@ impl Theme {
         use Family::*;
         match (self, op.family()) {
             _ if op == Op::PassShape => 0,
+            (Self::Graph, _) if op == Op::Matmul => 8,
             (Self::Graph, Autograd) => 4,
             (Self::Graph, Create | Compute | Shape) => 2,
             (Self::Capsule, Dlpack) | (Self::Loader, Loader) => 12,

@@ -182,6 +182,7 @@ impl<'a> Writer<'a> {
                 self.bind(part);
             }
             38..=45 if self.theme == Theme::Allocator && self.depth < 2 => self.inner_block(),
+            26..=28 if self.depth < 2 && self.theme == Theme::Graph => self.chain(),
             55..=61 if self.depth < 3 => self.inner_block(),
             62 | 63 if self.depth < 2 && self.theme != Theme::Allocator => self.chain(),
             16..=25 if has_variables => self.follow_up(),

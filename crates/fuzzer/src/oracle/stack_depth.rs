@@ -1,6 +1,6 @@
 //! Stack use must not grow with the size of a graph.
 //!
-//! The long `repeat` blocks are run at a quarter, a half and the whole of a small count, on a stack
+//! The long `repeat` blocks are run at one to four quarters of a small count, on a stack
 //! that has been painted. So nothing needs to overflow.
 
 use std::collections::BTreeMap;
@@ -78,17 +78,19 @@ pub fn is_suspect(quarter: &Depths, whole: &Depths) -> bool {
     quarter.bytes.iter().any(deeper)
 }
 
-/// A path that only a larger graph takes adds its depth once. Recursion adds twice as much from
-/// the half to the whole as from the quarter to the half.
+/// A path that only a larger graph takes adds its depth once. Recursion adds about as much with each
+/// quarter.
 pub fn verdict(
     program: &Program,
     dialect: Dialect,
-    [quarter, half, whole]: [&Depths; 3],
+    [quarter, half, most, whole]: [&Depths; 4],
 ) -> Option<Finding> {
     quarter.bytes.iter().find_map(|(at, &low)| {
         let (&middle, &high) = (half.bytes.get(at)?, whole.bytes.get(at)?);
         let (first, second) = (middle.checked_sub(low)?, high.checked_sub(middle)?);
-        (first >= RISE_MIN && 2 * second >= 3 * first).then(|| {
+        let third = most.bytes.get(at)?.checked_sub(middle)?;
+        let is_even = 4 * third >= second && 4 * third <= 3 * second;
+        (first >= RISE_MIN && 2 * second >= 3 * first && is_even).then(|| {
             // With no gradients, only views and owners can chain.
             let chain = if dialect.has(Op::Backward) { "graph" } else { "chain" };
             let message = format!(
@@ -164,5 +166,23 @@ fn reads(expression: &Expression, variable: usize) -> usize {
         Form::Call(_, arguments) => {
             arguments.iter().flatten().map(|argument| reads(argument, variable)).sum()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_deeper_paths_are_not_recursion() {
+        let program = crate::program::parse("settle()").unwrap();
+        let kind_for = |bytes: [usize; 4]| {
+            let depths =
+                bytes.map(|it| Depths { repeats: 1, bytes: [(program.body.end, it)].into() });
+            verdict(&program, Dialect::WHOLE, depths.each_ref()).map(|finding| finding.kind)
+        };
+        assert_eq!(kind_for([20_000, 21_100, 22_200, 23_300]), Some(Kind::StackDepth));
+        assert_eq!(kind_for([20_000, 21_100, 21_100, 23_300]), None);
+        assert_eq!(kind_for([20_000, 21_100, 23_300, 23_300]), None);
     }
 }

@@ -21,9 +21,10 @@ impl Run<'_> {
         if let Some(whole) = self.depths(4)?
             && stack_depth::is_suspect(&quarter, &whole)
             && let Some(half) = self.depths(2)?
+            && let Some(most) = self.depths(3)?
             // The first time, start-up may have gone deeper than the graph.
             && let Some(quarter) = self.depths(1)?
-            && let Some(finding) = stack_depth::verdict(self.program, self.lockstep.model.dialect, [&quarter, &half, &whole])
+            && let Some(finding) = stack_depth::verdict(self.program, self.lockstep.model.dialect, [&quarter, &half, &most, &whole])
         {
             self.lockstep.verdict.add(finding);
         }

@@ -20,7 +20,11 @@ const MODULES: [(&str, &str); 13] = sources! {
 /// Gives its `Agent`.
 pub fn start_agent(gil: &Gil) -> Result<Object, Object> {
     const FILE_INPUT: i32 = 257;
-    let (source, globals) = (CString::new(AGENT).unwrap_or_default(), gil.dict([]));
+    // Otherwise it would get those of the code that it interrupts, and `namedtuple` runs code with none.
+    // SAFETY: it takes a C string, and gives a borrowed reference to a module that is always there.
+    let builtins = unsafe { gil.borrowed((api().PyImport_AddModule)(c"builtins".as_ptr())) };
+    let globals = gil.dict([("__builtins__", builtins)]);
+    let source = CString::new(AGENT).unwrap_or_default();
     // SAFETY: the first takes C strings, and the second code and dictionaries.
     unsafe {
         let name = c"<leakgate>/_agent.py".as_ptr();

@@ -54,6 +54,7 @@ api! {
     Py_DecRef(Raw);
     PyErr_Fetch(*mut Raw, *mut Raw, *mut Raw);
     PyErr_NormalizeException(*mut Raw, *mut Raw, *mut Raw);
+    PyImport_AddModule(*const c_char) -> Raw;
     PyImport_ImportModule(*const c_char) -> Raw;
     PyObject_GetAttr(Raw, Raw) -> Raw;
     PyObject_CallObject(Raw, Raw) -> Raw;

@@ -182,8 +182,9 @@ impl<'a> Verdict<'a> {
         if total(&rest) >= self.watching.min_growth / 16.0 && self.report.findings.is_empty() {
             let place = self.process.stacks.describe_quickly(rest[0].number, rest[0].site.source);
             let (amount, place) = (size(total(&rest)), in_words(&place));
-            let sentence =
-                format!("{amount} grew evenly, which is under `--min-growth`; the most is {place}");
+            let sentence = format!(
+                "{amount} grew evenly, which is under `--min-growth`; the most is {place}; if that may be a leak, watch for longer or lower `--min-growth`"
+            );
             self.report.caches.push(sentence);
         }
     }

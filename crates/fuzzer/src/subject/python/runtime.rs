@@ -16,14 +16,15 @@ use crate::subject::error::on_one_line;
 /// The stable ABI has had `PyUnicode_AsUTF8AndSize` since then.
 const OLDEST: (u32, u32) = (3, 10);
 
-/// It prints the version, the executable, and the shared library if there is one.
+/// It prints the version, the executable, the shared library if there is one, and whether it has a GIL.
 const QUERY: &str = "\
 import json, os, sys, sysconfig
 setting = lambda name: sysconfig.get_config_var(name) or ''
 folders = [setting('LIBDIR'), os.path.join(sys.base_prefix, 'lib')]
 names = ['libpython%s.so%s' % (setting('LDVERSION'), ending) for ending in ('.1.0', '')]
 paths = [os.path.join(folder, name) for folder in folders for name in names]
-print(json.dumps([sys.version_info[:2], sys.executable, next(filter(os.path.exists, paths), None)]))
+library = next(filter(os.path.exists, paths), None)
+print(json.dumps([sys.version_info[:2], sys.executable, library, not setting('Py_GIL_DISABLED')]))
 ";
 
 const IMPORTER: &str = "\
@@ -120,7 +121,7 @@ impl Runtime {
             format!("cannot run `{name}`: {error}; `--python` takes the path of an interpreter")
         })?;
         let last_line = output.stdout.trim_ascii().rsplit(|&byte| byte == b'\n').next();
-        let (version, executable, library): ((u32, u32), PathBuf, Option<PathBuf>) =
+        let (version, executable, library, has_gil): ((u32, u32), PathBuf, Option<PathBuf>, bool) =
             serde_json::from_slice(last_line.unwrap_or_default()).map_err(|_| {
                 let words = String::from_utf8_lossy(&output.stderr);
                 let words = words.lines().last().map_or(String::new(), |line| format!(": {line}"));
@@ -130,6 +131,11 @@ impl Runtime {
             let ((major, minor), (_, oldest)) = (version, OLDEST);
             return Err(format!(
                 "`{name}` is Python {major}.{minor}, and it takes 3.{oldest} or later"
+            ));
+        }
+        if !has_gil {
+            return Err(format!(
+                "`{name}` is a free-threaded build, whose objects leakgate cannot track"
             ));
         }
         let fork_server =
