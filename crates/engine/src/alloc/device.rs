@@ -130,7 +130,8 @@ impl DeviceAllocator {
         Ok(PoolBlock { pool, address, size, offset: 0, segment_size: size, segment_number })
     }
 
-    #[inline]
+    // As a call, it stalls on loading a block whose fields have just been stored one by one.
+    #[inline(always)]
     fn put_free(&mut self, block: PoolBlock) {
         self.cache.put(block);
         if !block.is_whole_segment() {

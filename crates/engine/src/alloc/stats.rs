@@ -72,6 +72,7 @@ pub struct MemoryStats {
 
 impl MemoryStats {
     /// Applies `change` to one pool and to the total.
+    #[inline]
     pub(super) fn update(&mut self, class: Class, change: impl Fn(&mut PoolStats)) {
         change(&mut self.all);
         change(if class == Class::Small { &mut self.small_pool } else { &mut self.large_pool });

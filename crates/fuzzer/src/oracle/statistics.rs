@@ -1,5 +1,7 @@
 //! What a subject says of its own pools must agree with what the tracker has counted.
 
+use std::cell::Cell;
+
 use leakgate_core::finding::{Cause, Finding, Kind, Resource};
 use leakgate_probe::{self as probe, Memory};
 use leakgate_report::words::grouped;
@@ -7,7 +9,7 @@ use leakgate_report::words::grouped;
 use crate::subject::{Adapter, Measure, Statistic};
 
 /// One kind of memory, as the tracker has it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Tracked {
     blocks: i64,
     bytes: i64,
@@ -15,6 +17,8 @@ struct Tracked {
     reserved_bytes: i64,
     /// How many segments there have ever been.
     reservations: u64,
+    /// How many blocks have ever been given out.
+    allocations: u64,
 }
 
 fn tracked() -> [Tracked; 2] {
@@ -25,6 +29,7 @@ fn tracked() -> [Tracked; 2] {
             segments: memory.reserved.count() as i64,
             reserved_bytes: memory.reserved.bytes as i64,
             reservations: memory.reserved.inserted,
+            allocations: memory.in_use.inserted,
         })
     })
 }
@@ -32,6 +37,8 @@ fn tracked() -> [Tracked; 2] {
 pub struct Audit {
     /// What the process held before the subject had anything.
     others: [Tracked; 2],
+    /// As of the latest audit that passed. Reading the statistics is slow, so it waits for a change.
+    audited: Cell<[Tracked; 2]>,
 }
 
 impl Audit {
@@ -39,18 +46,21 @@ impl Audit {
     pub fn start(subject: &dyn Adapter) -> Option<Self> {
         let mut is_empty = true;
         subject.statistics(&mut |statistic| is_empty &= statistic.current == 0);
-        is_empty.then(|| Self { others: tracked() })
+        is_empty.then(|| Self { others: tracked(), audited: tracked().into() })
     }
 
     /// The first statistic that cannot be true. A busy thread may be between two updates.
     pub fn check(&self, subject: &dyn Adapter) -> Option<Finding> {
         let (now, mut finding) = (tracked(), None);
-        if now.iter().zip(self.others).any(|(now, then)| now.reservations != then.reservations) {
+        if now != self.audited.get() {
             subject.statistics(&mut |statistic| {
                 let place = usize::from(statistic.memory == Memory::Pinned);
                 finding =
                     finding.take().or_else(|| judge(statistic, now[place], self.others[place]));
             });
+        }
+        if finding.is_none() {
+            self.audited.set(now);
         }
         finding
     }
