@@ -18,7 +18,7 @@ const WORK: [Work; 7] = [
     ("cached-blocks", 10_000, cached_blocks),
     ("streams", 400, streams),
     ("program-length", 2000, program_length),
-    ("leaves-and-backwards", 300, leaves_and_backwards),
+    ("leaves", 300, leaves_and_backwards),
     ("gate-files", 50, gate_files),
 ];
 
