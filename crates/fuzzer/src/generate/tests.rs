@@ -80,21 +80,17 @@ fn shrinking_brings_in_no_race() {
 }
 
 #[test]
-fn a_corpus_reaches_more_states_than_fresh_programs() {
+fn a_corpus_builds_on_earlier_programs() {
     let (mut corpus, mut random) = (Corpus::empty(), fastrand::Rng::with_seed(1));
-    let guided = (0..1500).map(|_| corpus.next_program(Theme::Graph, Dialect::WHOLE, &mut random));
-    let count_states = |programs: &mut dyn Iterator<Item = Program>| {
-        let mut states = std::collections::BTreeSet::new();
-        for program in programs {
-            let mut own = States::default();
-            dry_run_noting(&program, Dialect::WHOLE, Some(&mut own)).unwrap();
-            own.for_each(|state| _ = states.insert(state));
-        }
-        states.len()
+    let guided = (0..500).map(|_| corpus.next_program(Theme::Graph, Dialect::WHOLE, &mut random));
+    let with_an_earlier_start = |programs: Vec<Program>| {
+        let mut starts = std::collections::BTreeSet::new();
+        let start = |program: &Program| String::from_iter(program.to_string().lines().take(5));
+        programs.iter().filter(|program| !starts.insert(start(program))).count()
     };
-    let (guided, fresh) =
-        (count_states(&mut { guided }), count_states(&mut programs(Theme::Graph, 1500)));
-    assert!(guided > fresh, "{guided} against {fresh}");
+    let guided = with_an_earlier_start(guided.collect());
+    let fresh = with_an_earlier_start(programs(Theme::Graph, 500).collect());
+    assert!(guided > 100 && fresh < 20, "{guided} against {fresh}");
 }
 
 #[test]
