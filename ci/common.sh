@@ -20,9 +20,12 @@ fail() {
     failed="$failed
   $*"
 }
+# Runs a command, and prints its result and time.
 attempt() {
     echo "== $*"
-    "$@" || fail "$*"
+    attempt_began=$(date +%s) attempt_result=passed
+    "$@" || { attempt_result=FAILED && fail "$*"; }
+    echo "== $attempt_result in $(($(date +%s) - attempt_began)) s: $*"
 }
 finish() {
     [ -z "$failed" ] || { echo "failed:$failed" && exit 1; }
