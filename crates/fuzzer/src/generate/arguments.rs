@@ -88,7 +88,11 @@ pub(super) fn any_device(choices: &mut Choices, theme: Theme, dialect: Dialect) 
 
 impl Writer<'_> {
     /// Often one that is made to go with `first`, the first argument of the same call.
-    pub(super) fn argument_beside(&mut self, first: Option<&Value>, wanted: Type) -> Option<Term> {
+    pub(super) fn argument_to_match(
+        &mut self,
+        first: Option<&Value>,
+        wanted: Type,
+    ) -> Option<Term> {
         if let (Type::Device, Some(&Value::Handle(tensor))) = (wanted, first) {
             // A move to where the tensor is does nothing, so such a device is drawn again.
             let own = self.model.storage_of(tensor).map(|storage| Value::Device(storage.device));

@@ -136,7 +136,8 @@ impl<'a> Writer<'a> {
     pub fn differentiate(&mut self) {
         let parts = self.variables.iter().flat_map(|variable| &variable.parts);
         let tensors = parts.filter(|part| Type::Tensor.misfit(&part.value).is_none());
-        let latest = tensors.rev().find(|it| self.model.has_history(it.value.handle())).cloned();
+        let latest =
+            tensors.rev().find(|it| self.model.handle_requires_grad(it.value.handle())).cloned();
         if latest.is_some() && self.theme.weight(Op::Backward) > 0 && !self.choices.one_in(3) {
             self.operation(Op::Backward, latest);
         }
@@ -305,7 +306,7 @@ impl<'a> Writer<'a> {
                     arguments.push(default);
                     continue;
                 }
-                _ => self.argument_beside(arguments.first(), parameter.takes).ok_or(None)?,
+                _ => self.argument_to_match(arguments.first(), parameter.takes).ok_or(None)?,
             };
             if parameter.default.is_none_or(|default| default() != term.value) {
                 let name =

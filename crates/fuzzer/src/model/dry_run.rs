@@ -82,15 +82,16 @@ impl Machine for DryRun<'_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, _: StepLocation) -> Result<(), Halt> {
-        self.states.iter_mut().for_each(|states| states.note_release(&self.model, handle, false));
+    fn release(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        _: StepLocation,
+    ) -> Result<(), Halt> {
+        self.states
+            .iter_mut()
+            .for_each(|states| states.note_release(&self.model, handle, successor.is_some()));
         self.model.release(handle);
-        Ok(())
-    }
-
-    fn rebind(&mut self, old: Handle, _: Handle, _: StepLocation) -> Result<(), Halt> {
-        self.states.iter_mut().for_each(|states| states.note_release(&self.model, old, true));
-        self.model.release(old);
         Ok(())
     }
 

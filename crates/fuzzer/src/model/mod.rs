@@ -318,7 +318,7 @@ impl Model {
         self.set_values(&data, &None);
     }
 
-    pub fn has_history(&self, tensor: Handle) -> bool {
+    pub fn handle_requires_grad(&self, tensor: Handle) -> bool {
         self.requires_grad(self.tensor_of(&Value::Handle(tensor)))
     }
 

@@ -19,7 +19,12 @@ impl Machine for Scales {
         self.model.apply(step).map_err(|invalid| invalid.into_halt(step.op, site))
     }
 
-    fn release(&mut self, handle: Handle, _: StepLocation) -> std::result::Result<(), Halt> {
+    fn release(
+        &mut self,
+        handle: Handle,
+        _: Option<Handle>,
+        _: StepLocation,
+    ) -> std::result::Result<(), Halt> {
         self.model.release(handle);
         Ok(())
     }

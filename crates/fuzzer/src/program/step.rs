@@ -63,12 +63,13 @@ pub trait Machine: Send {
     /// Each handle in the result is new.
     fn call(&mut self, step: &Step, site: StepLocation) -> Result<Value, Halt>;
 
-    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt>;
-
-    /// [`Self::release`] for a handle whose last variable has been given `new` in its place.
-    fn rebind(&mut self, old: Handle, _new: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.release(old, site)
-    }
+    /// `successor` has taken its place in its last variable, and is of the same class.
+    fn release(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt>;
 
     /// Called after each statement and at each end of a block, when what dies there is released.
     fn end_statement(&mut self, site: StepLocation, variables: Variables) -> Result<(), Halt>;

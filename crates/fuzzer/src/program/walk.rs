@@ -225,13 +225,11 @@ impl<M: Machine> Walker<'_, M> {
         at: Position,
     ) -> Result<(), Halt> {
         self.owners[handle.id] -= 1;
-        match successor {
-            _ if self.owners[handle.id] > 0 => Ok(()),
-            Some(new) if new.class == handle.class => {
-                self.machine.rebind(handle, new, self.site(at))
-            }
-            _ => self.machine.release(handle, self.site(at)),
+        if self.owners[handle.id] > 0 {
+            return Ok(());
         }
+        let successor = successor.filter(|new| new.class == handle.class);
+        self.machine.release(handle, successor, self.site(at))
     }
 
     fn evaluate(&mut self, Expression { form, at }: &Expression) -> Result<Value, Halt> {

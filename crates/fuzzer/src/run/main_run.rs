@@ -86,23 +86,6 @@ impl MainRun<'_, '_> {
         Ok(())
     }
 
-    fn let_go(
-        &mut self,
-        handle: Handle,
-        successor: Option<Handle>,
-        site: StepLocation,
-    ) -> Result<(), Halt> {
-        // Another library may copy where the model has a view, and give the first block back.
-        if let Some(storage) = self.lockstep.model.storage_of(handle)
-            && self.lockstep.model.dialect.can(Capability::ExactLifetimes)
-        {
-            let finding = self.late_release.freed_already(storage.id);
-            self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
-        }
-        self.lockstep.provenance.note_let_go(handle, site.at.line);
-        self.lockstep.release(handle, successor, site)
-    }
-
     /// Replaces the one that the report has, if one is wanted.
     pub fn take_profile(&mut self) {
         let report = &mut self.lockstep.verdict.report;
@@ -183,12 +166,21 @@ impl Machine for MainRun<'_, '_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.let_go(handle, None, site)
-    }
-
-    fn rebind(&mut self, old: Handle, new: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.let_go(old, Some(new), site)
+    fn release(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
+        // Another library may copy where the model has a view, and give the first block back.
+        if let Some(storage) = self.lockstep.model.storage_of(handle)
+            && self.lockstep.model.dialect.can(Capability::ExactLifetimes)
+        {
+            let finding = self.late_release.freed_already(storage.id);
+            self.lockstep.verdict.add_any(finding.map(|finding| finding.at_line(site.at.line)));
+        }
+        self.lockstep.provenance.note_let_go(handle, site.at.line);
+        self.lockstep.release(handle, successor, site)
     }
 
     fn end_statement(&mut self, site: StepLocation, variables: Variables) -> Result<(), Halt> {

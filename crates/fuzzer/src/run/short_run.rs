@@ -28,7 +28,7 @@ pub(super) struct ShortRun<'a, 'b> {
     program: &'a Program,
     reads: Reads,
     /// A tensor with a history was wrong, and so may be what its graph has saved.
-    are_gradients_spoilt: bool,
+    may_have_wrong_gradients: bool,
     is_ending: bool,
     /// With it, `thread` blocks run on this thread, where they are measured.
     pub painted_stack: Option<PaintedStack>,
@@ -66,7 +66,7 @@ impl<'a, 'b> ShortRun<'a, 'b> {
             passes,
             program,
             reads,
-            are_gradients_spoilt: false,
+            may_have_wrong_gradients: false,
             is_ending: false,
             painted_stack: None,
             depths: None,
@@ -87,7 +87,7 @@ impl<'a, 'b> ShortRun<'a, 'b> {
         let lockstep = &mut *self.lockstep;
         let expected = lockstep.model.values_of(handle).filter(|_| !lockstep.model.has_race());
         let Some(expected) = expected else { return Ok(()) };
-        if self.are_gradients_spoilt && action == "backward" {
+        if self.may_have_wrong_gradients && action == "backward" {
             lockstep.model.forget_values(handle);
             return Ok(());
         }
@@ -99,7 +99,8 @@ impl<'a, 'b> ShortRun<'a, 'b> {
         if finding.is_some() {
             // What follows from a wrong value is no finding of its own.
             lockstep.model.forget_values(handle);
-            self.are_gradients_spoilt |= action == "backward" || lockstep.model.has_history(handle);
+            self.may_have_wrong_gradients |=
+                action == "backward" || lockstep.model.handle_requires_grad(handle);
         }
         match finding {
             Some(finding) if lockstep.model.dialect.can(Capability::LocalErrors) => {
@@ -135,28 +136,6 @@ impl<'a, 'b> ShortRun<'a, 'b> {
         }
         Ok(())
     }
-
-    fn let_go(
-        &mut self,
-        handle: Handle,
-        successor: Option<Handle>,
-        site: StepLocation,
-    ) -> Result<(), Halt> {
-        if site.at == self.program.body.end
-            && !std::mem::replace(&mut self.is_ending, true)
-            && self.painted_stack.is_none()
-        {
-            self.compare_gradients(self.lockstep.model.leaves(), site)?;
-        }
-        let what = match self.reads {
-            Reads::AfterEachStep => Some("a tensor that is dropped here"),
-            Reads::AtEnd => self.is_ending.then_some("a tensor that is first read at the end"),
-        };
-        if let Some(what) = what {
-            self.compare(&Value::Handle(handle), &|| what.into(), "drop", site)?;
-        }
-        self.lockstep.release(handle, successor, site)
-    }
 }
 
 impl Machine for ShortRun<'_, '_> {
@@ -176,12 +155,26 @@ impl Machine for ShortRun<'_, '_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.let_go(handle, None, site)
-    }
-
-    fn rebind(&mut self, old: Handle, new: Handle, site: StepLocation) -> Result<(), Halt> {
-        self.let_go(old, Some(new), site)
+    fn release(
+        &mut self,
+        handle: Handle,
+        successor: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
+        if site.at == self.program.body.end
+            && !std::mem::replace(&mut self.is_ending, true)
+            && self.painted_stack.is_none()
+        {
+            self.compare_gradients(self.lockstep.model.leaves(), site)?;
+        }
+        let what = match self.reads {
+            Reads::AfterEachStep => Some("a tensor that is dropped here"),
+            Reads::AtEnd => self.is_ending.then_some("a tensor that is first read at the end"),
+        };
+        if let Some(what) = what {
+            self.compare(&Value::Handle(handle), &|| what.into(), "drop", site)?;
+        }
+        self.lockstep.release(handle, successor, site)
     }
 
     fn end_statement(&mut self, site: StepLocation, _: Variables) -> Result<(), Halt> {

@@ -129,7 +129,7 @@ impl Machine for Twins<'_> {
     }
 
     /// A change in place may have reached it through a view.
-    fn release(&mut self, handle: Handle, _: StepLocation) -> Result<(), Halt> {
+    fn release(&mut self, handle: Handle, _: Option<Handle>, _: StepLocation) -> Result<(), Halt> {
         self.compare(handle, Op::Clone).map(|()| self.let_go(handle))
     }
 

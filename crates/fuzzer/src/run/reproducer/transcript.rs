@@ -163,7 +163,12 @@ impl Machine for Transcript<'_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
+    fn release(
+        &mut self,
+        handle: Handle,
+        _: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
         if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, site)?;
         }

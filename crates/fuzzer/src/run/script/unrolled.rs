@@ -222,7 +222,12 @@ impl Machine for Transcript<'_> {
         Ok(result)
     }
 
-    fn release(&mut self, handle: Handle, site: StepLocation) -> Result<(), Halt> {
+    fn release(
+        &mut self,
+        handle: Handle,
+        _: Option<Handle>,
+        site: StepLocation,
+    ) -> Result<(), Halt> {
         let name = self.names.remove(&handle.id).expect("it has been named");
         if self.finding.cause.step() == Some("drop") {
             self.check_values(handle, &name, site);

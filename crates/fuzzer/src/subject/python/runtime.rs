@@ -66,7 +66,7 @@ enum Linkage {
     /// leakgate loads this `libpython`.
     Embedded(PathBuf),
     /// Python loads this [`FORK_SERVER`].
-    Extended(PathBuf),
+    AsExtension(PathBuf),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,7 +140,7 @@ impl Runtime {
         }
         let fork_server =
             env::current_exe().ok().map(|command| command.with_file_name(FORK_SERVER));
-        let extended = fork_server.filter(|path| path.exists()).map(Linkage::Extended);
+        let extended = fork_server.filter(|path| path.exists()).map(Linkage::AsExtension);
         let linkage = library.map(Linkage::Embedded).or(extended).ok_or_else(|| {
             format!(
                 "`{name}` has no shared library, which this build of leakgate needs; use the \
@@ -153,7 +153,7 @@ impl Runtime {
 
     /// What runs a fork server for this interpreter, if the command itself cannot.
     pub fn fork_server_command(&self) -> Option<Command> {
-        let Linkage::Extended(library) = &self.linkage else { return None };
+        let Linkage::AsExtension(library) = &self.linkage else { return None };
         let mut command = Command::new(&self.executable);
         command.args(["-c", LOADER]).arg(library);
         Some(command)
@@ -178,7 +178,7 @@ impl Runtime {
         let (loaded, file) = match linkage {
             Linkage::Embedded(library) => (initialise(library, &program), library),
             // SAFETY: this process is the interpreter, which exports its symbols for extensions.
-            Linkage::Extended(_) => (unsafe { bind(Library::this()) }, executable),
+            Linkage::AsExtension(_) => (unsafe { bind(Library::this()) }, executable),
         };
         loaded.map_err(|cause| format!("cannot load `{}`: {cause}", file.display()))?;
         let gil = &Gil::take();
