@@ -133,7 +133,12 @@ fn a_few_requests_that_each_give_everything_back_are_clean() {
 
 #[test]
 fn a_known_leak_does_not_hide_one_from_another_function() {
-    let (program, list) = (Program::linked("leak"), tempfile::NamedTempFile::new().unwrap());
+    assert_not_hidden(&Program::linked("leak"), "growth", "device_memory");
+    assert_not_hidden(&Program::linked("residue").under(&["--leak-check"]), "residue", "at_exit");
+}
+
+fn assert_not_hidden(program: &Program, kind: &str, culprit: &str) {
+    let list = tempfile::NamedTempFile::new().unwrap();
     let fingerprint = program.run("beside_another").only_finding()["fingerprint"].clone();
     let entry = format!("[[known]]\nfingerprint = {fingerprint}\nreason = 'r'\nlink = 'l'\n");
     std::fs::write(&list, entry).unwrap();
@@ -145,6 +150,6 @@ fn a_known_leak_does_not_hide_one_from_another_function() {
     assert_eq!(run("beside_another second").code, 0);
     let both = run("beside_another second fault");
     let new = &both.findings()[1];
-    assert_eq!((both.code, new["kind"].as_str()), (1, Some("growth")), "{both:?}");
-    assert_eq!(new["stacks"][0]["frames"][0]["function"], "device_memory", "{new:#}");
+    assert_eq!((both.code, new["kind"].as_str()), (1, Some(kind)), "{both:?}");
+    assert_eq!(new["stacks"][0]["frames"][0]["function"], culprit, "{new:#}");
 }

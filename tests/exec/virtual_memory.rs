@@ -14,3 +14,26 @@ fn memory_is_held_while_a_handle_a_mapping_or_a_pool_has_it() {
         }
     }
 }
+
+#[test]
+fn pools_and_reservations_that_pile_up_are_growth() {
+    let mut program = Program::linked("virtual");
+    for options in [&[][..], &FORWARDED] {
+        program = program.under(options);
+        for (scenario, resource) in [
+            ("pool_for_each_pass", "memory pools"),
+            ("reservation_for_each_pass", "address reservations"),
+        ] {
+            let finding = program.catch(scenario, "growth", resource);
+            assert_eq!(finding["count_per_pass"].as_f64(), Some(1.0), "{finding:#}");
+        }
+    }
+}
+
+#[test]
+fn a_second_release_of_a_handle_is_a_double_free() {
+    let program = Program::linked("virtual");
+    let finding = program.catch("released_twice", "early-release", "device");
+    program.assert_starts_at(&finding["stacks"][1], "released_twice", "first");
+    program.assert_starts_at(&finding["stacks"][2], "released_twice", "made");
+}

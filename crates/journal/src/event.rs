@@ -8,11 +8,25 @@ pub enum ResourceKind {
     Stream,
     Event,
     Context,
+    MemoryPool,
+    AddressReservation,
 }
 
 impl ResourceKind {
-    pub const ALL: [Self; 5] =
-        [Self::Device, Self::Pinned, Self::Stream, Self::Event, Self::Context];
+    pub const ALL: [Self; 7] = [
+        Self::Device,
+        Self::Pinned,
+        Self::Stream,
+        Self::Event,
+        Self::Context,
+        Self::MemoryPool,
+        Self::AddressReservation,
+    ];
+
+    /// The others are counted, and have no bytes.
+    pub fn is_memory(self) -> bool {
+        matches!(self, Self::Device | Self::Pinned)
+    }
 }
 
 /// Who gave it out.
@@ -54,7 +68,7 @@ pub struct Event {
 
 pub(crate) const EVENT_WORDS: usize = 6;
 
-const SOURCES: [Source; 10] = [
+const SOURCES: [Source; 12] = [
     Source::Malloc,
     Source::Python,
     Source::Mapped,
@@ -65,6 +79,8 @@ const SOURCES: [Source; 10] = [
     Source::Driver(ResourceKind::Stream),
     Source::Driver(ResourceKind::Event),
     Source::Driver(ResourceKind::Context),
+    Source::Driver(ResourceKind::MemoryPool),
+    Source::Driver(ResourceKind::AddressReservation),
 ];
 const CHANGES: [Change; 5] =
     [Change::Made, Change::Loaded, Change::Freed, Change::Abandoned, Change::Imported];

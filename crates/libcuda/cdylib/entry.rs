@@ -39,8 +39,8 @@ pub enum Effect {
     Starts,
     /// Where it puts the new handle or address, and the bytes.
     Makes(ResourceKind, *const u64, usize),
-    /// Stream-ordered memory, which outlives its context.
-    MakesInOrder(*const u64, usize),
+    /// The same for what outlives its context, as stream-ordered memory does.
+    MakesOutsideContext(ResourceKind, *const u64, usize),
     /// Where it puts the address and the bytes of a row, and the rows.
     MakesRows(*const u64, *const usize, usize),
     Registers(u64, usize),
@@ -73,11 +73,9 @@ impl Effect {
     fn needs_stack(self) -> bool {
         use Effect::*;
         match self {
-            Makes(..) | MakesInOrder(..) | MakesRows(..) | Registers(..) => true,
+            Makes(..) | MakesOutsideContext(..) | MakesRows(..) | Registers(..) => true,
             OfHandle(effect) => !matches!(effect, HandleEffect::Retains(_)),
-            Ends(resource_kind, _) => {
-                matches!(resource_kind, ResourceKind::Device | ResourceKind::Pinned)
-            }
+            Ends(resource_kind, _) => resource_kind.is_memory(),
             // A forwarder does not look at accesses.
             Works | Launches | Downloads(_) | DownloadsAndWaits | Releases(_) | EndsContext(_) => {
                 matches!(*BACKEND, Backend::Simulate { .. })
@@ -134,7 +132,7 @@ pub unsafe fn enter(
     let note = |Whereabouts { context, device_of }: Whereabouts| unsafe {
         let device = match effect {
             Effect::Makes(ResourceKind::Device, address, _)
-            | Effect::MakesInOrder(address, _)
+            | Effect::MakesOutsideContext(ResourceKind::Device, address, _)
             | Effect::MakesRows(address, ..) => device_of(*address),
             _ => 0,
         };
@@ -148,6 +146,9 @@ pub unsafe fn enter(
     };
     if result == Err(DriverError::OUT_OF_MEMORY) {
         watch::with(|watch| watch.mention(Line::RanOut));
+    }
+    if let (Err(_), Effect::OfHandle(HandleEffect::Releases(handle))) = (result, effect) {
+        watch::with(|watch| watch.note_if_freed_before(handle, caller));
     }
     result.map_or_else(|error| error.0, |()| 0)
 }

@@ -40,6 +40,10 @@ impl Handles {
         key
     }
 
+    pub fn key_of(&self, handle: u64) -> Option<Key> {
+        self.live.get(&handle).map(|&(key, _)| key)
+    }
+
     /// One that was imported from another process is not known, and is left alone.
     pub fn retain(&mut self, handle: u64) {
         self.live.entry(handle).and_modify(|(_, references)| *references += 1);

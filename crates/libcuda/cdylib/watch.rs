@@ -13,7 +13,7 @@ use leakgate_probe::private::MAPPED_BYTES;
 
 use crate::entry::{BACKEND, Effect, lock};
 use crate::forward;
-use crate::handles::{HandleEffect, Handles};
+use crate::handles::{HandleEffect, Handles, Key};
 use crate::recorder::RECORDER;
 
 /// How many frees are remembered, to name both stacks of a second one.
@@ -51,8 +51,8 @@ pub struct Watch {
     named_stacks: BTreeSet<u32>,
     /// The lines that are logged only once.
     mentioned: BTreeSet<String>,
-    held: BTreeMap<(ResourceKind, u64), Held>,
-    freed: VecDeque<(u64, Held, Caller)>,
+    held: BTreeMap<Key, Held>,
+    freed: VecDeque<(Key, Held, Caller)>,
     handles: Handles,
     primary_contexts: BTreeMap<i32, u64>,
     has_new_work: bool,
@@ -99,7 +99,9 @@ fn driver_event(
 ) -> Option<DriverEvent> {
     let is_pinned = resource_kind == ResourceKind::Pinned;
     Some(match resource_kind {
-        ResourceKind::Context => return None,
+        ResourceKind::Context | ResourceKind::MemoryPool | ResourceKind::AddressReservation => {
+            return None;
+        }
         ResourceKind::Stream => DriverEvent::Streams(change),
         ResourceKind::Event => DriverEvent::Events(change),
         _ if change > 0 => {
@@ -142,8 +144,8 @@ impl Watch {
                 Effect::Makes(resource_kind, handle, bytes) => {
                     self.make(resource_kind, *handle, held(bytes))
                 }
-                Effect::MakesInOrder(address, bytes) => {
-                    self.make(ResourceKind::Device, *address, Held { context: 0, ..held(bytes) });
+                Effect::MakesOutsideContext(resource_kind, handle, bytes) => {
+                    self.make(resource_kind, *handle, Held { context: 0, ..held(bytes) });
                 }
                 Effect::MakesRows(address, row_bytes, rows) => {
                     self.make(ResourceKind::Device, *address, held(*row_bytes * rows));
@@ -189,7 +191,12 @@ impl Watch {
                     self.make(kind, address, Held { bytes, made_by: caller, context: 0, device });
                 }
                 HandleEffect::Retains(handle) => self.handles.retain(*handle),
-                HandleEffect::Releases(handle) => ended.extend(self.handles.release(handle)),
+                HandleEffect::Releases(handle) => {
+                    if let Some(key) = self.handles.key_of(handle) {
+                        self.remember_free((key.0, handle), self.held[&key], caller);
+                    }
+                    ended.extend(self.handles.release(handle));
+                }
                 HandleEffect::Maps(address, handle) => self.handles.map(address, handle),
                 HandleEffect::Unmaps(address, bytes) => ended = self.handles.unmap(address, bytes),
             }
@@ -284,11 +291,15 @@ impl Watch {
     ) -> Option<Held> {
         let held = self.held.remove(&(resource_kind, handle))?;
         self.count(resource_kind, handle, held, Change::Freed);
-        if held.bytes > 0 {
-            self.freed.truncate(FREED_MAX);
-            self.freed.push_front((handle, held, caller));
+        if resource_kind.is_memory() {
+            self.remember_free((resource_kind, handle), held, caller);
         }
         Some(held)
+    }
+
+    fn remember_free(&mut self, key: Key, held: Held, caller: Caller) {
+        self.freed.truncate(FREED_MAX);
+        self.freed.push_front((key, held, caller));
     }
 
     /// Takes back an [`Self::end`] that a real driver has refused.
@@ -300,9 +311,16 @@ impl Watch {
         caller: Caller,
     ) {
         if let Some(held) = held {
-            return self.make(resource_kind, handle, held);
+            self.make(resource_kind, handle, held);
+        } else if resource_kind.is_memory() {
+            self.note_if_freed_before(handle, caller);
         }
-        if let Some(&(_, held, freed_by)) = self.freed.iter().find(|freed| freed.0 == handle) {
+    }
+
+    /// The driver has refused to free the memory with this address or handle.
+    pub fn note_if_freed_before(&mut self, handle: u64, caller: Caller) {
+        let earlier = self.freed.iter().find(|((_, freed), ..)| *freed == handle);
+        if let Some(&((resource_kind, _), held, freed_by)) = earlier {
             self.note_incident(Incident {
                 fault: Fault::DoubleFree,
                 is_pinned: resource_kind == ResourceKind::Pinned,

@@ -47,6 +47,8 @@ enum { NON_BLOCKING = 1 };
     X(cuMemAllocAsync, , CUdeviceptr *, size_t, CUstream) \
     X(cuMemFreeAsync, , CUdeviceptr, CUstream) \
     X(cuMemPoolCreate, , CUpool *, const struct properties *) \
+    X(cuMemPoolDestroy, , CUpool) \
+    X(cuMemAddressFree, , CUdeviceptr, size_t) \
     X(cuMemPoolGetAttribute, , CUpool, int, void *) \
     X(cuMemPoolSetAttribute, , CUpool, int, void *) \
     X(cuMemAllocFromPoolAsync, , CUdeviceptr *, size_t, CUpool, CUstream) \

@@ -40,10 +40,16 @@ static void deep_down(void) {
     depth++ < 100 ? deep_down() : at_exit();
 }
 
+static void beside_another(void) {
+    CUdeviceptr block;
+    CHECK(cuMemAlloc_v2(&block, 2 * BYTES));
+    if (has("second")) at_exit();
+}
+
 int main(int count, char **arguments) {
     const struct named_scenario scenarios[] = {
         SCENARIO(at_exit), SCENARIO(pinned_at_exit), SCENARIO(at_context_destroy),
-        SCENARIO(at_last_release), SCENARIO(deep_down), {0},
+        SCENARIO(at_last_release), SCENARIO(deep_down), SCENARIO(beside_another), {0},
     };
     start(count, arguments, scenarios)();
     finish();

@@ -48,9 +48,39 @@ static void from_a_pool(void) {
     EXPECT(true, reserved >= BYTES && (used > 0) == faulty);
 }
 
+static void pool_for_each_pass(void) {
+    CUpool pool;
+    CUdeviceptr block;
+    unsigned long long threshold = -1;
+    CHECK(cuMemPoolCreate(&pool, &on_first_device)); // culprit
+    CHECK(cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &threshold));
+    CHECK(cuMemAllocFromPoolAsync(&block, BYTES, pool, NULL));
+    CHECK(cuMemFreeAsync(block, NULL));
+    CHECK(cuCtxSynchronize());
+    if (!faulty) CHECK(cuMemPoolDestroy(pool));
+}
+
+static void reservation_for_each_pass(void) {
+    CUdeviceptr start;
+    CHECK(cuMemAddressReserve(&start, BYTES, 0, 0, 0)); // culprit
+    CHECK(cuCtxSynchronize());
+    if (!faulty) CHECK(cuMemAddressFree(start, BYTES));
+}
+
+static void released_twice(void) {
+    CUhandle handle;
+    CHECK(cuMemCreate(&handle, BYTES, &on_first_device, 0)); // made
+    CHECK(cuMemMap(place, BYTES, 0, handle, 0));
+    CHECK(cuMemRelease(handle)); // first
+    use();
+    CHECK(cuMemUnmap(place, BYTES));
+    if (faulty) EXPECT(true, cuMemRelease(handle) != 0); // culprit
+}
+
 int main(int count, char **arguments) {
     const struct named_scenario scenarios[] = {
-        SCENARIO(still_mapped), SCENARIO(never_released), SCENARIO(from_a_pool), {0},
+        SCENARIO(still_mapped), SCENARIO(never_released), SCENARIO(from_a_pool),
+        SCENARIO(pool_for_each_pass), SCENARIO(reservation_for_each_pass), SCENARIO(released_twice), {0},
     };
     scenario pass = start(count, arguments, scenarios);
     CHECK(cuMemAddressReserve(&place, (size_t)PASSES * BYTES, 0, 0, 0));

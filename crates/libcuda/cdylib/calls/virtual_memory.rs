@@ -1,6 +1,8 @@
 //! Virtual memory management.
 
-use crate::entry::Effect::{Nothing, OfHandle};
+use leakgate_journal::ResourceKind::AddressReservation;
+
+use crate::entry::Effect::{Ends, MakesOutsideContext, Nothing, OfHandle};
 use crate::entry::{get, get_all, put, put_new};
 use crate::handles::HandleEffect::{Creates, Maps, Releases, Retains, Unmaps};
 use crate::machine::{Access, GRANULARITY, Location, Properties};
@@ -9,9 +11,12 @@ entry_points! { machine;
     cuMemGetAllocationGranularity(bytes: *mut usize, properties: *const Properties, option: u32): Nothing =>
         get(properties).and_then(|_| put(bytes, GRANULARITY));
     // The driver too may ignore the address that is asked for.
-    cuMemAddressReserve(start: *mut u64, bytes: usize, alignment: usize, hint: u64, flags: u64): Nothing =>
+    cuMemAddressReserve(
+        start: *mut u64, bytes: usize, alignment: usize, hint: u64, flags: u64
+    ): MakesOutsideContext(AddressReservation, start, 0) =>
         put_new(start, || machine.reserve_addresses(bytes, alignment));
-    cuMemAddressFree(start: u64, bytes: usize): Nothing => machine.free_addresses(start, bytes);
+    cuMemAddressFree(start: u64, bytes: usize): Ends(AddressReservation, start) =>
+        machine.free_addresses(start, bytes);
 
     cuMemCreate(
         handle: *mut u64, bytes: usize, properties: *const Properties, flags: u64

@@ -1,16 +1,15 @@
 //! Whether what a process holds from the driver grows over its run, and which stacks make it grow.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::finding::{Finding, Kind};
 use leakgate_core::known::Known;
 use leakgate_core::steady::{Climb, WholeRun, Window};
 use leakgate_journal::{DriverClock, ResourceKind};
 use leakgate_report::words::{quantity, subject};
 
 use super::Calls;
-use super::holdings::{in_words, largest, largest_first, resource_of, sites_of};
+use super::holdings::{findings_of, in_words, largest, resource_of, sites_of};
 use crate::report::execution::{Basis, Growth};
 use crate::supervise::site::Site;
 
@@ -82,21 +81,11 @@ pub(super) fn judge(calls: &Calls, known: &Known, findings: &mut Vec<Finding>) -
                 _ => continue,
             };
             doubts.push(format!("{} {how}", subject(&resource)));
-        // Libraries keep events with each buffer.
-        } else if resource_kind != ResourceKind::Event || !memory_grows {
-            memory_grows |= resource_kind < ResourceKind::Stream;
-            let mut all = [growth_of(&leaks, resource_kind, basis, calls)];
-            known.mark(&mut all);
-            let others = if all[0].is_known() {
-                by_other_callers(&leaks, &resource, calls)
-            } else {
-                BTreeMap::new()
-            };
-            findings.extend(all);
-            findings.extend(others.into_iter().map(|(fingerprint, leaks)| Finding {
-                fingerprint,
-                ..growth_of(&leaks, resource_kind, basis, calls)
-            }));
+        } else if !(memory_grows && comes_with_buffers(resource_kind)) {
+            memory_grows |= resource_kind.is_memory();
+            let peak = |&((number, site), _): &Leak| (number, site.peak);
+            let describe = |leaks: &[Leak]| growth_of(leaks, resource_kind, basis, calls);
+            findings.extend(findings_of(&leaks, peak, describe, calls, known));
         }
     }
     Growth::Judged { basis, readings, doubts }
@@ -105,25 +94,16 @@ pub(super) fn judge(calls: &Calls, known: &Known, findings: &mut Vec<Finding>) -
 /// A stack's number, its site, and its rate.
 type Leak<'a> = ((u32, &'a Site), f64);
 
-/// A finding has the fingerprint of its largest stack. When that is known, it must not hide the others.
-fn by_other_callers<'a>(
-    leaks: &[Leak<'a>],
-    resource: &Resource,
-    calls: &Calls,
-) -> BTreeMap<String, Vec<Leak<'a>>> {
-    let caller = |&((number, _), _): &Leak| calls.fingerprint_of_caller(number, resource);
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    leaks.iter().for_each(|leak| groups.entry(caller(leak)).or_default().push(*leak));
-    let largest = leaks.iter().min_by_key(|((number, site), _)| largest_first(*number, site.peak));
-    largest.map(|leak| groups.remove(&caller(leak)));
-    groups
+/// Libraries make these for each buffer, so they grow whenever memory does.
+fn comes_with_buffers(resource_kind: ResourceKind) -> bool {
+    matches!(resource_kind, ResourceKind::Event | ResourceKind::AddressReservation)
 }
 
 fn growth_of(leaks: &[Leak], resource_kind: ResourceKind, basis: Basis, calls: &Calls) -> Finding {
     let resource = resource_of(resource_kind);
     let rate: f64 = leaks.iter().map(|(_, rate)| rate).sum();
     let blocks: f64 = leaks.iter().map(|((_, site), rate)| site.blocks_with(*rate)).sum();
-    let (bytes, count) = if resource_kind < ResourceKind::Stream {
+    let (bytes, count) = if resource_kind.is_memory() {
         (Some(rate), Some(blocks).filter(|&it| it > 0.0))
     } else {
         (None, Some(rate))

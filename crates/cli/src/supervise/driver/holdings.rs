@@ -1,6 +1,9 @@
 //! What each stack of a process holds, and what it has left at the end.
 
+use std::collections::BTreeMap;
+
 use leakgate_core::finding::{Finding, Kind, Resource};
+use leakgate_core::known::Known;
 use leakgate_journal::{ResourceKind, Source};
 use leakgate_report::words::{counted, quantity};
 
@@ -16,6 +19,8 @@ pub(super) fn resource_of(resource_kind: ResourceKind) -> Resource {
         ResourceKind::Stream => Resource::Streams,
         ResourceKind::Event => Resource::Events,
         ResourceKind::Context => Resource::Counter("contexts".into()),
+        ResourceKind::MemoryPool => Resource::Counter("memory pools".into()),
+        ResourceKind::AddressReservation => Resource::Counter("address reservations".into()),
     }
 }
 
@@ -44,24 +49,54 @@ pub(super) fn largest(
     (shown.collect(), Vec::from_iter(more))
 }
 
-pub(super) fn largest_first(stack: u32, amount: [f64; 2]) -> impl Ord {
+fn largest_first(stack: u32, amount: [f64; 2]) -> impl Ord {
     (amount.map(|it| -it as i64), stack)
 }
 
+/// The finding that `describe` makes of all `shares`, which has the fingerprint of the largest. If that
+/// is known it must not hide the rest, so each other caller then gets a finding too.
+pub(super) fn findings_of<Share: Copy>(
+    shares: &[Share],
+    stack_and_size: impl Fn(&Share) -> (u32, [f64; 2]),
+    describe: impl Fn(&[Share]) -> Finding,
+    calls: &Calls,
+    known: &Known,
+) -> Vec<Finding> {
+    let stacks = shares.iter().map(&stack_and_size);
+    let Some((largest, _)) = stacks.min_by_key(|&(stack, size)| largest_first(stack, size)) else {
+        return Vec::new();
+    };
+    let mut findings = vec![describe(shares)];
+    known.mark(&mut findings);
+    let mut by_caller = BTreeMap::<_, Vec<_>>::new();
+    if findings[0].is_known() {
+        let caller = |stack| calls.fingerprint_of_caller(stack, &findings[0]);
+        for share in shares {
+            by_caller.entry(caller(stack_and_size(share).0)).or_default().push(*share);
+        }
+        by_caller.remove(&caller(largest));
+    }
+    let others = by_caller.into_iter();
+    findings.extend(others.map(|(fingerprint, own)| Finding { fingerprint, ..describe(&own) }));
+    findings
+}
+
 /// The memory that the process never freed.
-pub(super) fn residue(calls: &Calls) -> Vec<Finding> {
+pub(super) fn residue(calls: &Calls, known: &Known) -> Vec<Finding> {
     let sum = |one: [f64; 2], other: [f64; 2]| [one[0] + other[0], one[1] + other[1]];
     let left_of = |resource_kind| {
         let sites = sites_of(resource_kind, calls).into_iter();
         let sites = sites.map(|(number, site)| (number, sum(site.held, site.abandoned)));
         let sites: Vec<_> = sites.filter(|(_, [_, count])| *count > 0.0).collect();
-        let (total, resource) =
-            (sites.iter().map(|&(_, left)| left).reduce(sum)?, resource_of(resource_kind));
-        let message =
-            format!("the process never freed {} of {resource}", in_words(resource_kind, total));
-        let (stacks, notes) =
-            largest(sites, |amount| format!("{}, made", in_words(resource_kind, amount)));
-        Some(Finding { notes, ..calls.finding((Kind::Residue, resource, None), message, &stacks) })
+        let describe = |sites: &[(u32, [f64; 2])]| {
+            let total = sites.iter().map(|&(_, left)| left).fold([0.0; 2], sum);
+            let (amount, resource) = (in_words(resource_kind, total), resource_of(resource_kind));
+            let message = format!("the process never freed {amount} of {resource}");
+            let (stacks, notes) =
+                largest(sites.to_vec(), |left| format!("{}, made", in_words(resource_kind, left)));
+            Finding { notes, ..calls.finding((Kind::Residue, resource, None), message, &stacks) }
+        };
+        findings_of(&sites, |&site| site, describe, calls, known)
     };
-    [ResourceKind::Device, ResourceKind::Pinned].into_iter().filter_map(left_of).collect()
+    [ResourceKind::Device, ResourceKind::Pinned].into_iter().flat_map(left_of).collect()
 }

@@ -71,7 +71,7 @@ pub(super) fn judge(
         None => growth::judge(&calls, &supervision.known, &mut findings),
     };
     if supervision.checks_leaks && !is_running && !process.journal.has_lost_events.is_set() {
-        findings.extend(holdings::residue(&calls));
+        findings.extend(holdings::residue(&calls, &supervision.known));
     }
     supervision.known.mark(&mut findings);
     Some(execution::Process {
@@ -102,12 +102,12 @@ impl Calls<'_> {
         theirs.flat_map(|(file, address)| remote::frames_at(file, address)).collect()
     }
 
-    /// A fingerprint for the code that made a call. The native frames of all Python code look alike.
-    fn fingerprint_of_caller(&self, stack: u32, resource: &Resource) -> String {
+    /// The fingerprint of `finding` with `stack` as its culprit. The native frames of all Python code look alike.
+    fn fingerprint_of_caller(&self, stack: u32, finding: &Finding) -> String {
         let python = self.process.stacks.python(stack - 1);
         let frames = if python.is_empty() { self.native_frames(stack) } else { python };
         let stacks = vec![Stack { role: String::new(), frames }];
-        Finding::with_stacks(Kind::Growth, resource.clone(), None, String::new(), stacks)
+        Finding::with_stacks(finding.kind, finding.resource.clone(), None, String::new(), stacks)
             .fingerprint
     }
 
