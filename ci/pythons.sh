@@ -1,8 +1,10 @@
-# shellcheck shell=sh disable=SC2154 # common.sh sets $target.
+# shellcheck shell=sh disable=SC2154 # common.sh sets $root and $target.
 # Installs interpreters under the target folder, with micromamba and pip.
 
 from_conda() { micromamba create --quiet --yes --prefix "$folder" --channel conda-forge pip "$@"; }
 from_pypi() { "$python" -m pip install --quiet "$@"; }
+# Installs this checkout's package, with these options of pip. It shares the release build of the command.
+from_checkout() { CARGO_TARGET_DIR=$target from_pypi "$@" "$root/python"; }
 
 # Sets $python to an interpreter that has the release $1 of PyTorch, or to a bare one for `python3.N`.
 # `cuda` is the CUDA wheel of 2.16.0, without NVIDIA's libraries.
