@@ -15,6 +15,9 @@ make_work_folder() {
     trap 'exit 1' HUP INT TERM
 }
 
+# Installs packages from conda-forge in the new folder $1. Its `--quiet` would hide errors too.
+conda_create() { micromamba create --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null; }
+
 # Records a failure for `finish`, so that later parts still run.
 fail() {
     failed="$failed

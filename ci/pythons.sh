@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154 # common.sh sets $root and $target.
 # Installs interpreters under the target folder, with micromamba and pip.
 
-from_conda() { micromamba create --quiet --yes --prefix "$folder" --channel conda-forge pip "$@"; }
+from_conda() { conda_create "$folder" pip "$@"; }
 from_pypi() { "$python" -m pip install --quiet "$@"; }
 # Installs this checkout's package, with these options of pip. It shares the release build of the command.
 from_checkout() { CARGO_TARGET_DIR=$target from_pypi "$@" "$root/python"; }
