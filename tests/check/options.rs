@@ -30,6 +30,23 @@ fn warmup_and_passes_set_the_pass_numbers() {
 }
 
 #[leakgate::test]
+fn a_small_leak_does_not_end_the_run_for_a_gibibyte_that_it_does_not_explain() {
+    let passes_with = |bytes: usize| {
+        let (mut kept, mut buffer) = (Vec::new(), Vec::<u8>::new());
+        let report = Check::new().passes(2048).run(|pass| {
+            kept.push(Vec::<u8>::with_capacity(bytes));
+            if pass == 200 {
+                black_box(&mut buffer).reserve(5 << 28);
+            }
+        });
+        assert_eq!(kinds(&report)[0], (Kind::Growth, Resource::RustHeap), "{report}");
+        report.passes()
+    };
+    assert_eq!(passes_with(24), 2048);
+    assert!(passes_with(4 << 20) < 400);
+}
+
+#[leakgate::test]
 fn too_few_passes_are_never_a_pass() {
     for passes in [0, 1, 7] {
         let report = Check::new().passes(passes).run(|_| ());

@@ -6,7 +6,7 @@ use leakgate_core::steady::Stop;
 use super::Series;
 use crate::{Unit, os};
 
-const BYTES_BUDGET: i64 = 1 << 30;
+pub(super) const BYTES_BUDGET: i64 = 1 << 30;
 const PROCESSES_BUDGET: i64 = 64;
 /// The machine's room is read once RSS has risen this far.
 const RISE_WORTH_ASKING: i64 = 16 << 20;

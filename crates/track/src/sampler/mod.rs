@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use leakgate_core::finding::Resource;
 use leakgate_core::steady::{Floor, PASSES_MIN, Plan, Schedule, Stop};
-use limits::{Excess, Limits};
+use limits::{BYTES_BUDGET, Excess, Limits};
 pub use resident::{Resident, ResidentGrowth, Worker};
 use throttle::Throttle;
 pub use verdict::{Rise, Verdict};
@@ -152,10 +152,11 @@ impl Sampler {
     fn stop_at_limit(&mut self, resident_bytes: Option<i64>) -> Option<Stop> {
         match self.limits.excess(&self.series, resident_bytes, os::available_memory)? {
             Excess::Hard(stop) => Some(stop),
-            // It may be a model's start-up, so only growth ends the loop here.
+            // It may be a model's start-up, so only growth that accounts for it ends the loop here.
             Excess::Soft(stop) if self.passes >= self.next_review_over_budget => {
                 self.next_review_over_budget = self.passes + self.passes.div_ceil(8);
-                self.verdict().growing.iter().any(|rise| rise.bytes.is_some()).then_some(stop)
+                let rate: f64 = self.verdict().growing.iter().filter_map(|rise| rise.bytes).sum();
+                (4.0 * rate * self.passes as f64 >= BYTES_BUDGET as f64).then_some(stop)
             }
             Excess::Soft(_) => None,
         }
