@@ -21,7 +21,7 @@ pub(super) struct Graph {
     spans: Vec<(usize, usize)>,
     /// The pointers from outside the heap, by their nodes.
     pub rooted: Vec<(Node, Slot)>,
-    /// The threads that would not pause, and whose stacks are so unknown.
+    /// The threads whose stacks are unknown: they would not pause, or could not be unwound.
     pub unpaused_threads: Vec<String>,
     /// Device blocks to which only their pool points.
     pub ownerless: Vec<Node>,

@@ -87,9 +87,7 @@ impl Search<'_> {
         let holder = |path: &&RootPath| {
             let graph = self.graph;
             let guess = if let Some(thread) = graph.unpaused_threads.first() {
-                Some(format!(
-                    "the thread `{thread}` would not pause, so its stack was not searched"
-                ))
+                Some(format!("the stack of the thread `{thread}` could not be searched"))
             } else if path.nodes.last().is_some_and(|last| graph.ownerless.contains(last)) {
                 Some(
                     "only its pool points to the block, so its owner may have been forgotten"
