@@ -61,6 +61,25 @@ def test_a_command_passes(run, command):
     assert ran.returncode == 0, ran.stdout
 
 
+def test_the_command_takes_the_options_that_the_shell_lines_give_it(run):
+    """These need a GPU, PyTorch or a project of your own, so `ci/nightly` runs their like."""
+    commands = re.findall(r"(?:^|-- )(leakgate .*?)(?= -- | +#|$)", "".join(blocks("sh")), re.M)
+    assert commands
+    for command in commands:
+        assert run(f"{command} --help").returncode == 0, command
+    assert run("leakgate watch --no-such-option --help").returncode == 2
+
+
+def test_the_entry_that_is_shown_makes_its_leak_known(run, tmp_path):
+    program = ROOT / "regressions" / "pytorch-9297-unconsumed-capsule.leak"
+    command = shlex.join(["leakgate", "run", str(program), "--plant=unconsumed-capsule"])
+    command += " --passes 64"
+    assert run(command).returncode == 1
+    (tmp_path / "leakgate.toml").write_text(*blocks("toml"))
+    ran = run(command)
+    assert ran.returncode == 0, ran.stdout
+
+
 def test_the_loop_passes_with_the_fix_that_the_manual_gives(run, tmp_path):
     test = tmp_path / "test_step.py"
     fixed = test.read_text().replace("= []", "= collections.deque(maxlen=100)")
