@@ -64,6 +64,8 @@ fn other_resources() {
         let check = Check::new().counter(name, || count.get());
         assert_first_as_released(name, check, |_| count.set(count.get() + 1));
     }
+    // A sanitizer has its own `malloc`.
+    #[cfg(not(leakgate_sanitized))]
     assert_first_as_released("malloc", Check::new(), |_| {
         // SAFETY: no precondition.
         black_box(unsafe { libc::malloc(10_000) });

@@ -47,7 +47,8 @@ fn start_up_takes_six_calls_and_a_cache_is_filled() {
         assert_no_leak(|| {
             calls += 1;
             cache.extend((calls <= bound).then(|| vec![1_u8; 1 << 10]));
-            (vec![1_u8; 8 << 20], std::thread::spawn(|| ()).join())
+            // Only fast calls fill a cache before the screening hands over to the rule.
+            (calls <= 6).then(|| (vec![1_u8; 8 << 20], std::thread::spawn(|| ()).join()))
         });
         assert_eq!(calls, due);
     }
@@ -69,6 +70,8 @@ fn what_is_off_the_rust_heap_is_seen_on_linux() {
         is_freed.then(|| libc::free(block))
     };
     assert_no_leak(|| malloc(true));
+    // A sanitizer has its own `malloc`.
+    #[cfg(not(leakgate_sanitized))]
     assert!(failure_of(|| malloc(false)).contains("growth: the C heap grows by 24 bytes"));
     assert_no_leak(|| File::open("/dev/null"));
     let failure = failure_of(|| std::mem::forget(File::open("/dev/null")));

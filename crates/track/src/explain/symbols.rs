@@ -100,7 +100,7 @@ impl Symbols {
         {
             while let Ok(Some(addr2line::Frame { function, location, .. })) = found.next() {
                 frames.push(Frame {
-                    function: function.and_then(|name| Some(public_path(&name.demangle().ok()?))),
+                    function: function.and_then(|name| Some(demangled(&name.raw_name().ok()?))),
                     file: location.as_ref().and_then(|location| Some(location.file?.to_owned())),
                     line: location.as_ref().and_then(|location| location.line),
                     column: location
@@ -120,7 +120,33 @@ impl Symbols {
 }
 
 pub fn demangled(name: &str) -> String {
-    public_path(&addr2line::demangle_auto(name.into(), None))
+    // The C++ demangler would read a C function `f` as the type `float`.
+    let is_mangled = name.starts_with('_');
+    let path = if is_mangled { addr2line::demangle_auto(name.into(), None) } else { name.into() };
+    public_path(&if name.starts_with("_R") { as_legacy_path(&path) } else { path.into() })
+}
+
+/// Nightly Rust mangles with v0, which has `<a::B>::f::<T>` for `a::B::f`. Both must give one fingerprint.
+fn as_legacy_path(path: &str) -> String {
+    let mut path = path.to_owned();
+    while let Some(start) = path.find("::<") {
+        path.replace_range(start..start + 2 + bracketed(&path[start + 2..]).len(), "");
+    }
+    let implementor = bracketed(&path);
+    match implementor.strip_prefix('<').and_then(|inner| inner.strip_suffix('>')) {
+        Some(inner) if !inner.contains(" as ") => format!("{inner}{}", &path[implementor.len()..]),
+        _ => path,
+    }
+}
+
+/// The start of `text`, up to and with the `>` that closes its first `<`.
+fn bracketed(text: &str) -> &str {
+    let mut depth = 0;
+    let end = text.char_indices().find(|&(at, c)| {
+        depth += i32::from(c == '<') - i32::from(c == '>' && !text[..at].ends_with('-'));
+        c == '>' && depth == 0
+    });
+    end.map_or(text, |(at, _)| &text[..=at])
 }
 
 fn code_of(frame: &Frame) -> Code {
@@ -167,5 +193,28 @@ fn code_of(frame: &Frame) -> Code {
             Code::Library
         }
         None => Code::User,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_c_name_is_no_mangled_type() {
+        assert_eq!([demangled("f"), demangled("_Z1fv")], ["f", "f()"]);
+    }
+
+    #[test]
+    fn both_manglings_give_one_name() {
+        assert_eq!(demangled("_RINvC3app4stephE"), demangled("_ZN3app4step17h0123456789abcdefE"));
+        for (v0, legacy) in [
+            ("app::step::<app::main::{closure#0}, fn() -> u8>", "app::step"),
+            ("app::step::<Vec<u8>>::{closure#0}", "app::step::{closure#0}"),
+            ("<app::Net<f32>>::step::<u8>", "app::Net<f32>::step"),
+            ("<app::Net as core::ops::Drop>::drop", "<app::Net as core::ops::Drop>::drop"),
+        ] {
+            assert_eq!(as_legacy_path(v0), legacy);
+        }
     }
 }
