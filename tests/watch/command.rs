@@ -75,6 +75,13 @@ fn the_time_ends_a_program_behind_a_shell_or_a_daemon() {
 }
 
 #[test]
+fn a_daemon_that_starts_after_the_command_has_ended_is_waited_for() {
+    let late = r#"sleep 1; LD_PRELOAD=$1 exec "$0" held fault"#;
+    let script = format!(r#"env -u LD_PRELOAD timeout 60 sh -c '{late}' "$0" "$LD_PRELOAD" &"#);
+    assert_eq!(first_finding(&in_shell(&["--time=1m"], &script))["holder"], "sessions");
+}
+
+#[test]
 fn growth_in_a_short_lived_helper_is_a_note() {
     let ran = in_shell(&[], r#""$0" lost fault; exec "$0" held loads idles"#);
     assert_steady(&ran);

@@ -28,7 +28,9 @@ use keeper::Keeper;
 use leakgate_core::known::Known;
 pub(crate) use leakgate_journal::Backend;
 use process::Process;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
+};
 use signals::Signals;
 use status::StatusLine;
 pub(crate) use verdicts::Verdicts;
@@ -91,6 +93,10 @@ impl Supervision<'_> {
             // AddressSanitizer refuses to start behind another preloaded library.
             put_first(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0");
         }
+        // A daemon may have no journal yet when its parent exits. As our child, it is still waited for.
+        if self.watching.as_ref().is_some_and(|watching| watching.time.is_some()) {
+            set_child_subreaper(Some(getpid())).map_err(io::Error::from)?;
+        }
         let signals = Signals::catch();
         let child = command.args(&self.command[1..]).spawn().map_err(|cause| {
             SupervisionError::Start { program: self.command[0].to_string_lossy().into(), cause }
@@ -109,7 +115,7 @@ impl Supervision<'_> {
             latest_tick: Duration::ZERO,
             status_line,
         };
-        run.follow(&signals)?;
+        run.follow(&signals, &keeper)?;
         if !run.processes.is_empty() {
             keeper.stay();
         }
@@ -126,7 +132,7 @@ fn put_first(command: &mut Command, variable: &str, ours: &str) {
 }
 
 impl Run<'_> {
-    fn follow(&mut self, signals: &Signals) -> io::Result<()> {
+    fn follow(&mut self, signals: &Signals, keeper: &Keeper) -> io::Result<()> {
         let time = self.supervision.watching.as_ref().and_then(|watching| watching.time);
         loop {
             self.tick()?;
@@ -145,7 +151,9 @@ impl Run<'_> {
             }
             // With `--time`, a command that has left a daemon behind has not ended.
             let awaits_time = time.is_some() && !self.verdicts.was_stopped;
-            if self.status.is_some() && (!awaits_time || self.processes.is_empty()) {
+            let has_daemon =
+                awaits_time && (self.reap_orphans(keeper) || !self.processes.is_empty());
+            if self.status.is_some() && !has_daemon {
                 break;
             }
         }
@@ -157,6 +165,15 @@ impl Run<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Says whether any is still running.
+    fn reap_orphans(&self, keeper: &Keeper) -> bool {
+        let children = leakgate_track::children_of(std::process::id()).into_iter();
+        let orphans = children.filter(|&pid| pid != self.child.id());
+        let orphans = orphans.filter_map(|pid| Pid::from_raw(pid as i32));
+        let is_running = |&pid: &Pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None));
+        orphans.filter(|&pid| pid != keeper.pid).filter(is_running).count() > 0
     }
 
     fn signal_command(&self, signal: Signal) {

@@ -99,6 +99,9 @@ impl Reader {
         self.was_searching |= is_searching;
         let started = Instant::now();
         if started >= self.next_slow_reading {
+            // By the wall clock, one reading that was preempted would put off the next for seconds.
+            let own_time = || time_on(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default();
+            let time_before = own_time();
             reading.descriptors = self.descriptors().unwrap_or(earlier.descriptors);
             reading.children = children_of(self.pid).len() as i64;
             if started >= self.next_copying_reading {
@@ -109,19 +112,16 @@ impl Reader {
                 self.next_copying_reading = started + COPYING_READINGS_EVERY;
             }
             self.next_slow_reading =
-                started + SLOW_READINGS_EVERY.max(PAUSE_PER_COST * started.elapsed());
+                started + SLOW_READINGS_EVERY.max(PAUSE_PER_COST * (own_time() - time_before));
         }
         reading
     }
 
     fn processor_time(&self) -> Option<Duration> {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: each only fills its last argument.
-        let is_read = unsafe {
-            libc::clock_getcpuclockid(self.pid as i32, &mut clock) == 0
-                && libc::clock_gettime(clock, &mut time) == 0
-        };
-        is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+        let mut clock = 0;
+        // SAFETY: it only fills its last argument.
+        let has_clock = unsafe { libc::clock_getcpuclockid(self.pid as i32, &mut clock) == 0 };
+        has_clock.then(|| time_on(clock))?
     }
 
     fn descriptors(&self) -> Option<i64> {
@@ -147,4 +147,11 @@ impl Reader {
         (!self.was_searching)
             .then(|| (unshared - most).clamp(0, (faults - earlier_faults).max(0) * page_bytes()))
     }
+}
+
+fn time_on(clock: libc::clockid_t) -> Option<Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only fills its last argument.
+    let is_read = unsafe { libc::clock_gettime(clock, &mut time) == 0 };
+    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
