@@ -59,6 +59,7 @@ fn a_check_of_a_library_that_keeps_host_memory() {
 }
 
 #[test]
+#[cfg_attr(leakgate_sanitized, ignore = "the sanitizer has its own `malloc`")]
 fn the_drivers_own_host_memory_is_not_the_users() {
     let folder = tempfile::tempdir().unwrap();
     let output_as = |name: &str| {

@@ -175,7 +175,8 @@ fn a_dangling_pointer_shows_though_its_block_is_not_reused() {
     let folder = folder_with("x = ones([64])\ny = exp(x)");
     assert_eq!(report(folder.path(), "", "run a.leak")["exit_code"], 0);
     let finding = &report(folder.path(), "dangles", "run a.leak")["findings"][0];
-    assert!(finding["kind"] == "wrong-value" && finding["line"] == 2, "{finding}");
+    let kind = if cfg!(leakgate_sanitized) { "crash" } else { "wrong-value" };
+    assert!(finding["kind"] == kind && finding["line"] == 2, "{finding}");
 }
 
 fn the_self_test_fails_an_adapter_that_measures_nothing_or_leaks() {
