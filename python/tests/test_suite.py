@@ -159,6 +159,7 @@ def test_leaks_fail_are_grouped_and_can_be_accepted(pytester):
     result = pytester.runpytest_subprocess("--leakgate")
     result.assert_outcomes(passed=6, warnings=1)
     result.stdout.fnmatch_lines(["*remove it if it is fixed*", "known growth: *`server`*"])
+    result.stdout.fnmatch_lines(["* judged, 0 leaking, * known to leak, *"])
 
 
 def test_a_test_that_cannot_be_repeated_keeps_its_result(pytester):

@@ -46,6 +46,13 @@ fn findings_come_before_the_commands_status_and_that_before_no_verdict() {
 }
 
 #[test]
+fn a_command_that_fails_at_once_gets_no_advice_for_servers() {
+    let conclusion = |words| daemon().run(&[], words).report()["conclusion"].to_string();
+    assert!(conclusion("held brief fails").contains("the command failed before"));
+    assert!(conclusion("held brief").contains("send a server some requests"));
+}
+
+#[test]
 fn a_program_that_does_not_load_the_library_is_not_judged() {
     let ran =
         [static_daemon().run(&[], "held fault"), in_shell(&[], r#"LD_PRELOAD= exec "$0" held"#)];

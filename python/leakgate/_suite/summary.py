@@ -93,7 +93,9 @@ class Summary:
             test for it in self._by_site.values() for test, leak in it if not leak["is_known"]
         }
         not_judged = sum(map(len, self._not_judged.values()))
-        write(f"{_tests(self._judged)} judged, {len(leaking):,} leaking, {not_judged:,} not judged")
+        known = {test for it in self._by_site.values() for test, _ in it} - leaking
+        counts = f"{len(leaking):,} leaking, " + f"{len(known):,} known to leak, " * bool(known)
+        write(f"{_tests(self._judged)} judged, {counts}{not_judged:,} not judged")
         if leaking and not self._accepts:
             write("help: `--leakgate-accept` lists today's findings as known in `leakgate.toml`")
         for line in self._closing_lines:

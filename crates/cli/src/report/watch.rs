@@ -110,6 +110,9 @@ impl Watch {
             _ if watched.iter().any(WatchedProcess::is_judged) => {
                 Some("only short-lived processes did any work")
             }
+            _ if execution.code != 0 && !was_stopped => {
+                Some("the command failed before it had worked for long enough")
+            }
             _ => Some(
                 "no process worked for long enough after its start-up; a verdict takes about half a second of work, so send a server some requests",
             ),
