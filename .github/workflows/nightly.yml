@@ -22,8 +22,9 @@ jobs:
       - uses: mamba-org/setup-micromamba@v3
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
-      # `ci/reports` opens heap profiles in Valgrind's viewer, and heaptrack is a peer. The image has Chromium and Node.js.
-      - run: sudo apt-get update && sudo apt-get install --yes heaptrack valgrind
+      # `ci/reports` opens heap profiles in Valgrind's viewer, and heaptrack is a peer. `ci/watch` runs the rest.
+      # The image has Chromium, Java and Node.js.
+      - run: sudo apt-get update && sudo apt-get install --yes heaptrack valgrind nginx redis-server sqlite3 wrk
       # A cache entry never changes, so each run saves a new one and starts from the latest.
       - uses: actions/cache/restore@v5
         with:
