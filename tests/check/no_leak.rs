@@ -75,8 +75,7 @@ fn what_is_off_the_rust_heap_is_seen_on_linux() {
     assert!(failure_of(|| malloc(false)).contains("growth: the C heap grows by 24 bytes"));
     assert_no_leak(|| File::open("/dev/null"));
     let failure = failure_of(|| std::mem::forget(File::open("/dev/null")));
-    assert!(
-        failure.contains("descriptor count grows by 1") && failure.contains("no_leak.rs"),
-        "{failure}"
-    );
+    assert!(failure.contains("descriptor count grows by 1"), "{failure}");
+    // Under a sanitizer there is no hook on `open` to take the stack.
+    assert_eq!(failure.contains("no_leak.rs"), !cfg!(leakgate_sanitized), "{failure}");
 }
