@@ -141,7 +141,7 @@ def test_distilgpt2_until_time_runs_out(steady):
 
 @pytest.mark.parametrize("fault", distilgpt2_step.FAULTS)
 def test_16_training_steps_of_distilgpt2(fault):
-    # On a busy machine, 16 steps take longer than the default limit.
+    # On a busy machine, 16 steps may take longer than the default limit.
     report = leakgate.check(distilgpt2_step.make(fault), passes=16, max_time=600)
     if fault == "none":
         assert report.is_clean, report
