@@ -16,12 +16,14 @@ pub fn is_untracked() -> bool {
 }
 
 /// Runs `work` with this thread's new allocations served from the private mapping.
+#[inline]
 pub fn untracked<T>(work: impl FnOnce() -> T) -> T {
     let _restore = Restore(UNTRACKED.replace(true));
     work()
 }
 
 /// Runs `work` with this thread's new allocations counted, also inside [`untracked`].
+#[inline]
 pub fn tracked<T>(work: impl FnOnce() -> T) -> T {
     let _restore = Restore(UNTRACKED.replace(false));
     work()
@@ -30,6 +32,7 @@ pub fn tracked<T>(work: impl FnOnce() -> T) -> T {
 struct Restore(bool);
 
 impl Drop for Restore {
+    #[inline]
     fn drop(&mut self) {
         UNTRACKED.set(self.0);
     }

@@ -6,6 +6,7 @@ pub(crate) use platform::*;
 #[cfg(all(target_os = "linux", target_arch = "x86_64", not(leakgate_portable)))]
 mod platform {
     use std::arch::asm;
+    use std::hint::cold_path;
     use std::slice;
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -33,12 +34,17 @@ mod platform {
     static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
     struct Registers {
-        address: usize,
+        /// A return address. It lies after its call, perhaps in another line or function.
+        after: usize,
         stack: usize,
         frame: usize,
     }
 
     impl Registers {
+        fn address(&self) -> usize {
+            self.after - 1
+        }
+
         /// Moves to the caller, and says whether there is one.
         ///
         /// # Safety
@@ -50,6 +56,8 @@ mod platform {
             let top = size.wrapping_add(if rule & FROM_FRAME_POINTER == 0 {
                 self.stack
             } else {
+                // Each frame waits for the one before, and a conditional move would add to that.
+                cold_path();
                 self.frame
             });
             // Code that switches stacks may have anything in `rbp`.
@@ -58,42 +66,42 @@ mod platform {
             }
             // SAFETY: the compiler's own table says that these are in the frame.
             unsafe {
-                self.address = *((top - 8) as *const usize);
+                self.after = *((top - 8) as *const usize);
                 if saved != 0 {
                     self.frame = *((top - 8 * saved) as *const usize);
                 }
             }
-            // A return address lies after its call, perhaps in another line or function.
-            (self.address, self.stack) = (self.address.wrapping_sub(1), top);
-            self.address != usize::MAX
+            self.stack = top;
+            self.after != 0
         }
     }
 
-    /// Gives `visit` an address within each call and the bottom of its frame, from the innermost, for
-    /// as long as it says yes.
-    #[inline(never)]
+    /// Gives `visit` an address within each call and the bottom of its frame, for as long as it says yes.
+    /// It is inlined so that the variables of `visit` stay in registers, and so skips its caller's frame.
+    #[inline(always)]
     pub fn walk(mut visit: impl FnMut(usize, usize) -> bool) {
-        let mut at = Registers { address: 0, stack: 0, frame: 0 };
+        let mut at = Registers { after: 0, stack: 0, frame: 0 };
         // SAFETY: it only reads registers.
         unsafe {
-            asm!("lea {}, [rip]", "mov {}, rsp", "mov {}, rbp", out(reg) at.address, out(reg) at.stack, out(reg) at.frame, options(nomem, nostack, preserves_flags));
+            asm!("lea {}, [rip + 1]", "mov {}, rsp", "mov {}, rbp", out(reg) at.after, out(reg) at.stack, out(reg) at.frame, options(nomem, nostack, preserves_flags));
         }
         let mut has_checked_unloads = false;
         loop {
             let (slot, tag) =
-                (&RULES[at.address & ((1 << INDEX_BITS) - 1)], (at.address >> INDEX_BITS) as u64);
+                (&RULES[at.after & ((1 << INDEX_BITS) - 1)], (at.after >> INDEX_BITS) as u64);
             let mut rule = slot.load(Relaxed);
             if rule & CAN_BE_UNLOADED != 0 && !has_checked_unloads {
+                cold_path();
                 has_checked_unloads = true;
                 forget_unloaded();
                 continue;
             }
             if rule >> RULE_BITS != tag {
-                rule = tag << RULE_BITS | rule_at(at.address);
+                rule = tag << RULE_BITS | rule_at(at.address());
                 slot.store(rule, Relaxed);
             }
             // SAFETY: this is our own stack, and a file with a frame on it stays loaded.
-            if !unsafe { at.step(rule) } || !visit(at.address, at.stack) {
+            if !unsafe { at.step(rule) } || !visit(at.address(), at.stack) {
                 return;
             }
         }
@@ -104,13 +112,13 @@ mod platform {
         const DEPTH_MAX: usize = 256;
         let [address, stack, frame] =
             [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|it| thread.registers[it as usize]);
-        let (mut at, mut frames) = (Registers { address, stack, frame }, vec![(address, stack)]);
+        let (mut at, mut frames) = (Registers { after: address.saturating_add(1), stack, frame }, vec![(address, stack)]);
         while frames.len() < DEPTH_MAX
-            && let Some(rule) = files.iter().find_map(|file| rule_in(file, at.address))
+            && let Some(rule) = files.iter().find_map(|file| rule_in(file, at.address()))
             // SAFETY: the thread is paused.
             && unsafe { at.step(rule) }
         {
-            frames.push((at.address, at.stack));
+            frames.push((at.address(), at.stack));
         }
         frames
     }

@@ -111,10 +111,7 @@ impl Others {
         work: impl FnOnce(&[&ThreadView], Vec<String>) -> T,
     ) -> T {
         let mut own = ThreadView { name: own_name, landmark: landmark(), ..ThreadView::default() };
-        unwind::walk(|address, bottom| {
-            own.frames.push((address, bottom));
-            true
-        });
+        own.frames = own_frames();
         IS_HOLDING.store(1, SeqCst);
         SLOTS.store(ptr::from_ref(&self.slots).cast_mut(), SeqCst);
         arena::locked(|| self.ask_all());
@@ -180,4 +177,14 @@ impl Drop for Others {
             thread::yield_now();
         }
     }
+}
+
+#[inline(never)]
+fn own_frames() -> Vec<(usize, usize)> {
+    let mut frames = Vec::new();
+    unwind::walk(|address, bottom| {
+        frames.push((address, bottom));
+        true
+    });
+    frames
 }

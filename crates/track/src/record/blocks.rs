@@ -41,6 +41,7 @@ struct Entry {
 }
 
 impl Entry {
+    #[inline]
     fn end(self, start: usize) {
         self.site.note_freed(start, self.bytes, self.weight);
         peak::note(self.site.space, self.bytes, -1);
@@ -121,6 +122,7 @@ pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Op
 }
 
 /// `bytes` is asked only of a block from before tracking began.
+#[inline]
 pub(crate) fn take_block(
     space: Space,
     start: usize,

@@ -54,6 +54,7 @@ pub fn is_wanted() -> bool {
 }
 
 /// Whether the process has recorded the Rust heap and the pools from its start.
+#[inline]
 pub fn is_on() -> bool {
     IS_FROM_START.load(Relaxed)
 }
@@ -63,6 +64,7 @@ pub(crate) fn is_intercepting() -> bool {
     IS_INTERCEPTING.load(Relaxed)
 }
 
+#[inline]
 fn takes_new_blocks(space: Space) -> bool {
     !IS_PAUSED.load(Relaxed) || space.is_recorded_from_start()
 }

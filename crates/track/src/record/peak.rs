@@ -8,6 +8,7 @@ static IS_FOLLOWED: AtomicBool = AtomicBool::new(false);
 static RISE: AtomicI64 = AtomicI64::new(0);
 static PEAK_RISE: AtomicI64 = AtomicI64::new(0);
 
+#[inline]
 pub(super) fn note(space: Space, bytes: usize, sign: i64) {
     if IS_FOLLOWED.load(Relaxed) && space.is_on_c_heap(bytes) {
         let change = sign * bytes as i64;

@@ -1,10 +1,12 @@
 //! Each stack that has allocated, and what it has made.
 
 use std::hash::BuildHasher;
+use std::mem::{self, MaybeUninit};
+use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
-use std::{mem, ptr};
+
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -218,6 +220,7 @@ impl Interned {
 }
 
 /// Time is counted in allocations.
+#[inline]
 pub fn now() -> u64 {
     TOTALS.time.load(Relaxed)
 }
@@ -281,13 +284,15 @@ impl AllocationSite {
     /// `None` if it would be a new stack, and there are `stacks_max` already.
     #[inline(never)]
     fn cut_at(space: Space, depths: [usize; 2], stacks_max: usize) -> Option<&'static Self> {
-        let (mut addresses, mut depth, statement) = ([0; DEPTH_MAX], 0, statement());
+        let mut addresses = [MaybeUninit::uninit(); DEPTH_MAX];
+        let (mut depth, statement) = (0, statement());
         let interpreter = python::interpreter().filter(|_| space != Space::DriverCalls);
         let mut native_hash = FxBuildHasher.hash_one((space, statement));
         unwind::walk(|address, _| match interpreter {
             Some(interpreter) if interpreter.hides(address) => !interpreter.is_evaluating(address),
             _ => {
-                (addresses[depth], native_hash) = (address, mixed(native_hash, address));
+                addresses[depth].write(address);
+                native_hash = mixed(native_hash, address);
                 depth += 1;
                 depth < depths[0]
             }
@@ -307,7 +312,9 @@ impl AllocationSite {
         let interned = &mut *lock(&INTERNED);
         let alias = interned.by_raw_stack.get(&hash).copied().or_else(|| {
             (interned.by_raw_stack.len() < stacks_max).then_some(())?;
-            let site = interned.site(space, statement, &addresses[..depth], native_hash, depths[1]);
+            // SAFETY: the walk has written these.
+            let addresses = unsafe { addresses[..depth].assume_init_ref() };
+            let site = interned.site(space, statement, addresses, native_hash, depths[1]);
             let alias = &*Box::leak(Box::new(Alias(hash, site)));
             Some(*interned.by_raw_stack.entry(hash).or_insert(alias))
         })?;
@@ -315,6 +322,7 @@ impl AllocationSite {
         Some(alias.1)
     }
 
+    #[inline]
     fn note_change(&'static self) {
         if !self.is_changed.load(SeqCst) && !self.is_changed.swap(true, SeqCst) {
             lock(&CHANGED).push(self);
@@ -322,6 +330,7 @@ impl AllocationSite {
     }
 
     /// Gives the time of the allocation.
+    #[inline]
     pub(super) fn note_made(&'static self, start: usize, bytes: usize, weight: f32) -> u64 {
         sampling::notify(Change { site: self, start, bytes, weight, is_new: true });
         let bytes = bytes as u64;
@@ -344,6 +353,7 @@ impl AllocationSite {
         time
     }
 
+    #[inline]
     pub(super) fn note_freed(&'static self, start: usize, bytes: usize, weight: f32) {
         sampling::notify(Change { site: self, start, bytes, weight, is_new: false });
         let bytes = bytes as u64;
