@@ -65,6 +65,7 @@ def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Hol
         hops += [hop(*step, may_show) for step in way_out if id(step[1]) not in in_ring]
     return {
         "root": "cycle",
+        "function": None,
         "name": None,
         "hops": hops,
         "key": ",".join(sorted(parts)),

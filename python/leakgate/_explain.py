@@ -67,12 +67,12 @@ class Explainer:
     ) -> None:
         pytests, body = captures(), self._body
         named = [*harness.roots(), *named_by(body.function), ("event loop", body.loop)]
-        roots, names = roots_of([*((None, it) for it in pytests), *named])
+        roots, variables = roots_of([*((None, it) for it in pytests), *named])
         is_brief = body.passes < PASSES_FOR_A_PURGE
         explainer = GrowthExplainer(self._may_show, self.places.function, _CACHE, is_brief=is_brief)
         found = search(roots)
         own = [site["number"] for site in found["sites"] if harness.has_made(site["stack"])]
         evidence.bounded_sites += own
         explainer.explain(
-            evidence, found, names, lambda it: it["root"] < len(pytests) or harness.holds(it)
+            evidence, found, variables, lambda it: it["root"] < len(pytests) or harness.holds(it)
         )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from ._holders import bound_of, holder_of, holder_of_unreached, is_dead_reference
 from ._messages import Evidence, Explanation, Group, Search, Site, SiteLabel, Stack
 from ._references import CONTAINERS, Holder, MayShow, describe
+from ._roots import Variable
 
 _HOLDERS_MAX = 3
 _SHARE_MIN = 0.03
@@ -55,16 +56,16 @@ class GrowthExplainer:
         self,
         evidence: Evidence,
         found: Search,
-        names: list[str | None],
+        variables: list[Variable | None],
         is_ignored: Callable[[Group], bool] = lambda group: False,
     ) -> None:
-        """`names` are those of the roots."""
+        """`variables` are those of the roots."""
         if not found["is_complete"]:
             evidence.growth.help = "the search for holders ran out of time"
             found["groups"], found["unreached"], found["has_lost"] = [], [], False
 
         def holder(group: Group) -> Holder:
-            return holder_of(group, names[group["root"]], self._may_show)
+            return holder_of(group, variables[group["root"]], self._may_show)
 
         groups = self._without_caches(found, holder, is_ignored, evidence)
         sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]

@@ -24,12 +24,13 @@ from ._references import (
     is_tensor,
     steps,
 )
+from ._roots import Variable
 
 _LRU_CACHE = type(functools.lru_cache(int))
 
 
-def holder_of(group: Group, variable: str | None, may_show: MayShow) -> Holder:
-    """`variable` is the name of the path's root, if it has one."""
+def holder_of(group: Group, variable: Variable | None, may_show: MayShow) -> Holder:
+    """`variable` is that of the path's root, if it has one."""
     path = group["path"]
     arrays = [at for at in range(group["container"] + 1, len(path)) if is_array(path[at])]
     path = path[: arrays[0] + 1] if arrays else list(path)
@@ -38,10 +39,10 @@ def holder_of(group: Group, variable: str | None, may_show: MayShow) -> Holder:
     namespaces = [at for at, it in enumerate(path[:-1]) if type(it) is dict and is_namespace(it)]
     root: Literal["variable", "global"]
     if variable is not None and not namespaces:
-        root, name, route = "variable", variable, steps(path, may_show)
+        root, (name, function), route = "variable", variable, steps(path, may_show)
         route = route[1:] if len(route) > 1 and type(route[0][1]) is CellType else route
     else:
-        start = max(namespaces, default=0)
+        start, function = max(namespaces, default=0), None
         first: Any = path[start]
         child = path[min(start + 1, len(path) - 1)]
         key = next((key for key, it in getattr(first, "items", dict)() if it is child), "")
@@ -53,7 +54,7 @@ def holder_of(group: Group, variable: str | None, may_show: MayShow) -> Holder:
     identity = name.rsplit(".")[-1] + "".join(attributes)
     route += base_of(route[-1][1])
     hops = [hop(*step, may_show) for step in route]
-    return {"root": root, "name": name, "hops": hops, "key": identity, "share": None}
+    return Holder(root=root, name=name, function=function, hops=hops, key=identity, share=None)
 
 
 def bound_of(group: Group) -> str | None:
@@ -88,6 +89,6 @@ def holder_of_unreached(unreached: list[object], least: float, may_show: MayShow
     for kind, count in counts.items():
         if count >= max(least, 0.8 * max(counts.values())):
             hops = [hop("", next(it for it in unreached if type(it) is kind), may_show)]
-            name = "a reference from native code"
-            return {"root": "lost", "name": name, "hops": hops, "key": kind.__name__, "share": None}
+            name, key = "a reference from native code", kind.__name__
+            return Holder(root="lost", name=name, function=None, hops=hops, key=key, share=None)
     return None

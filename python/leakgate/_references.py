@@ -23,6 +23,8 @@ class Hop(TypedDict):
 class Holder(TypedDict):
     root: Literal["variable", "global", "cycle", "lost"]
     name: str | None
+    function: str | None
+    """The running function whose variable it is."""
     hops: list[Hop]
     key: str
     """It goes into the fingerprint, so it has no line, index or amount."""

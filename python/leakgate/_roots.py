@@ -7,13 +7,18 @@ import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._messages import Roots
 from ._references import graph_rank, has_hidden_references, hidden_references
 
 Named = tuple[str | None, object]
 """A variable's name and its value, or a namespace with no name."""
+
+
+class Variable(NamedTuple):
+    name: str
+    function: str | None
 
 
 def _frames() -> Iterator[FrameType]:
@@ -39,6 +44,13 @@ def _variables(frame: FrameType) -> list[Named]:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             variables.pop(name, None)
     return named
+
+
+def _function_of(frame: FrameType) -> str | None:
+    code = frame.f_code
+    # Python 3.10 has no qualified name.
+    name: str = getattr(code, "co_qualname", code.co_name)
+    return name if code.co_flags & inspect.CO_OPTIMIZED else None
 
 
 def named_by(function: Any) -> list[Named]:
@@ -72,14 +84,15 @@ def _namespace_of(module: object) -> object:
     return next((it for it in referents if type(it) is dict), module)
 
 
-def roots_of(first: list[Named]) -> tuple[Roots, list[str | None]]:
-    """With the name of each, through all the tiers. They start with `first`."""
+def roots_of(first: list[Named]) -> tuple[Roots, list[Variable | None]]:
+    """With the variable of each, through all the tiers. They start with `first`."""
     modules = sys.modules.copy()
     own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
+    running = [(pair, _function_of(frame)) for frame in _frames() for pair in _variables(frame)]
     tiers: list[list[Named]] = [
         first,
         [(None, module) for module in modules.values()],
-        [pair for frame in _frames() for pair in _variables(frame)],
+        [pair for pair, _ in running],
     ]
     # pytest's loader leads to all of its session, from any module that it has rewritten.
     namespaces = [_namespace_of(module) for module in modules.values()]
@@ -94,4 +107,6 @@ def roots_of(first: list[Named]) -> tuple[Roots, list[str | None]]:
         edges=hidden_references,
         graph_rank=graph_rank,
     )
-    return roots, [name for tier in tiers for name, _ in tier]
+    names: list[tuple[str | None, str | None]] = [(name, None) for name, _ in tiers[0] + tiers[1]]
+    names += [(name, function) for (name, _), function in running]
+    return roots, [None if name is None else Variable(name, function) for name, function in names]

@@ -66,6 +66,6 @@ def explain(native: Native, shows_samples: bool) -> str:
     """Gives `Evidence`, encoded."""
     evidence = Evidence()
     explainer = GrowthExplainer(lambda _: shows_samples, lambda _: None, _CACHE, is_brief=False)
-    roots, names = roots_of([])
-    explainer.explain(evidence, native.search(roots), names)
+    roots, variables = roots_of([])
+    explainer.explain(evidence, native.search(roots), variables)
     return encode(evidence)

@@ -11,7 +11,9 @@ use crate::{Ran, command, folder, leakgate_among};
 #[test]
 fn a_result_that_cannot_be_written_is_no_pass() {
     let place = folder(&[("a.leak", "settle()")]);
-    for arguments in [&["run", "a.leak"][..], &["gate", ".", "--format=json"], &["bugs"]] {
+    for arguments in
+        [&["run", "a.leak"][..], &["gate", ".", "--format=json"], &["bugs"], &["--help"]]
+    {
         let code_with = |output: &str| {
             let mut command = command(arguments);
             command.current_dir(place.path()).stdout(File::create(output).unwrap());

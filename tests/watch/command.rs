@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -86,6 +86,36 @@ fn a_daemon_that_starts_after_the_command_has_ended_is_waited_for() {
     let late = r#"sleep 1; LD_PRELOAD=$1 exec "$0" held fault"#;
     let script = format!(r#"env -u LD_PRELOAD timeout 60 sh -c '{late}' "$0" "$LD_PRELOAD" &"#);
     assert_eq!(first_finding(&in_shell(&["--time=1m"], &script))["holder"], "sessions");
+}
+
+#[test]
+fn the_time_ends_a_daemon_that_never_loads_the_library() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("pid");
+    let daemon = "env -u LD_PRELOAD sleep 600 >/dev/null 2>&1 &";
+    let ran = in_shell(&["--time=1s"], &format!("{daemon} echo $! >'{}'", file.display()));
+    assert_eq!(ran.code, 3, "{ran:?}");
+    let pid = std::fs::read_to_string(file).unwrap();
+    assert!(!std::fs::exists(format!("/proc/{}", pid.trim())).unwrap());
+}
+
+#[test]
+fn the_time_spares_a_job_that_was_started_before_leakgate() {
+    let script = r#"sleep 600 >/dev/null 2>&1 & echo $!; exec "$0" watch --time=0.2s -- sleep 600"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_leakgate")]);
+    let job = Ran::of(shell).out.trim().parse().unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{job}/status")).unwrap();
+    signal(job, libc::SIGKILL);
+    assert!(status.contains("(sleeping)"), "{status}");
+}
+
+#[test]
+fn a_process_that_is_not_judged_is_named() {
+    let ran = in_shell(&[], r#""$0" held; true"#);
+    assert_steady(&ran);
+    let notes = ran.report()["notes"].to_string();
+    assert!(notes.contains("too little work to be judged: `sh -c"), "{ran:?}");
 }
 
 #[test]

@@ -38,6 +38,7 @@ fn a_local_is_found_while_the_main_thread_waits_for_its_thread() {
     let finding = service().catch(&["--time=2.5s"], "in_local thread endless");
     service().assert_blames(&finding, "in_local");
     assert_eq!(finding["holder"], "rows", "{finding:#}");
+    assert_eq!(finding["holders"][0]["root"]["description"], "the variable `rows` of `loop`");
 }
 
 #[test]

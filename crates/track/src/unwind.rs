@@ -112,7 +112,8 @@ mod platform {
         const DEPTH_MAX: usize = 256;
         let [address, stack, frame] =
             [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP].map(|it| thread.registers[it as usize]);
-        let (mut at, mut frames) = (Registers { after: address.saturating_add(1), stack, frame }, vec![(address, stack)]);
+        let (mut at, mut frames) =
+            (Registers { after: address.saturating_add(1), stack, frame }, vec![(address, stack)]);
         while frames.len() < DEPTH_MAX
             && let Some(rule) = files.iter().find_map(|file| rule_in(file, at.address()))
             // SAFETY: the thread is paused.

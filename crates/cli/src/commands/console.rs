@@ -27,9 +27,19 @@ pub(super) fn print(text: &str) {
     print_to(io::stdout(), text);
 }
 
-/// A reader that has gone away does not change the verdict.
 pub(super) fn print_to(mut output: impl Write, text: &str) {
-    if let Err(error) = writeln!(output, "{text}")
+    note_lost_output(writeln!(output, "{text}"));
+}
+
+/// Prints the help, the version or a mistake in the arguments, and gives the exit code.
+pub(super) fn print_usage(usage: clap::Error) -> u8 {
+    note_lost_output(usage.print());
+    usage.exit_code() as u8
+}
+
+/// A reader that has gone away does not change the verdict.
+fn note_lost_output(written: io::Result<()>) {
+    if let Err(error) = written
         && error.kind() != io::ErrorKind::BrokenPipe
         && !HAS_LOST_OUTPUT.swap(true, Relaxed)
     {

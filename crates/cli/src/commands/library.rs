@@ -10,8 +10,7 @@ use super::arguments::Arguments;
 const ENGINE_COMMANDS: [&str; 6] = ["init", "bugs", "score", "exec", "watch", "sweep"];
 const ENGINE_OPTIONS: [&str; 6] = ["plant", "driver", "subject", "python", "scripts", "family"];
 
-/// Exits with a message if they are bad.
-pub(super) fn arguments_for(library: Library) -> Arguments {
+pub(super) fn arguments_for(library: Library) -> Result<Arguments, clap::Error> {
     let about = format!("Proves that {} runs in constant memory, with leakgate", library.name);
     let mut command = Arguments::command().about(about).mut_subcommands(|command| {
         let is_hidden = ENGINE_COMMANDS.contains(&command.get_name());
@@ -24,7 +23,7 @@ pub(super) fn arguments_for(library: Library) -> Arguments {
             option.hide(is_hidden)
         })
     });
-    let matches = command.get_matches_mut();
+    let matches = command.try_get_matches_from_mut(std::env::args_os())?;
     let (name, given) = matches.subcommand().expect("one is required");
     let is_typed = |id: &&str| given.value_source(id) == Some(ValueSource::CommandLine);
     let option =
@@ -34,7 +33,7 @@ pub(super) fn arguments_for(library: Library) -> Arguments {
     {
         let message =
             format!("`{what}` is for the `leakgate` command, and this one tests {}", library.name);
-        command.error(ErrorKind::UnknownArgument, message).exit();
+        return Err(command.error(ErrorKind::UnknownArgument, message));
     }
-    Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    Arguments::from_arg_matches(&matches)
 }

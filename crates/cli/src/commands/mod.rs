@@ -63,7 +63,8 @@ pub fn command() -> ExitCode {
         serve_forks(&std::env::args().nth(2).unwrap_or_default());
         return ExitCode::SUCCESS;
     }
-    console::exit_code(run(library.map_or_else(Arguments::parse, library::arguments_for))).into()
+    let arguments = library.map_or_else(Arguments::try_parse, library::arguments_for);
+    console::exit_code(arguments.map_or_else(console::print_usage, run)).into()
 }
 
 /// Gives the exit code.

@@ -16,6 +16,7 @@ use super::execution::{self, Execution};
 use crate::supervise::Verdicts;
 
 const NOTES_SHOWN: usize = 8;
+const IDLE_NAMED: usize = 3;
 /// These keep what they have read until they exit. A name may have a target before it and a version after.
 #[rustfmt::skip]
 const BUILD_TOOLS: [&str; 24] = [
@@ -74,6 +75,13 @@ impl WatchedProcess {
     }
 }
 
+fn note_on_idle<'a>(mut idle: impl Iterator<Item = &'a WatchedProcess>) -> Option<String> {
+    let names = Vec::from_iter(idle.by_ref().take(IDLE_NAMED).map(WatchedProcess::name));
+    let more = Some(idle.count()).filter(|&count| count > 0);
+    let more = more.map_or(String::new(), |count| format!(" and {count} more"));
+    (!names.is_empty()).then(|| format!("too little work to be judged: {}{more}", names.join(", ")))
+}
+
 impl Watch {
     pub fn of(verdicts: Verdicts, has_driver: bool, step: Option<&str>) -> Self {
         let Verdicts { execution, mut watched, followed, command_pid, was_stopped, took, .. } =
@@ -125,6 +133,10 @@ impl Watch {
                 "{} were not watched, as too many ran at once",
                 counted(verdicts.refused.into(), "process")
             ));
+        }
+        if obstacle.is_none() {
+            notes
+                .extend(note_on_idle(watched.iter().filter(|it| !it.is_judged() && !is_brief(it))));
         }
         watched.retain(|it| if obstacle.is_some() { is_command(it) } else { it.is_judged() });
         let mut watch = Self {

@@ -22,7 +22,7 @@ const LIBRARY: RawFd = 3;
 const LONGEST_EXEC: Duration = Duration::from_secs(2);
 
 pub(super) struct Keeper {
-    pub pid: Pid,
+    pid: Pid,
     /// It ends with the supervisor.
     _lifeline: PipeWriter,
 }

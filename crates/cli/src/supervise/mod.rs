@@ -15,6 +15,7 @@ mod stacks;
 mod status;
 mod verdicts;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -27,6 +28,7 @@ use journals::Journals;
 use keeper::Keeper;
 use leakgate_core::known::Known;
 pub(crate) use leakgate_journal::Backend;
+use leakgate_track::children_of;
 use process::Process;
 use rustix::process::{
     Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
@@ -68,6 +70,8 @@ struct Run<'a> {
     processes: Vec<Process>,
     verdicts: Verdicts,
     child: Child,
+    /// The command, the keeper, and the jobs of a shell that has called `exec` on leakgate.
+    own_children: Vec<u32>,
     status: Option<ExitStatus>,
     started: Instant,
     latest_tick: Duration,
@@ -97,10 +101,11 @@ impl Supervision<'_> {
         if self.watching.as_ref().is_some_and(|watching| watching.time.is_some()) {
             set_child_subreaper(Some(getpid())).map_err(io::Error::from)?;
         }
-        let signals = Signals::catch();
+        let (signals, mut own_children) = (Signals::catch(), children_of(std::process::id()));
         let child = command.args(&self.command[1..]).spawn().map_err(|cause| {
             SupervisionError::Start { program: self.command[0].to_string_lossy().into(), cause }
         })?;
+        own_children.push(child.id());
         let verdicts = Verdicts::new(child.id(), self, folder.as_ref().map(Folder::path));
         let (processes, started) = (Vec::new(), Instant::now());
         let supervision = self;
@@ -110,12 +115,13 @@ impl Supervision<'_> {
             processes,
             verdicts,
             child,
+            own_children,
             status: None,
             started,
             latest_tick: Duration::ZERO,
             status_line,
         };
-        run.follow(&signals, &keeper)?;
+        run.follow(&signals)?;
         if !run.processes.is_empty() {
             keeper.stay();
         }
@@ -132,7 +138,7 @@ fn put_first(command: &mut Command, variable: &str, ours: &str) {
 }
 
 impl Run<'_> {
-    fn follow(&mut self, signals: &Signals, keeper: &Keeper) -> io::Result<()> {
+    fn follow(&mut self, signals: &Signals) -> io::Result<()> {
         let time = self.supervision.watching.as_ref().and_then(|watching| watching.time);
         loop {
             self.tick()?;
@@ -151,29 +157,33 @@ impl Run<'_> {
             }
             // With `--time`, a command that has left a daemon behind has not ended.
             let awaits_time = time.is_some() && !self.verdicts.was_stopped;
-            let has_daemon =
-                awaits_time && (self.reap_orphans(keeper) || !self.processes.is_empty());
+            let has_daemon = awaits_time && self.has_descendants();
             if self.status.is_some() && !has_daemon {
                 break;
             }
         }
         if self.verdicts.was_stopped {
-            self.processes.iter().for_each(|process| send(process.pid, Signal::TERM));
+            let mut left = self.running_orphans();
+            left.extend(self.processes.iter().map(|process| process.pid));
+            left.into_iter().for_each(|pid| send(pid, Signal::TERM));
             let deadline = Instant::now() + GRACE;
-            while !self.processes.is_empty() && Instant::now() < deadline {
+            while self.has_descendants() && Instant::now() < deadline {
                 self.tick()?;
             }
         }
         Ok(())
     }
 
-    /// Says whether any is still running.
-    fn reap_orphans(&self, keeper: &Keeper) -> bool {
-        let children = leakgate_track::children_of(std::process::id()).into_iter();
-        let orphans = children.filter(|&pid| pid != self.child.id());
-        let orphans = orphans.filter_map(|pid| Pid::from_raw(pid as i32));
-        let is_running = |&pid: &Pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None));
-        orphans.filter(|&pid| pid != keeper.pid).filter(is_running).count() > 0
+    fn has_descendants(&self) -> bool {
+        !(self.running_orphans().is_empty() && self.processes.is_empty())
+    }
+
+    /// It reaps those that have ended.
+    fn running_orphans(&self) -> BTreeSet<u32> {
+        let is_running = |pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(None));
+        let children = children_of(std::process::id()).into_iter();
+        let orphans = children.filter(|pid| !self.own_children.contains(pid));
+        orphans.filter(|&pid| Pid::from_raw(pid as i32).is_some_and(is_running)).collect()
     }
 
     fn signal_command(&self, signal: Signal) {

@@ -173,7 +173,15 @@ pub struct Root {
     pub kind: RootKind,
     /// Of the static, the variable, the part or the function.
     pub name: Option<String>,
+    /// The running Python function whose variable it is.
+    pub function: Option<String>,
     pub thread: Option<String>,
+}
+
+impl Root {
+    pub fn new(kind: RootKind, name: Option<String>) -> Self {
+        Self { kind, name, function: None, thread: None }
+    }
 }
 
 /// A block on the way from a root, or several from one place.

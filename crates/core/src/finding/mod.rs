@@ -17,7 +17,7 @@ pub use fingerprint::Culprit;
 pub use kind::Kind;
 pub use own_code::{OwnCrate, public_path};
 pub use resource::Resource;
-pub use text::{in_package, printable};
+pub use text::{bracketed, in_package, printable};
 
 /// One thing that went wrong.
 #[derive(Clone, Debug, PartialEq)]

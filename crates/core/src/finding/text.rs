@@ -21,18 +21,27 @@ pub fn in_package(file: &str) -> Option<&str> {
     in_crate().or(file.rsplit_once("/site-packages/").map(|(_, rest)| rest))
 }
 
+/// Each character with its place, and with how many `<` are open after it.
+fn with_depths(path: &str) -> impl Iterator<Item = (usize, char, i32)> {
+    path.char_indices().scan(0, |depth, (at, c)| {
+        *depth += i32::from(c == '<') - i32::from(c == '>' && !path[..at].ends_with('-'));
+        Some((at, c, *depth))
+    })
+}
+
+/// The start of `path`, up to and with the `>` that closes its first `<`.
+pub fn bracketed(path: &str) -> &str {
+    let end = with_depths(path).find(|&(_, c, depth)| c == '>' && depth == 0);
+    end.map_or(path, |(at, ..)| &path[..=at])
+}
+
 /// The parts of a path between `::`, without type arguments: `<a::B as C>::f<T>` has `B` and `f`.
 fn segments(path: &str) -> Vec<&str> {
-    let (mut segments, mut depth, mut start) = (Vec::new(), 0, 0);
-    for (at, byte) in path.bytes().enumerate() {
-        match byte {
-            b'<' => depth += 1,
-            b'>' if !path[..at].ends_with('-') => depth -= 1,
-            b':' if depth == 0 && at >= start && path[at..].starts_with("::") => {
-                segments.push(&path[start..at]);
-                start = at + 2;
-            }
-            _ => {}
+    let (mut segments, mut start) = (Vec::new(), 0);
+    for (at, _, depth) in with_depths(path) {
+        if depth == 0 && at >= start && path[at..].starts_with("::") {
+            segments.push(&path[start..at]);
+            start = at + 2;
         }
     }
     segments.push(&path[start..]);
@@ -55,12 +64,9 @@ fn bare(segment: &str) -> &str {
 
 /// A C++ function's name alone.
 fn without_parameters(function: &str) -> String {
-    let (name, mut depth) = (function.replace("(anonymous namespace)::", ""), 0);
-    let end = name.char_indices().find_map(|(at, c)| {
-        depth += i32::from(c == '<') - i32::from(c == '>' && !name[..at].ends_with('-'));
-        (c == '(' && depth == 0 && at > 0).then_some(at)
-    });
-    name[..end.unwrap_or(name.len())].into()
+    let name = function.replace("(anonymous namespace)::", "");
+    let end = with_depths(&name).find(|&(at, c, depth)| c == '(' && depth == 0 && at > 0);
+    name[..end.map_or(name.len(), |(at, ..)| at)].into()
 }
 
 impl Frame {
@@ -142,6 +148,7 @@ impl Root {
             RootKind::Cycle => "a cycle that nothing else reaches".into(),
             RootKind::Lost => self.name.clone().unwrap_or("a block that nothing points to".into()),
         };
+        let root = self.function.as_ref().map_or(root.clone(), |it| format!("{root} of `{it}`"));
         // A test's thread has the name of its function.
         let thread = self
             .thread

@@ -46,7 +46,7 @@ impl Audit {
     pub fn start(subject: &dyn Adapter) -> Option<Self> {
         let mut is_empty = true;
         subject.statistics(&mut |statistic| is_empty &= statistic.current == 0);
-        is_empty.then(|| Self { others: tracked(), audited: tracked().into() })
+        is_empty.then(tracked).map(|others| Self { others, audited: others.into() })
     }
 
     /// The first statistic that cannot be true. A busy thread may be between two updates.

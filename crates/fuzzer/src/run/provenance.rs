@@ -69,7 +69,7 @@ impl Lockstep<'_> {
             value.for_each_handle(&mut |handle| _ = names.entry(handle.id).or_insert(name));
         }
         let given = |kind, name: Option<&str>, memory| GivenRoot {
-            root: Root { kind, name: name.map(str::to_owned), thread: None },
+            root: Root::new(kind, name.map(str::to_owned)),
             memory,
             // Another library's tensor has unused fields.
             is_last_resort: kind == RootKind::Variable

@@ -8,6 +8,7 @@ use leakgate_core::finding::{Allocation, AllocationKind, Code, Frame, OwnCrate};
 use rustc_hash::FxHashMap;
 
 use super::python::PythonFiles;
+use super::roots::StackOwner;
 use super::symbols::Symbols;
 use crate::record::{AllocationSite, Space};
 use crate::{LoadedFile, loaded_files};
@@ -43,6 +44,8 @@ pub(super) struct Allocations {
     pub symbols: Symbols,
     files: Vec<LoadedFile>,
     frames: FxHashMap<usize, Vec<Frame>>,
+    /// By a site's number and the calls. Thousands of leaked threads have the same stack.
+    pub stack_owners: FxHashMap<(usize, Vec<usize>), Option<StackOwner>>,
     pub sources: BTreeMap<String, String>,
     pub python: PythonFiles,
 }

@@ -22,7 +22,7 @@ pub(super) struct Graph {
     /// The pointers from outside the heap, by their nodes.
     pub rooted: Vec<(Node, Slot)>,
     /// The threads whose stacks are unknown: they would not pause, or could not be unwound.
-    pub unpaused_threads: Vec<String>,
+    pub unsearched_threads: Vec<String>,
     /// Device blocks to which only their pool points.
     pub ownerless: Vec<Node>,
 }
@@ -102,17 +102,17 @@ impl Graph {
         let (files, others) = (loaded_files(), Others::list());
         let own_name = std::thread::current().name().unwrap_or("unnamed").to_owned();
         let pooled = record::with_ranges(|ranges| ranges.blocks_in(space));
-        let (blocks, pointers, mut rooted, unpaused_threads) =
+        let (blocks, pointers, mut rooted, unsearched_threads) =
             record::with_blocks_frozen(|mut blocks| {
                 blocks.retain(|block| [Space::Heap, space].contains(&block.site.space));
                 blocks.extend(pooled);
                 blocks.sort_unstable_by_key(|block| block.start);
                 let index = Index::new(&blocks);
-                others.pause_for(own_name, &files, |threads, unpaused_threads| {
+                others.pause_for(own_name, &files, |threads, unsearched_threads| {
                     let pointers = pointers_among(&blocks, &index);
                     // SAFETY: no other thread runs, and the caller keeps its own roots alive.
                     let rooted = unsafe { roots::scan(&index, &files, threads, given) };
-                    (blocks, pointers, rooted, unpaused_threads)
+                    (blocks, pointers, rooted, unsearched_threads)
                 })
             });
         rooted.sort_by_key(|&(node, _)| node);
@@ -127,7 +127,7 @@ impl Graph {
             referrers[spans[to as usize].1] = from;
             spans[to as usize].1 += 1;
         }
-        Self { blocks, referrers, spans, rooted, unpaused_threads, ownerless: Vec::new() }
+        Self { blocks, referrers, spans, rooted, unsearched_threads, ownerless: Vec::new() }
     }
 
     pub fn block(&self, node: Node) -> &RecordedBlock {

@@ -86,7 +86,7 @@ impl Search<'_> {
             .collect();
         let holder = |path: &&RootPath| {
             let graph = self.graph;
-            let guess = if let Some(thread) = graph.unpaused_threads.first() {
+            let guess = if let Some(thread) = graph.unsearched_threads.first() {
                 Some(format!("the stack of the thread `{thread}` could not be searched"))
             } else if path.nodes.last().is_some_and(|last| graph.ownerless.contains(last)) {
                 Some(
@@ -183,7 +183,7 @@ impl Search<'_> {
         let cycle = if is_cycle { nodes.len() } else { 0 };
         nodes.extend(ancestry.path_from(exit).into_iter().skip(1));
         let kind = if cycle > 0 { RootKind::Cycle } else { RootKind::Lost };
-        RootPath { root: Root { kind, name: None, thread: None }, is_sure: true, nodes, cycle }
+        RootPath { root: Root::new(kind, None), is_sure: true, nodes, cycle }
     }
 
     /// A chain comes by the same places again and again, and each is given once.

@@ -96,7 +96,7 @@ fn search(
             let holders = holders::of(groups, target, &graph, given, allocations);
             let cause = holders.first().and_then(|holder| match holder.root.kind {
                 RootKind::Cycle | RootKind::Lost => {
-                    graph.unpaused_threads.is_empty().then_some(GrowthCause::Lost)
+                    graph.unsearched_threads.is_empty().then_some(GrowthCause::Lost)
                 }
                 _ => Some(GrowthCause::Held),
             });

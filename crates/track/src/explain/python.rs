@@ -92,6 +92,7 @@ pub struct SiteLabel {
 pub struct PythonHolder {
     root: PythonRoot,
     name: Option<String>,
+    function: Option<String>,
     hops: Vec<PythonHop>,
     /// What tells it from others. It has no line, index or amount.
     pub key: String,
@@ -129,7 +130,7 @@ impl PythonHolder {
             let allocation = allocation(format!("{label}{colon}{description}"), Vec::new());
             Hop { allocation, blocks: 1, is_in_cycle: *is_in_cycle }
         });
-        let root = Root { kind, name: self.name.clone(), thread: None };
+        let root = Root { function: self.function.clone(), ..Root::new(kind, self.name.clone()) };
         Holder { root, hops: hops.collect(), guess: None, share: self.share }
     }
 }

@@ -119,7 +119,7 @@ pub fn holders(process: u32, tracker: Range<usize>, known: &mut [KnownBlock]) ->
         let root = roots.entry(place).or_insert_with(|| {
             match stacks.iter().find(|stack| stack.0 == region) {
                 Some((.., name)) => {
-                    Root { kind: RootKind::Stack, name: None, thread: name.clone() }
+                    Root { thread: name.clone(), ..Root::new(RootKind::Stack, None) }
                 }
                 None => static_at(&search.memory, region, place),
             }
@@ -190,11 +190,7 @@ fn static_at(memory: &ProcessMemory, region: usize, place: usize) -> Root {
     let is_fixed = memory.read(start, &mut header) && header[2] as u16 == ET_EXEC;
     let address = (if is_fixed { place } else { place - start }) as u64;
     let name = with_allocations(|it| it.symbols.variable_at(Path::new(file), false, address));
-    Root {
-        kind: RootKind::Static,
-        name: name.map(|it| it.replace("[abi:cxx11]", "")),
-        thread: None,
-    }
+    Root::new(RootKind::Static, name.map(|it| it.replace("[abi:cxx11]", "")))
 }
 
 impl Search<'_> {
@@ -262,7 +258,7 @@ impl Search<'_> {
         });
         let share = open.iter().map(|&it| self.known[it].weight / total).sum();
         let site = self.known[*open.iter().min()?].site;
-        let root = Root { kind: RootKind::Lost, name: None, thread: None };
+        let root = Root::new(RootKind::Lost, None);
         (is_whole && open.len() >= LOSSES_MIN).then_some(Reach { root, share, sites: vec![site] })
     }
 }

@@ -118,6 +118,25 @@ fn likeliest_owner<'a>(inlined: &[&'a Frame], made: &Allocation) -> Option<&'a F
     heads.clone().find(made_it).or(heads.next_back()).or(inlined.first()).copied()
 }
 
+/// How many calls out the function is that owns a pointer on a stack, and its path.
+pub(super) type StackOwner = (usize, Option<String>);
+
+fn owner_among(
+    calls: &[usize],
+    target: &AllocationSite,
+    allocations: &mut Allocations,
+) -> Option<StackOwner> {
+    let made = allocations.describe(target);
+    let mut first_of = |code| {
+        calls.iter().enumerate().find_map(|(depth, &address)| {
+            let frames = allocations.frames_at(address);
+            let inlined = Vec::from_iter(frames.iter().filter(|it| it.code == code));
+            Some((depth, likeliest_owner(&inlined, &made)?.path()))
+        })
+    };
+    first_of(Code::User).or_else(|| first_of(Code::Library))
+}
+
 impl Slot {
     /// The root, and whether the pointer surely belongs to it. `None` for one that only the harness
     /// or the runtime has, which is a stale copy. `target` made the block that it points to.
@@ -144,16 +163,13 @@ impl Slot {
             Self::Stack { thread, frame } => {
                 // A function keeps its values in its own frame, or in those of the calls it has made.
                 let outwards = &thread.1[frame.unwrap_or(0)..];
-                let made = allocations.describe(target);
-                let mut first_of = |code| {
-                    outwards.iter().enumerate().find_map(|(depth, &address)| {
-                        let frames = allocations.frames_at(address);
-                        let inlined = Vec::from_iter(frames.iter().filter(|it| it.code == code));
-                        Some((depth, likeliest_owner(&inlined, &made)?.clone()))
-                    })
-                };
-                let (depth, owner) = first_of(Code::User).or_else(|| first_of(Code::Library))?;
-                (RootKind::Stack, owner.path(), Some(thread), depth == 0 && frame.is_some())
+                let key = (target.number, outwards.to_vec());
+                if !allocations.stack_owners.contains_key(&key) {
+                    let owner = owner_among(outwards, target, allocations);
+                    allocations.stack_owners.insert(key.clone(), owner);
+                }
+                let (depth, owner) = allocations.stack_owners[&key].clone()?;
+                (RootKind::Stack, owner, Some(thread), depth == 0 && frame.is_some())
             }
         };
         let is_ours = kind != RootKind::Stack
@@ -163,7 +179,8 @@ impl Slot {
                 .is_some_and(|own| own != OwnCrate::Engine);
         // libFuzzer keeps the operands of recent comparisons there, and many are addresses.
         let is_fuzzers = matches!(name.as_deref(), Some("fuzzer::TPC" | "_ZN6fuzzer3TPCE"));
-        (!is_ours && !is_fuzzers)
-            .then(|| (Root { kind, name, thread: thread.map(|thread| thread.0.clone()) }, is_sure))
+        (!is_ours && !is_fuzzers).then(|| {
+            (Root { thread: thread.map(|it| it.0.clone()), ..Root::new(kind, name) }, is_sure)
+        })
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use gimli::{EndianSlice, NativeEndian};
-use leakgate_core::finding::{Code, Frame, OwnCrate, public_path};
+use leakgate_core::finding::{Code, Frame, OwnCrate, bracketed, public_path};
 use leakgate_probe::private::MAPPED_BYTES;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
@@ -137,16 +137,6 @@ fn as_legacy_path(path: &str) -> String {
         Some(inner) if !inner.contains(" as ") => format!("{inner}{}", &path[implementor.len()..]),
         _ => path,
     }
-}
-
-/// The start of `text`, up to and with the `>` that closes its first `<`.
-fn bracketed(text: &str) -> &str {
-    let mut depth = 0;
-    let end = text.char_indices().find(|&(at, c)| {
-        depth += i32::from(c == '<') - i32::from(c == '>' && !text[..at].ends_with('-'));
-        c == '>' && depth == 0
-    });
-    end.map_or(text, |(at, _)| &text[..=at])
 }
 
 fn code_of(frame: &Frame) -> Code {

@@ -7,7 +7,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
-
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::sampling::{self, Change};

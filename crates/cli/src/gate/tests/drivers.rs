@@ -62,7 +62,7 @@ fn two_guesses_agree_only_if_they_share_a_holder() {
     let guessing = |names: &[&str]| {
         let holders = Vec::from_iter(names.iter().map(|&name| Holder {
             share: None,
-            root: Root { kind: RootKind::Static, name: Some(name.into()), thread: None },
+            root: Root::new(RootKind::Static, Some(name.into())),
             hops: Vec::new(),
             guess: Some(String::new()),
         }));

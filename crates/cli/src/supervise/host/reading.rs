@@ -99,8 +99,6 @@ impl Reader {
         self.was_searching |= is_searching;
         let started = Instant::now();
         if started >= self.next_slow_reading {
-            // By the wall clock, one reading that was preempted would put off the next for seconds.
-            let own_time = || time_on(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default();
             let time_before = own_time();
             reading.descriptors = self.descriptors().unwrap_or(earlier.descriptors);
             reading.children = children_of(self.pid).len() as i64;
@@ -147,6 +145,11 @@ impl Reader {
         (!self.was_searching)
             .then(|| (unshared - most).clamp(0, (faults - earlier_faults).max(0) * page_bytes()))
     }
+}
+
+/// By the wall clock, one task that was preempted would put off the next for seconds.
+pub(super) fn own_time() -> Duration {
+    time_on(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or_default()
 }
 
 fn time_on(clock: libc::clockid_t) -> Option<Duration> {

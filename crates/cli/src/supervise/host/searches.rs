@@ -15,6 +15,7 @@ use serde::Deserialize;
 
 use super::clock::PASSES_MIN;
 use super::growth::{Judge, SiteGrowth, total};
+use super::reading::own_time;
 use super::{Gauge, Host, Watching};
 use crate::supervise::process::Sites;
 use crate::supervise::site::Site;
@@ -92,10 +93,10 @@ impl Searches {
         self.bounded.extend(bounded_sites);
         self.caches.extend(caches);
         let holders = growth.holders.iter().map(|holder| holder.holder()).collect();
-        self.keep(Answer { holders, explanation: growth, ..asked }, since);
+        self.keep(Answer { holders, explanation: growth, ..asked }, since.elapsed());
     }
 
-    fn keep(&mut self, mut answer: Answer, since: Instant) {
+    fn keep(&mut self, mut answer: Answer, cost: Duration) {
         if answer.explanation.cause.is_none() && self.has_other_malloc {
             answer.explanation.help = Some(OTHER_MALLOC.into());
         // A program that is exiting has let go of its locals.
@@ -104,7 +105,7 @@ impl Searches {
         }
         // An early one may have been about a model that was loading.
         let pause = if self.answers.len() < 2 { 1 } else { PAUSE_PER_SEARCH };
-        self.next_search = Some(Instant::now() + pause * since.elapsed());
+        self.next_search = Some(Instant::now() + pause * cost);
         self.answers.drain(..(self.answers.len() + 1).saturating_sub(ANSWERS_KEPT));
         self.answers.push(answer);
     }
@@ -135,6 +136,7 @@ impl Host {
         if is_early || !is_due(self.searches.next_review) || self.searches.is_under_way(journal) {
             return;
         }
+        let time_before = own_time();
         let mut searches = std::mem::take(&mut self.searches);
         searches.has_other_malloc = journal.has_other_malloc.is_set();
         searches.is_exiting = journal.is_exiting.is_set();
@@ -147,7 +149,7 @@ impl Host {
                 && total(&suspects) >= if is_last { 1.5 } else { 4.0 } * answer.bytes
         });
         searches.next_review =
-            Some(started + REVIEW_EVERY.max(PAUSE_PER_REVIEW * started.elapsed()));
+            Some(started + REVIEW_EVERY.max(PAUSE_PER_REVIEW * (own_time() - time_before)));
         searches.suspect = suspects.first().and_then(|first| {
             let place =
                 frame_in_words(stacks.describe_quickly(first.number, first.site.source).place()?);
@@ -162,8 +164,8 @@ impl Host {
                 ask(journal, suspects);
                 searches.open = Some((Answer::about(suspects), Instant::now()));
             } else {
-                searches
-                    .keep(search_from_outside(self.pid, journal, sites, stacks, suspects), started);
+                let answer = search_from_outside(self.pid, journal, sites, stacks, suspects);
+                searches.keep(answer, own_time() - time_before);
             }
         }
         self.searches = searches;
