@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ._holders import bound_of, holder_of, holder_of_unreached, is_dead_reference
 from ._messages import Evidence, Explanation, Group, Search, Site, SiteLabel, Stack
 from ._references import CONTAINERS, Holder, MayShow, describe
-from ._roots import Variable
+from ._roots import EXIT_CALLBACKS, Variable
 
 _HOLDERS_MAX = 3
 _SHARE_MIN = 0.03
@@ -31,6 +31,8 @@ def _advice(holder: Holder, for_cache: str) -> str | None:
         )
     if holder["root"] in ("cycle", "lost"):
         return None
+    if holder["name"] == EXIT_CALLBACKS:
+        return "`atexit.unregister` the callback once it is not needed, or use `weakref.finalize`"
     if any(label.endswith(("mock_calls", "call_args_list", "method_calls")) for label in labels):
         return (
             "a mock keeps the arguments of each call; `reset_mock()` it, or make it for each test"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import inspect
 import sys
@@ -14,6 +15,8 @@ from ._references import graph_rank, has_hidden_references, hidden_references
 
 Named = tuple[str | None, object]
 """A variable's name and its value, or a namespace with no name."""
+
+EXIT_CALLBACKS = "atexit callbacks"
 
 
 class Variable(NamedTuple):
@@ -53,6 +56,19 @@ def _function_of(frame: FrameType) -> str | None:
     return name if code.co_flags & inspect.CO_OPTIMIZED else None
 
 
+def _exit_callbacks() -> list[object]:
+    """`atexit` has no way to list them, but `unregister` compares its argument with each."""
+    callbacks: list[object] = []
+
+    class Collector:
+        def __eq__(self, callback: object) -> bool:
+            callbacks.append(callback)
+            return False
+
+    atexit.unregister(Collector())  # type: ignore[arg-type]
+    return callbacks
+
+
 def named_by(function: Any) -> list[Named]:
     """What the body itself names makes the best start of a path."""
     named: list[Named] = []
@@ -89,6 +105,7 @@ def roots_of(first: list[Named]) -> tuple[Roots, list[Variable | None]]:
     modules = sys.modules.copy()
     own = [modules.pop(name) for name in list(modules) if name.split(".")[0] == __package__]
     running = [(pair, _function_of(frame)) for frame in _frames() for pair in _variables(frame)]
+    running.append(((EXIT_CALLBACKS, _exit_callbacks()), None))
     tiers: list[list[Named]] = [
         first,
         [(None, module) for module in modules.values()],

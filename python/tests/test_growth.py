@@ -1,6 +1,7 @@
 """Each leak, beside a twin that does not leak."""
 
 import asyncio
+import atexit
 import ctypes
 import functools
 import multiprocessing
@@ -279,6 +280,19 @@ def test_a_decorated_body_is_held_by_its_own_variable():
         kept.append(np.ones(10))
 
     assert the_finding(leakgate.check(step), "growth").holder == "kept"
+
+
+def test_an_exit_callback_is_a_holder():
+    class Client:
+        def __init__(self):
+            self.buffer = bytearray(10_000)
+            atexit.register(self.close)
+
+        def close(self):
+            atexit.unregister(self.close)
+
+    assert leakgate.check(lambda: Client().close(), passes=256).is_clean
+    assert the_finding(leakgate.check(Client, passes=256), "growth").holder == "atexit callbacks"
 
 
 def test_a_cache_that_fills_late_is_no_holder():

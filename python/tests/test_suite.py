@@ -162,6 +162,25 @@ def test_leaks_fail_are_grouped_and_can_be_accepted(pytester):
     result.stdout.fnmatch_lines(["* judged, 0 leaking, * known to leak, *"])
 
 
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_list_that_gains_an_existing_object_is_found(pytester, is_fixed):
+    pytester.makepyfile(
+        test_app=f"""
+        LISTENERS = []
+
+        def test_listen():
+            LISTENERS.append(print)
+            {"LISTENERS.remove(print)" * is_fixed}
+        """
+    )
+    result = pytester.runpytest_subprocess("--leakgate")
+    result.assert_outcomes(passed=int(is_fixed), failed=int(not is_fixed))
+    if not is_fixed:
+        result.stdout.fnmatch_lines(
+            ["growth: *test_app.py:4, held by `test_app.LISTENERS`, in 1 *"]
+        )
+
+
 def test_a_test_that_cannot_be_repeated_keeps_its_result(pytester):
     pytester.makepyfile(test_app=ONCE)
     result = pytester.runpytest_subprocess("--leakgate")

@@ -180,8 +180,9 @@ def _plugin_modules(config: pytest.Config) -> set[str]:
 class SuiteHarness(Harness):
     # `pytest.raises` ties a test's frame into a cycle.
     judges_cycles = False
-    # The first run has been the warm-up.
-    warmup, quiet_calls = 1, 2
+    # The first run has been a warm-up too. A list has room for a multiple of four entries, so with
+    # four runs of each test, it would only ever be enlarged in a first run.
+    warmup, quiet_calls = 1, 3
     patience = 2.0
 
     def __init__(self, config: pytest.Config, repeats: Repeats) -> None:
