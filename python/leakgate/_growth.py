@@ -32,7 +32,7 @@ def _advice(holder: Holder, for_cache: str) -> str | None:
     if holder["root"] in ("cycle", "lost"):
         return None
     if holder["name"] == EXIT_CALLBACKS:
-        return "`atexit.unregister` the callback once it is not needed, or use `weakref.finalize`"
+        return "`atexit` keeps each callback and its object; use `weakref.finalize` for clean-up"
     if any(label.endswith(("mock_calls", "call_args_list", "method_calls")) for label in labels):
         return (
             "a mock keeps the arguments of each call; `reset_mock()` it, or make it for each test"

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -284,15 +285,19 @@ def test_a_decorated_body_is_held_by_its_own_variable():
 
 def test_an_exit_callback_is_a_holder():
     class Client:
-        def __init__(self):
+        def __init__(self, registers):
             self.buffer = bytearray(10_000)
-            atexit.register(self.close)
+            if registers:
+                atexit.register(self.close)
+            else:
+                weakref.finalize(self, self.buffer.clear)
 
         def close(self):
-            atexit.unregister(self.close)
+            self.buffer.clear()
 
-    assert leakgate.check(lambda: Client().close(), passes=256).is_clean
-    assert the_finding(leakgate.check(Client, passes=256), "growth").holder == "atexit callbacks"
+    assert leakgate.check(lambda: Client(False), passes=256).is_clean
+    finding = the_finding(leakgate.check(lambda: Client(True), passes=256), "growth")
+    assert finding.holder == "atexit callbacks"
 
 
 def test_a_cache_that_fills_late_is_no_holder():
