@@ -62,7 +62,10 @@ class Agent:
 
     def _attach(self) -> None:
         standard = sys.modules["encodings"].__path__[0].removesuffix("encodings")
-        libraries = (standard, f"{sys.prefix}/bin/", "<frozen ", "<string>", "<shim>", _FILES)
+        # A virtual environment may not have set `sys.prefix` yet.
+        prefixes = (sys.prefix, sys.executable.rpartition("/bin/")[0] or sys.prefix)
+        launchers = (f"{prefix}/bin/" for prefix in prefixes)
+        libraries = (standard, *launchers, "<frozen ", "<string>", "<shim>", _FILES)
         importing = sys.modules["_frozen_importlib"]._find_and_load.__code__
         self._is_sampling = self._native.attach(
             id(sys._getframe().f_code), id(importing), *libraries

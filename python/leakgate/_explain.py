@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from types import CodeType
+from collections.abc import Callable
 
 from . import _native
 from ._body import Body
@@ -20,25 +19,15 @@ from ._storages import watch
 _CACHE = "if this is a cache with a bound, set a `warmup` that fills it"
 
 
-def _literals(code: object) -> Iterator[object]:
-    if isinstance(code, (CodeType, tuple)):
-        for constant in code.co_consts if isinstance(code, CodeType) else code:
-            yield from _literals(constant)
-    else:
-        yield code
-
-
 class Explainer:
     def __init__(self, body: Body, shows_samples: bool, is_strict: bool) -> None:
         self._body, self._shows_samples, self._is_strict = body, shows_samples, is_strict
-        self._names = {it for it in _literals(body.code) if type(it) is str and it.isidentifier()}
         self.places = Places(body)
         self.cycle = Explanation()
         self._next_inspection = 0
 
     def _may_show(self, value: object) -> bool:
-        """A name that the body's own source spells out, such as a key, is no content."""
-        return self._shows_samples or (type(value) is str and value in self._names)
+        return self._shows_samples
 
     def inspect_garbage(self, garbage: list[object], arrays: list[object]) -> None:
         """Keeps the explanation of a pass's cycle, since the collector is about to free it."""

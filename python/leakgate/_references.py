@@ -174,6 +174,11 @@ def _attributes_of(obj: object) -> dict[str, object]:
     return found
 
 
+def _is_name(key: object) -> bool:
+    """CPython interns the names of attributes and those that code spells out, and no other text."""
+    return type(key) is str and key.isidentifier() and sys.intern(key.encode().decode()) is key
+
+
 def _label(parent: Any, child: object, may_show: MayShow) -> str:
     for name, target in _native_edges(parent):
         if target is child:
@@ -181,7 +186,7 @@ def _label(parent: Any, child: object, may_show: MayShow) -> str:
     if issubclass(type(parent), dict):
         for key, value in dict.items(parent):
             if value is child:
-                is_shown = type(key) in (str, int) and may_show(key)
+                is_shown = type(key) in (str, int) and (may_show(key) or _is_name(key))
                 return f"[{reprlib.repr(key) if is_shown else '…'}]"
     if issubclass(type(parent), (list, tuple, deque)):
         return next((f"[{at}]" for at, item in enumerate(parent) if item is child), "")

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import functools
 import secrets
 import subprocess
 import sysconfig
@@ -80,6 +81,17 @@ def test_contents_are_shown_only_with_samples(tmp_path):
     assert secret not in written + str(hidden) + repr(hidden.findings)
     sessions.clear()
     assert secret in str(leakgate.check(step, passes=16, samples=True))
+
+
+def test_a_key_that_is_a_name_is_shown():
+    def register(state):
+        state["inflight"] = []
+
+    state = {}
+    register(state)
+    rows = functools.partial(state.get, "inflight")
+    finding = the_finding(leakgate.check(lambda: rows().append(bytearray(99)), passes=16), "growth")
+    assert any(hop.startswith("['inflight']: list") for hop in finding.chain), finding.chain
 
 
 def test_no_code_of_a_users_class_is_run():

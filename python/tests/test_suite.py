@@ -162,15 +162,15 @@ def test_leaks_fail_are_grouped_and_can_be_accepted(pytester):
     result.stdout.fnmatch_lines(["* judged, 0 leaking, * known to leak, *"])
 
 
-@pytest.mark.parametrize("is_fixed", [False, True])
-def test_a_list_that_gains_an_existing_object_is_found(pytester, is_fixed):
+@pytest.mark.parametrize(("count", "is_fixed"), [(1, False), (3, False), (3, True)])
+def test_a_list_that_gains_an_existing_object_is_found(pytester, count, is_fixed):
     pytester.makepyfile(
         test_app=f"""
         LISTENERS = []
 
         def test_listen():
-            LISTENERS.append(print)
-            {"LISTENERS.remove(print)" * is_fixed}
+            for _ in range({count}): LISTENERS.append(print)
+            {"LISTENERS.clear()" * is_fixed}
         """
     )
     result = pytester.runpytest_subprocess("--leakgate")

@@ -1,7 +1,13 @@
 //! Each cause of growth, and what is none, in a C program.
 
+use std::io::Read;
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Duration;
+
 use serde_json::json;
 
+use crate::command::signal;
 use crate::program::{assert_steady, daemon, each, first_finding, registry};
 use crate::ran::Ran;
 
@@ -46,6 +52,27 @@ fn each_other_cause_and_resource_is_named_with_its_line() {
             daemon().assert_blames(&finding, function);
         });
     }
+}
+
+#[test]
+fn memory_that_two_stacks_replace_in_turn_is_growth() {
+    daemon().assert_blames(&daemon().catch(&[], "alternates"), "hooks");
+}
+
+#[test]
+fn a_supervisor_that_is_held_up_gives_the_same_verdict() {
+    let ran = each(&["ring", "ring fault"], |words| {
+        let mut command = daemon().command(&[], words);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0; b"started\n".len()]).unwrap();
+        for (milliseconds, number) in [(500, libc::SIGSTOP), (1000, libc::SIGCONT)] {
+            sleep(Duration::from_millis(milliseconds));
+            signal(child.id(), number);
+        }
+        Ran::from(child.wait_with_output().unwrap())
+    });
+    assert_steady(&ran[0]);
+    daemon().assert_blames(&first_finding(&ran[1]), "ring");
 }
 
 #[test]

@@ -61,9 +61,15 @@ pub struct Event {
     pub bytes: u64,
     /// How many blocks like it it stands for.
     pub weight: f32,
-    /// For the driver: [`crate::DriverClock::lengths`], and how many kernels have been launched.
+    /// For the driver, [`crate::DriverClock::lengths`]. For the host, the first is [`microseconds`].
     pub clock: [u64; 2],
+    /// How many kernels have been launched.
     pub launches: u32,
+}
+
+/// The time, on a clock that all processes share.
+pub fn microseconds() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
 }
 
 pub(crate) const EVENT_WORDS: usize = 6;

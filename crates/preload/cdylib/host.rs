@@ -128,7 +128,7 @@ fn on_change(sampling::Change { site, start, bytes, weight, is_new }: sampling::
     }
     let change = if is_new { how_made(site) } else { Change::Freed };
     let (site, address, bytes) = (site.number as u32, start as u64, bytes as u64);
-    let (clock, launches) = ([0; 2], 0);
+    let (clock, launches) = ([leakgate_journal::microseconds(), 0], 0);
     connection.push(Event { site, source, change, address, bytes, weight, clock, launches });
 }
 

@@ -274,7 +274,8 @@ impl Diagnostic<'_> {
         )?;
         let hops = &holder.hops;
         let members = hops.iter().filter(|hop| hop.is_in_cycle).count();
-        // A long path keeps both ends.
+        // A long path keeps both ends. To hide one or two steps would save nothing.
+        let hops_shown = if hops.len() <= hops_shown + 2 { hops.len() } else { hops_shown };
         let hidden = hops_shown.div_ceil(2)..hops.len().saturating_sub(hops_shown / 2);
         for (place, hop) in hops.iter().enumerate().filter(|(place, _)| !hidden.contains(place)) {
             if place == hidden.end && !hidden.is_empty() {

@@ -21,7 +21,7 @@ pub struct Screen {
     counts_rust_heap: bool,
     screening: Screening,
     /// The tracker's latest reading, and the bytes and blocks that count as kept in each space.
-    survivors: [[i64; 4]; 3],
+    survivors: [[i64; 3]; 3],
     gained: [[i64; 2]; 3],
     started: Instant,
     /// After the first call, and after the latest.
@@ -76,16 +76,16 @@ impl Screen {
             Some(tracking) => {
                 let (now, spaces) = (tracking.survivors(), self.survivors.iter_mut());
                 for ((before, gained), now) in spaces.zip(&mut self.gained).zip(now) {
-                    let [bytes, blocks, older, resized] =
-                        [0, 1, 2, 3].map(|it| now[it] - before[it]);
-                    // A cache that was full before frees as many unknown blocks as it gains. So does
-                    // `realloc` of an older container, but that may be growing.
-                    if blocks <= 0 || older < blocks || resized > 0 {
+                    let [bytes, blocks, older] = [0, 1, 2].map(|it| now[it] - before[it]);
+                    // A cache that was full before frees as many unknown blocks as it gains.
+                    if blocks <= 0 || older < blocks {
                         *gained = [gained[0] + bytes, gained[1] + blocks];
                     }
                     *before = now;
                 }
                 self.levels.extend(self.gained.as_flattened());
+                // The few bytes that a container gains are easily offset by an unrelated free.
+                self.levels.push(record::resized_bytes());
             }
             None => self.levels.extend(os::malloc_bytes().map(|it| it.in_use)),
         }

@@ -105,6 +105,21 @@ static void ring(void) {
     *slot = malloc(BYTES); // culprit
 }
 
+static void hooks(int count) {
+    static char *latest[ROUNDS];
+    for (int hook = 0; hook < count; hook++) {
+        free(latest[hook]);
+        latest[hook] = malloc(2 * STRIDE); // culprit
+    }
+}
+
+// Each call replaces all that the other has made.
+static void alternates(void) {
+    int count = 1 + (faulty ? round_number / 16 : 30);
+    if (round_number / 8 % 2) hooks(count), usleep(100);
+    else hooks(count);
+}
+
 static void children(void) {
     if (round_number % 8) return;
     if (fork() == 0) _exit(0);
@@ -171,7 +186,7 @@ int main(int count, char **arguments) {
         ROUND(held), ROUND(lost), ROUND(small), ROUND(two_leaks), ROUND(descriptors),
         ROUND(threads), ROUND(children), ROUND(shared), ROUND(own_arena), ROUND(replay_buffer),
         ROUND(unjoined), ROUND(concatenates), ROUND(ring), ROUND(holes), ROUND(copying),
-        ROUND(activations),
+        ROUND(activations), ROUND(alternates),
     }, *chosen = rounds;
     words = arguments + (count > 0), faulty = has("fault");
     while (!has(chosen->name)) chosen++;

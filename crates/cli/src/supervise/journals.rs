@@ -56,9 +56,8 @@ impl Journals {
         unsafe { &*self.directory.as_ptr().cast() }
     }
 
-    /// Goes on by so many ticks, and gives the number of the last.
-    pub fn advance(&self, ticks: u32) -> u32 {
-        self.directory().tick.fetch_add(ticks, Relaxed) + ticks
+    pub fn advance(&self, ticks: u32) {
+        self.directory().tick.fetch_add(ticks, Relaxed);
     }
 
     /// How many processes found no free journal.

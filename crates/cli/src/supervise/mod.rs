@@ -39,8 +39,8 @@ pub(crate) use verdicts::Verdicts;
 
 /// The slice of time by which host memory is judged.
 const TICK: Duration = Duration::from_millis(20);
-/// A supervisor that is this many ticks late, as after reading symbols, makes up for them.
-const LATE_TICKS: std::ops::RangeInclusive<u32> = 10..=1500;
+/// A supervisor that is late, as on a busy machine, makes up for this many ticks at most.
+const LATE_TICKS_MAX: u32 = 1500;
 /// How long the command's descendants get to end after SIGTERM, once the command itself has.
 const GRACE: Duration = Duration::from_secs(10);
 
@@ -129,6 +129,10 @@ impl Supervision<'_> {
     }
 }
 
+fn ticks_in(time: Duration) -> u32 {
+    (time.div_duration_f64(TICK) as u32).clamp(1, LATE_TICKS_MAX)
+}
+
 fn put_first(command: &mut Command, variable: &str, ours: &str) {
     let mut value = OsString::from(ours);
     if let Some(theirs) = env::var_os(variable).filter(|theirs| !theirs.is_empty()) {
@@ -209,21 +213,19 @@ impl Run<'_> {
         thread::sleep(TICK);
         // Asked first, so that all that the command has written is read below.
         self.status = self.child.try_wait()?;
-        let elapsed = self.started.elapsed();
-        let due =
-            (elapsed - std::mem::replace(&mut self.latest_tick, elapsed)).div_duration_f64(TICK);
-        let ticks = Some(due as u32).filter(|due| due >= LATE_TICKS.start());
-        let ticks = ticks.map_or(1, |due| due.min(*LATE_TICKS.end()));
-        let tick = self.journals.advance(ticks);
+        let (started, elapsed) = (self.started, self.started.elapsed());
+        let before = std::mem::replace(&mut self.latest_tick, elapsed);
+        self.journals.advance(ticks_in(elapsed - before));
         for journal in self.journals.take_new()? {
-            let mut process = Process::new(journal, elapsed, self.supervision, &self.processes);
+            let mut process =
+                Process::new(journal, [before, elapsed], self.supervision, &self.processes);
             process.is_frozen = self.verdicts.was_stopped;
             let earlier = self.processes.iter_mut().filter(|it| it.pid == process.pid);
             earlier.for_each(|earlier| earlier.is_replaced = true);
             self.processes.push(process);
         }
         let watching = self.supervision.watching.as_ref();
-        let has_ended = |process: &mut Process| !process.follow(tick, ticks, elapsed, watching);
+        let has_ended = |process: &mut Process| !process.follow(started, watching);
         for process in Vec::from_iter(self.processes.extract_if(.., has_ended)) {
             self.verdicts.add(&process, self.supervision, false);
             self.journals.release(process.journal)?;

@@ -2,19 +2,19 @@
 
 use std::fs;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use leakgate_journal::{Event, Line, Source};
+use leakgate_journal::{Event, Line, Source, microseconds};
 use leakgate_track::explain::python::PythonFiles;
 use leakgate_track::python::PythonFrame;
 use rustc_hash::FxHashMap;
 
-use super::Supervision;
 use super::driver::DriverLog;
-use super::host::{Host, Watching};
+use super::host::{Host, Reading, Watching};
 use super::journals::OpenJournal;
 use super::site::Site;
 use super::stacks::Stacks;
+use super::{Supervision, TICK, ticks_in};
 
 const TICKS_PER_LOOK_AT_PROGRAM: u32 = 10;
 
@@ -37,12 +37,16 @@ pub(super) struct Process {
     /// What was not watched, a sentence each.
     pub notes: Vec<String>,
     log_read: usize,
+    /// Its own count of ticks, and the time up to which its events have been read.
+    tick: u32,
+    read_until: Duration,
 }
 
 impl Process {
+    /// It has started between these two times.
     pub fn new(
         journal: OpenJournal,
-        elapsed: Duration,
+        [before, elapsed]: [Duration; 2],
         supervision: &Supervision,
         others: &[Self],
     ) -> Self {
@@ -63,21 +67,17 @@ impl Process {
             driver: DriverLog::default(),
             notes: Vec::new(),
             log_read: 0,
+            tick: 0,
+            read_until: before,
         }
     }
 
-    /// Reads what has come in the last `ticks`, and says whether the process is still there.
-    pub fn follow(
-        &mut self,
-        tick: u32,
-        ticks: u32,
-        elapsed: Duration,
-        watching: Option<&Watching>,
-    ) -> bool {
+    /// Reads what has come since the last call, and says whether the process is still there.
+    pub fn follow(&mut self, started: Instant, watching: Option<&Watching>) -> bool {
         let status = fs::read(format!("/proc/{}/status", self.pid)).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
         // The next program may be one that does not load our library.
-        if tick.is_multiple_of(TICKS_PER_LOOK_AT_PROGRAM)
+        if self.tick.is_multiple_of(TICKS_PER_LOOK_AT_PROGRAM)
             && self.stacks.program.exists()
             && let Ok(program) = fs::read_link(format!("/proc/{}/exe", self.pid))
         {
@@ -87,28 +87,28 @@ impl Process {
         // A zombie has no memory, but its other threads may be running on.
         let is_there = !self.is_replaced
             && (status.contains("VmRSS:") || leakgate_track::field(&status, "Threads:") > Some(1));
-        self.life[1] = elapsed;
+        // Asked first, so that all that came before is read below.
+        let is_leaving = self.journal.is_exiting.is_set() && !self.journal.may_exit.is_set();
+        let has_stopped = self.journal.has_stopped.is_set();
+        let host = self.host.as_mut().filter(|_| !self.is_frozen);
+        let reading =
+            host.map(|it| if is_there { it.read(&self.journal, &status) } else { it.reading });
         let mut events = Vec::new();
         self.journal.drain(|event| events.push(event));
-        // Events have no times. In one pass, those of many ticks would look like a single load.
-        let is_judged = is_there && !self.is_frozen && self.host.is_some();
-        let passes = if is_judged { ticks.min(events.len() as u32 / 2).max(1) } else { 1 };
-        for (pass, ago) in (0..passes).rev().enumerate() {
-            let place = |pass: usize| pass * events.len() / passes as usize;
-            self.apply(&events[place(pass)..place(pass + 1)], tick - ago);
-            if let Some((host, watching)) = self.host.as_mut().zip(watching).filter(|_| ago > 0) {
-                let moment = (tick - ago, elapsed - super::TICK * ago);
-                host.end_tick(&self.journal, &status, moment, watching, &mut self.sites);
-            }
-        }
+        let elapsed = started.elapsed();
+        let ticks = ticks_in(elapsed - std::mem::replace(&mut self.read_until, elapsed));
+        let tick = self.tick + ticks;
+        (self.tick, self.life[1]) = (tick, elapsed);
+        let missed = reading.zip(watching).map_or(0, |(reading, watching)| {
+            self.replay_missed_ticks(&events, &reading, ticks, watching)
+        });
+        self.apply(&events[missed..], tick);
         self.journal.lines(&mut self.log_read).into_iter().for_each(|line| self.take(line));
         let Some((host, watching)) = self.host.as_mut().zip(watching) else { return is_there };
-        self.is_frozen |=
-            self.journal.has_stopped.is_set() || self.journal.has_lost_events.is_set();
-        if is_there && !self.is_frozen {
-            host.end_tick(&self.journal, &status, (tick, elapsed), watching, &mut self.sites);
+        self.is_frozen |= has_stopped || self.journal.has_lost_events.is_set();
+        if let Some(reading) = reading.filter(|_| is_there && !self.is_frozen) {
+            host.end_tick(&self.journal, reading, (tick, elapsed), watching, &mut self.sites);
         }
-        let is_leaving = self.journal.is_exiting.is_set() && !self.journal.may_exit.is_set();
         if is_there && is_leaving {
             self.freeze(watching);
             self.journal.may_exit.set();
@@ -116,6 +116,32 @@ impl Process {
             host.review(&self.journal, &self.sites, &self.stacks, watching, false);
         }
         is_there
+    }
+
+    /// Ends all but the last of `ticks`, and gives the number of their events. In one pass, those of many
+    /// ticks would hide how long memory had stood still.
+    fn replay_missed_ticks(
+        &mut self,
+        events: &[Event],
+        now: &Reading,
+        ticks: u32,
+        watching: &Watching,
+    ) -> usize {
+        let Some(first) = self.host.as_ref().map(|host| host.reading) else { return 0 };
+        let (tick, elapsed, time, mut taken) = (self.tick, self.read_until, microseconds(), 0);
+        for ago in (1..ticks).rev() {
+            let end = time.saturating_sub((TICK * ago).as_micros() as u64);
+            let is_due = |it: &&Event| matches!(it.source, Source::Driver(_)) || it.clock[0] <= end;
+            let count = events[taken..].iter().take_while(is_due).count();
+            self.apply(&events[taken..taken + count], tick - ago);
+            taken += count;
+            let host = self.host.as_mut().expect("it has been read");
+            let share = if events.is_empty() { 1.0 } else { taken as f64 / events.len() as f64 };
+            let reading = first.on_the_way_to(now, share, &host.reading, ticks);
+            let moment = (tick - ago, elapsed.saturating_sub(TICK * ago));
+            host.end_tick(&self.journal, reading, moment, watching, &mut self.sites);
+        }
+        taken
     }
 
     /// Ends its history, and looks for holders one last time.

@@ -85,19 +85,28 @@ impl History {
 
     /// The lowest reading in each slot of the first `end` of `passes`.
     pub(super) fn lows(&self, passes: u64, end: u64) -> Vec<i64> {
+        self.by_slot(passes, end, |point| point.low)
+    }
+
+    /// The level at the end of each, which is the same moment in every history.
+    pub(super) fn lasts(&self, passes: u64, end: u64) -> Vec<i64> {
+        self.by_slot(passes, end, |point| point.last)
+    }
+
+    fn by_slot(&self, passes: u64, end: u64, reading: impl Fn(&Point) -> i64) -> Vec<i64> {
         let mut whole = self.clone();
         whole.end_pass();
         whole.make_room_for(passes + 1);
         let (mut points, mut level) = (whole.points.iter().peekable(), 0);
         let slots = 0..end.div_ceil(Self::slot_length(passes));
-        let low = |slot| match points.next_if(|point| point.slot == slot) {
+        let of_slot = |slot| match points.next_if(|point| point.slot == slot) {
             Some(point) => {
                 level = point.last;
-                point.low
+                reading(point)
             }
             None => level,
         };
-        slots.map(low).collect()
+        slots.map(of_slot).collect()
     }
 
     /// Roughly, the reading of a pass.

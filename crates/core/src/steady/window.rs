@@ -57,7 +57,10 @@ impl Window {
             }
         }
         let together = self.of_lows(&sum, variance.sqrt());
-        let Some(whole) = together.climb() else { return verdicts };
+        let Some(whole) = together.climb() else {
+            verdicts.extend(self.judge_as_moving(sites, &rest, variance.sqrt()));
+            return verdicts;
+        };
         let length = History::slot_length(self.passes);
         let rises = Vec::from_iter(rest.into_iter().filter_map(|place| {
             let lows = self.lows(sites[place].history);
@@ -66,12 +69,32 @@ impl Window {
             let has_stayed = floor.noise(lows.len()) < rise;
             has_stayed.then_some((place, rise))
         }));
-        let total: f64 = rises.iter().map(|(_, rise)| rise).sum();
-        verdicts.extend(rises.into_iter().map(|(place, rise)| {
-            let (rate, total) = (whole.rate * rise / total, whole.total * rise / total);
-            (place, together.map(|climb| Climb { rate, total, ..climb }))
-        }));
+        verdicts.extend(shared_out(together, &rises));
         verdicts
+    }
+
+    /// Memory that is replaced from two stacks in turn, as in training and in evaluation, lifts the floor
+    /// of neither. Their sum at one moment shows it.
+    fn judge_as_moving(
+        &self,
+        sites: &[SiteRun],
+        places: &[usize],
+        noise: f64,
+    ) -> Vec<(usize, WholeRun)> {
+        let (mut sum, mut rises) = (self.lows(&History::default()), Vec::new());
+        for &place in places {
+            let lasts = sites[place].history.lasts(self.passes, self.end);
+            sum.iter_mut().zip(&lasts).for_each(|(sum, last)| *sum += last);
+            let (early, late) = lasts.split_at(lasts.len() / 2);
+            let mean = |part: &[i64]| part.iter().sum::<i64>() as f64 / part.len().max(1) as f64;
+            rises.push((place, mean(late) - mean(early)));
+        }
+        let largest = rises.iter().map(|(_, rise)| *rise).fold(0.0, f64::max);
+        rises.retain(|&(_, rise)| 32.0 * rise > largest);
+        match self.of_lows(&sum, noise) {
+            growth @ WholeRun::Growing(_) => shared_out(growth, &rises).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// The bytes that these sites have lost at an even rate. Others may have gained them.
@@ -138,6 +161,19 @@ impl Window {
         let is_significant = verdict.climb().is_some_and(|it| it.total >= SIGNIFICANT * noise);
         if is_significant { verdict } else { WholeRun::Level }
     }
+}
+
+/// Gives each site its part of the verdict on their sum.
+fn shared_out(
+    together: WholeRun,
+    rises: &[(usize, f64)],
+) -> impl Iterator<Item = (usize, WholeRun)> {
+    let all: f64 = rises.iter().map(|(_, rise)| rise).sum();
+    rises.iter().map(move |&(place, rise)| {
+        let part =
+            |it: Climb| Climb { rate: it.rate * rise / all, total: it.total * rise / all, ..it };
+        (place, together.map(part))
+    })
 }
 
 #[cfg(test)]
@@ -258,6 +294,24 @@ mod tests {
         for epoch in (50..=500).step_by(10) {
             let verdict = window(1000).judge(&history(1000, |pass| (pass % epoch) as i64));
             assert!(!grows(verdict), "{epoch}: {verdict:?}");
+        }
+    }
+
+    #[test]
+    fn memory_that_moves_between_two_sites_is_growth_unless_it_is_bounded() {
+        for passes in [100, 750, 5000] {
+            let growing = |most: u64| {
+                let mut sites = [History::default(), History::default()];
+                for pass in 0..passes {
+                    let (owner, bytes) = (usize::from(pass % 5 == 0), (1 + pass.min(most)) << 15);
+                    sites[1 - owner].note_each(pass, 1);
+                    sites[owner].note_each(pass, bytes as i64);
+                }
+                let run = |history| SiteRun { history, noise: 0.0, is_of_buffers: false };
+                let verdicts = window(passes).judge_sites(&sites.each_ref().map(run));
+                Vec::from_iter(verdicts.into_iter().filter(|it| grows(it.1)).map(|it| it.0))
+            };
+            assert_eq!([growing(u64::MAX), growing(passes / 2)], [vec![0, 1], vec![]], "{passes}");
         }
     }
 

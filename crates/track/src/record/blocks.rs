@@ -45,6 +45,14 @@ impl Entry {
     fn end(self, start: usize) {
         self.site.note_freed(start, self.bytes, self.weight);
         peak::note(self.site.space, self.bytes, -1);
+        self.count_if_resized(-1);
+    }
+
+    #[inline]
+    fn count_if_resized(self, sign: i64) {
+        if self.was_resized {
+            RESIZED_BYTES.fetch_add(sign * self.bytes as i64, Relaxed);
+        }
     }
 }
 
@@ -78,6 +86,9 @@ static LIVE: [Shard; SHARDS] =
 /// For each of [`Space::heap`], the bytes and blocks that were freed and had been made before tracking began.
 static OLDER_FREED: [[AtomicI64; 2]; 3] = [const { [const { AtomicI64::new(0) }; 2] }; 3];
 
+/// The bytes of the live blocks that `realloc` has made.
+static RESIZED_BYTES: AtomicI64 = AtomicI64::new(0);
+
 fn shard(start: usize) -> &'static Mutex<FxHashMap<usize, Entry>> {
     // glibc puts the arenas of threads at multiples of 64 MiB, so the high bits must count too.
     &LIVE[((start >> 16) + 11 * (start >> 26)) % SHARDS].0
@@ -110,6 +121,7 @@ pub(crate) fn block_starts(space: Space, start: usize, bytes: usize, resized: Op
                 site.adopt(if before == 0 { bytes } else { before.min(bytes) });
             }
             let entry = Entry { bytes, site, made_at, weight, was_resized: resized.is_some() };
+            entry.count_if_resized(1);
             // A block at this address has been freed by a call that no hook saw.
             let unseen = lock(shard(start)).insert(start, entry);
             unseen.into_iter().for_each(|entry| entry.end(start));
@@ -159,6 +171,10 @@ pub(crate) fn block_ends(space: Space, start: usize, bytes: impl FnOnce() -> usi
 
 pub(super) fn older_freed() -> [[i64; 2]; 3] {
     OLDER_FREED.each_ref().map(|pair| pair.each_ref().map(|count| count.load(Relaxed)))
+}
+
+pub(crate) fn resized_bytes() -> i64 {
+    RESIZED_BYTES.load(Relaxed)
 }
 
 pub fn is_start_of_block(address: usize) -> bool {

@@ -15,7 +15,9 @@ use std::mem::discriminant;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 pub use blocks::{RecordedBlock, is_start_of_block, site_at, with_blocks_frozen};
-pub(crate) use blocks::{Taken, block_ends, block_starts, clear_new, put_back, take_block};
+pub(crate) use blocks::{
+    Taken, block_ends, block_starts, clear_new, put_back, resized_bytes, take_block,
+};
 use leakgate_probe::lock;
 use leakgate_probe::private::untracked;
 pub use ranges::{Usage, set_trap, with_ranges};
@@ -111,9 +113,8 @@ impl Tracking {
     }
 
     /// What survives from [`Self::without_stacks`] in Python's allocator, in `malloc` and in mappings:
-    /// its bytes, its blocks, how many blocks from before have been freed there, and the bytes of
-    /// those that were resized.
-    pub fn survivors(&self) -> [[i64; 4]; 3] {
+    /// its bytes, its blocks, and how many blocks from before have been freed there.
+    pub fn survivors(&self) -> [[i64; 3]; 3] {
         // A call may have loaded a library.
         untracked(os::intercept);
         let (sites, older) = (untracked(sites::stackless), blocks::older_freed());
@@ -121,8 +122,7 @@ impl Tracking {
             let alike = sites.iter().filter(|it| discriminant(&it.space) == discriminant(&space));
             let [bytes, blocks] =
                 [0, 1].map(|unit| alike.clone().map(|it| it.live()[unit] as i64).sum());
-            let resized = alike.map(|it| it.adopted() as i64).sum();
-            [bytes, blocks, space.heap().map_or(0, |heap| older[heap][1]), resized]
+            [bytes, blocks, space.heap().map_or(0, |heap| older[heap][1])]
         })
     }
 

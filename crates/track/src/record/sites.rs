@@ -388,14 +388,10 @@ impl AllocationSite {
         self.adopted.fetch_add(bytes as u64, Relaxed);
     }
 
-    pub(super) fn adopted(&self) -> u64 {
-        self.adopted.load(Relaxed)
-    }
-
     /// What is live, without what a container had before it was first seen. That would pass for start-up.
     pub(super) fn gained(&self) -> [i64; 2] {
         let [bytes, blocks] = self.live().map(|amount| amount as i64);
-        [bytes - self.adopted() as i64, blocks]
+        [bytes - self.adopted.load(Relaxed) as i64, blocks]
     }
 
     pub fn most(&self) -> [u64; 2] {

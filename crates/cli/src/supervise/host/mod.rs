@@ -20,7 +20,8 @@ pub(super) use findings::judge;
 use gauges::{Gauge, Gauges};
 use leakgate_journal::{Event, Journal};
 use leakgate_track::explain::python::PythonExplanation;
-use reading::{Reader, Reading};
+use reading::Reader;
+pub(super) use reading::Reading;
 use searches::Searches;
 
 use super::process::Sites;
@@ -76,17 +77,20 @@ impl Host {
     }
 
     /// `status` is that file of `/proc`.
+    pub fn read(&mut self, journal: &Journal, status: &str) -> Reading {
+        self.reader.read(journal, status, self.reading, self.searches.is_under_way(journal))
+    }
+
     pub fn end_tick(
         &mut self,
         journal: &Journal,
-        status: &str,
+        reading: Reading,
         (tick, elapsed): (u32, Duration),
         watching: &Watching,
         sites: &mut Sites,
     ) {
         let is_searching = self.searches.is_under_way(journal);
-        let earlier = self.reading;
-        self.reading = self.reader.read(journal, status, earlier, is_searching);
+        let earlier = std::mem::replace(&mut self.reading, reading);
         let listens = journal.gauges.listens.load(Relaxed) > 0;
         let is_work = self.activity.end_tick(tick, &earlier, &self.reading, self.live[0], listens);
         self.gauges.add_moment(elapsed, &self.reading, self.live);

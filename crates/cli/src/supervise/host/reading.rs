@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use leakgate_journal::Journal;
 use leakgate_track::{Worker, children_of, field, page_bytes, stat_field};
 
+use crate::supervise::TICK;
+
 const SLOW_READINGS_EVERY: Duration = Duration::from_millis(30);
 /// A garbage collection, which copies much at once, should fall in few of these.
 const COPYING_READINGS_EVERY: Duration = Duration::from_millis(100);
@@ -34,6 +36,23 @@ pub(crate) struct Reading {
     pub steps: i64,
     pub garbage_sightings: i64,
     pub libraries: [i64; 8],
+}
+
+impl Reading {
+    /// For one of the `ticks` from this reading to `last`, by whose end a `share` of the events had come.
+    /// Work is taken to go with the events, as far as the time of a tick allows.
+    pub fn on_the_way_to(&self, last: &Self, share: f64, before: &Self, ticks: u32) -> Self {
+        let used = last.processor_time.saturating_sub(self.processor_time);
+        let most = before.processor_time + TICK.max(used / ticks);
+        let between = |first: i64, last: i64| first + ((last - first) as f64 * share) as i64;
+        Self {
+            processor_time: most.min(self.processor_time + used.mul_f64(share)),
+            outputs: between(self.outputs, last.outputs),
+            accepts: between(self.accepts, last.accepts),
+            steps: between(self.steps, last.steps),
+            ..*last
+        }
+    }
 }
 
 pub(super) struct Reader {
