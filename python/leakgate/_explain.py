@@ -16,8 +16,6 @@ from ._references import describe
 from ._roots import named_by, roots_of
 from ._storages import watch
 
-_CACHE = "if this is a cache with a bound, set a `warmup` that fills it"
-
 
 class Explainer:
     def __init__(self, body: Body, shows_samples: bool, is_strict: bool) -> None:
@@ -58,7 +56,8 @@ class Explainer:
         named = [*harness.roots(), *named_by(body.function), ("event loop", body.loop)]
         roots, variables = roots_of([*((None, it) for it in pytests), *named])
         is_brief = body.passes < PASSES_FOR_A_PURGE
-        explainer = GrowthExplainer(self._may_show, self.places.function, _CACHE, is_brief=is_brief)
+        advice = f"if this is a cache with a bound, set {harness.warmup_option} that fills it"
+        explainer = GrowthExplainer(self._may_show, self.places.function, advice, is_brief=is_brief)
         found = search(roots)
         own = [site["number"] for site in found["sites"] if harness.has_made(site["stack"])]
         evidence.bounded_sites += own

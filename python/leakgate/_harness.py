@@ -14,6 +14,7 @@ class Harness:
     """A screening leaves out so many calls, and then wants so many that keep nothing."""
     patience = 0.5
     """For so many seconds, it waits for a cache to fill."""
+    warmup_option = "a `warmup`"
 
     def roots(self) -> list[Named]:
         return []

@@ -1,8 +1,8 @@
 """What a report says of a leak, and what it must not say."""
 
 import asyncio
-import importlib
 import functools
+import importlib
 import secrets
 import subprocess
 import sysconfig

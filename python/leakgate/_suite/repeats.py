@@ -184,6 +184,7 @@ class SuiteHarness(Harness):
     # four runs of each test, it would only ever be enlarged in a first run.
     warmup, quiet_calls = 1, 3
     patience = 2.0
+    warmup_option = "a `@pytest.mark.leakgate(warmup=N)`"
 
     def __init__(self, config: pytest.Config, repeats: Repeats) -> None:
         self._config, self._repeats = config, repeats
