@@ -78,8 +78,11 @@ COMMANDS = {
 }
 
 
-def is_report(finding: dict[str, Any]) -> bool:
-    return any("_pytest/" in (frame["file"] or "") for frame in finding["origins"][0]["frames"][:1])
+def is_pytests(finding: dict[str, Any]) -> bool:
+    """pytest holds it, and has made it, by itself or through the standard library."""
+    files = (frame["file"] or "" for frame in finding["origins"][0]["frames"])
+    maker = next((file for file in files if not file.startswith(sysconfig.get_path("stdlib"))), "")
+    return maker.startswith("_pytest/") and (finding["holder"] or "").startswith("_pytest.")
 
 
 def bare_reply(command: str, request: str, **options: Any) -> bytes:
@@ -115,7 +118,9 @@ def run(leakgate: str, name: str, folder: Path) -> bool:
         print(f"    {it['message']}; {it['cause']}, by {it['holder']}, from {places[:4]}")
     print(*(f"    note: {note}\n" for note in report["notes"][:4]), sep="", end="", flush=True)
     # pytest keeps a report of each test until it exits.
-    return is_same and (code == 0 or (name == "pytest" and all(map(is_report, report["findings"]))))
+    return is_same and (
+        code == 0 or (name == "pytest" and all(map(is_pytests, report["findings"])))
+    )
 
 
 def main(leakgate: str, *names: str) -> int:
