@@ -7,7 +7,6 @@ from collections.abc import Container
 
 from ._references import (
     Holder,
-    MayShow,
     children,
     hop,
     is_array,
@@ -16,7 +15,6 @@ from ._references import (
     is_tensor,
     path_to,
     reach,
-    show_nothing,
     steps,
 )
 
@@ -42,13 +40,13 @@ def _ring_through(start: object, dead: Container[int]) -> list[object]:
     return [] if at is None else [start, *path_to(at, order, parents)]
 
 
-def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Holder | None:
+def cycle_through(start: object, shows_samples: bool, dead: Container[int]) -> Holder | None:
     ring = _ring_through(start, dead)
     if not ring:
         return None
-    route = steps(ring, may_show)[1:]
+    route = steps(ring, shows_samples)[1:]
     route.insert(0, route.pop())
-    hops = [hop(label, obj, may_show, is_in_cycle=True) for label, obj in route]
+    hops = [hop(label, obj, shows_samples, is_in_cycle=True) for label, obj in route]
     # Which operations lie on the route is up to the program.
     parts = {
         label if is_node(obj) or is_tensor(obj) else f"{label}:{type(obj).__name__}"
@@ -60,9 +58,9 @@ def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Hol
     if not any(is_array(obj) for _, obj in route):
         order, parents = reach([start], 20_000, dead)
         at = next((at for at, obj in enumerate(order) if is_array(obj)), 0)
-        way_out = steps(path_to(at, order, parents), may_show)[1:]
+        way_out = steps(path_to(at, order, parents), shows_samples)[1:]
         in_ring = set(map(id, ring))
-        hops += [hop(*step, may_show) for step in way_out if id(step[1]) not in in_ring]
+        hops += [hop(*step, shows_samples) for step in way_out if id(step[1]) not in in_ring]
     return {
         "root": "cycle",
         "function": None,
@@ -74,10 +72,10 @@ def cycle_through(start: object, may_show: MayShow, dead: Container[int]) -> Hol
 
 
 def cycle_among(
-    candidates: list[object], may_show: MayShow = show_nothing, dead: Container[int] = ()
+    candidates: list[object], shows_samples: bool = False, dead: Container[int] = ()
 ) -> Holder | None:
     """The first that holds an array, or else the first."""
-    found = ((it, cycle_through(it, may_show, dead)) for it in candidates[:_CANDIDATES_MAX])
+    found = ((it, cycle_through(it, shows_samples, dead)) for it in candidates[:_CANDIDATES_MAX])
     cycles = [(it, cycle) for it, cycle in found if cycle]
     holding = (cycle for it, cycle in cycles if any(map(is_array, reach([it], 20_000, dead)[0])))
     return next(holding, cycles[0][1] if cycles else None)

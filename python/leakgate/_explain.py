@@ -24,9 +24,6 @@ class Explainer:
         self.cycle = Explanation()
         self._next_inspection = 0
 
-    def _may_show(self, value: object) -> bool:
-        return self._shows_samples
-
     def inspect_garbage(self, garbage: list[object], arrays: list[object]) -> None:
         """Keeps the explanation of a pass's cycle, since the collector is about to free it."""
         passes, members = self._body.passes, arrays or (garbage if self._is_strict else [])
@@ -38,11 +35,11 @@ class Explainer:
         largest = members[sizes.index(max(sizes))]
         number, stack = _native.site_of(largest) or (None, [])
         # A class that is defined anew in each pass is a cycle too.
-        cycle = cycle_among(garbage, self._may_show) or cycle_among(
-            garbage, self._may_show, set(map(id, garbage))
+        cycle = cycle_among(garbage, self._shows_samples) or cycle_among(
+            garbage, self._shows_samples, set(map(id, garbage))
         )
         function = self.places.function(stack)
-        what = describe(largest, self._may_show)
+        what = describe(largest, self._shows_samples)
         self.cycle = Explanation(
             sites={} if number is None else {number: {"what": what, "shown_at": number}},
             holders=[cycle] if cycle else [],
@@ -57,7 +54,9 @@ class Explainer:
         roots, variables = roots_of([*((None, it) for it in pytests), *named])
         is_brief = body.passes < PASSES_FOR_A_PURGE
         advice = f"if this is a cache with a bound, set {harness.warmup_option} that fills it"
-        explainer = GrowthExplainer(self._may_show, self.places.function, advice, is_brief=is_brief)
+        explainer = GrowthExplainer(
+            self._shows_samples, self.places.function, advice, is_brief=is_brief
+        )
         found = search(roots)
         own = [site["number"] for site in found["sites"] if harness.has_made(site["stack"])]
         evidence.bounded_sites += own

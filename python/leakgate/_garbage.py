@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._cycles import cycle_among
 from ._messages import Explanation, encode
-from ._references import MayShow, describe, is_tensor
+from ._references import describe, is_tensor
 
 if TYPE_CHECKING:
     from ._agent import Native
@@ -27,8 +27,8 @@ def _bytes_of(tensor: Any) -> int:
 
 
 class Garbage:
-    def __init__(self, native: Native, may_show: MayShow) -> None:
-        self._native, self._may_show, self._process = native, may_show, os.getpid()
+    def __init__(self, native: Native, shows_samples: bool) -> None:
+        self._native, self._shows_samples, self._process = native, shows_samples, os.getpid()
         self.sightings = 0
         """How many searches have found other tensors than the last of their kind."""
         self._seen: list[set[int]] = [set(), set()]
@@ -52,8 +52,11 @@ class Garbage:
             return
         self._reported_bytes = total
         largest = max(tensors, key=lambda it: sizes.get(id(it), 0))
-        site, cycle = self._native.site_at(largest.data_ptr()), cycle_among(garbage, self._may_show)
-        what = describe(largest, self._may_show)
+        site, cycle = (
+            self._native.site_at(largest.data_ptr()),
+            cycle_among(garbage, self._shows_samples),
+        )
+        what = describe(largest, self._shows_samples)
         explanation = Explanation(
             sites={} if site is None else {site: {"what": what, "shown_at": site}},
             holders=[cycle] if cycle else [],

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ._holders import bound_of, holder_of, holder_of_unreached, is_dead_reference
 from ._messages import Evidence, Explanation, Group, Search, Site, SiteLabel, Stack
-from ._references import CONTAINERS, Holder, MayShow, describe
+from ._references import CONTAINERS, Holder, describe
 from ._roots import EXIT_CALLBACKS, Variable
 
 _HOLDERS_MAX = 3
@@ -44,14 +44,14 @@ def _advice(holder: Holder, for_cache: str) -> str | None:
 class GrowthExplainer:
     def __init__(
         self,
-        may_show: MayShow,
+        shows_samples: bool,
         function_of: Callable[[Stack], str | None],
         cache_advice: str,
         *,
         is_brief: bool,
     ) -> None:
         """A run `is_brief` if it has ended before a library would purge its weak references."""
-        self._may_show, self._function_of = may_show, function_of
+        self._shows_samples, self._function_of = shows_samples, function_of
         self._cache_advice, self._is_brief = cache_advice, is_brief
 
     def explain(
@@ -67,7 +67,7 @@ class GrowthExplainer:
             found["groups"], found["unreached"], found["has_lost"] = [], [], False
 
         def holder(group: Group) -> Holder:
-            return holder_of(group, variables[group["root"]], self._may_show)
+            return holder_of(group, variables[group["root"]], self._shows_samples)
 
         groups = self._without_caches(found, holder, is_ignored, evidence)
         sites = [it for it in found["sites"] if it["number"] not in evidence.bounded_sites]
@@ -133,14 +133,14 @@ class GrowthExplainer:
                 elif type(sample) is dict:
                     shown = by_number.get(site["buffer_of"] or -1, site)
                 label: SiteLabel = {
-                    "what": describe(sample, self._may_show),
+                    "what": describe(sample, self._shows_samples),
                     "shown_at": shown["number"],
                 }
                 growth.sites[site["number"]] = label
             elif group and buffer["number"] == site["number"]:
                 container = group["path"][group["container"]]
                 if issubclass(type(container), CONTAINERS):
-                    what = f"the table of a {describe(container, self._may_show)}"
+                    what = f"the table of a {describe(container, self._shows_samples)}"
                     growth.sites[site["number"]] = {"what": what, "shown_at": site["number"]}
             is_frequent = total_blocks > 0 and site["blocks"] >= min(total_blocks, 1) / 2
             if is_frequent or site["bytes"] >= total_bytes / 2:
@@ -167,7 +167,7 @@ class GrowthExplainer:
         growth.holders = [it for it in ranked if (it["share"] or 0) >= _SHARE_MIN][:_HOLDERS_MAX]
         held = sum(group["bytes"] for group in groups) / total
         if not growth.holders and (
-            lost := holder_of_unreached(found["unreached"], 4, self._may_show)
+            lost := holder_of_unreached(found["unreached"], 4, self._shows_samples)
         ):
             growth.holders = [lost]
         is_cycle = bool(growth.holders) and growth.holders[0]["root"] == "cycle"

@@ -15,7 +15,6 @@ from ._cycles import cycle_among
 from ._messages import Group
 from ._references import (
     Holder,
-    MayShow,
     base_of,
     graph_of,
     hop,
@@ -29,7 +28,7 @@ from ._roots import Variable
 _LRU_CACHE = type(functools.lru_cache(int))
 
 
-def holder_of(group: Group, variable: Variable | None, may_show: MayShow) -> Holder:
+def holder_of(group: Group, variable: Variable | None, shows_samples: bool) -> Holder:
     """`variable` is that of the path's root, if it has one."""
     path = group["path"]
     arrays = [at for at in range(group["container"] + 1, len(path)) if is_array(path[at])]
@@ -39,7 +38,7 @@ def holder_of(group: Group, variable: Variable | None, may_show: MayShow) -> Hol
     namespaces = [at for at, it in enumerate(path[:-1]) if type(it) is dict and is_namespace(it)]
     root: Literal["variable", "global"]
     if variable is not None and not namespaces:
-        root, (name, function), route = "variable", variable, steps(path, may_show)
+        root, (name, function), route = "variable", variable, steps(path, shows_samples)
         route = route[1:] if len(route) > 1 and type(route[0][1]) is CellType else route
     else:
         start, function = max(namespaces, default=0), None
@@ -48,12 +47,12 @@ def holder_of(group: Group, variable: Variable | None, may_show: MayShow) -> Hol
         key = next((key for key, it in getattr(first, "items", dict)() if it is child), "")
         module = first.get("__name__") if type(first) is dict else getattr(first, "__name__", "")
         root, name = "global", key if module == "__main__" else f"{module}.{key}".strip(".")
-        route = steps(path[start + 1 :] or path, may_show)
+        route = steps(path[start + 1 :] or path, shows_samples)
     route[0] = ("", route[0][1])
     attributes = dict.fromkeys(label for label, _ in route if re.match(r"\.\w", label))
     identity = name.rsplit(".")[-1] + "".join(attributes)
     route += base_of(route[-1][1])
-    hops = [hop(*step, may_show) for step in route]
+    hops = [hop(*step, shows_samples) for step in route]
     return Holder(root=root, name=name, function=function, hops=hops, key=identity, share=None)
 
 
@@ -77,10 +76,12 @@ def is_dead_reference(obj: object) -> bool:
     return type(obj) is weakref.ref and obj() is None
 
 
-def holder_of_unreached(unreached: list[object], least: float, may_show: MayShow) -> Holder | None:
+def holder_of_unreached(
+    unreached: list[object], least: float, shows_samples: bool
+) -> Holder | None:
     """For objects that no root reaches, if `least` of them are alike."""
     tensors = [it for it in unreached if is_tensor(it)]
-    if len(tensors) >= least and (cycle := cycle_among(tensors, may_show)):
+    if len(tensors) >= least and (cycle := cycle_among(tensors, shows_samples)):
         return cycle
     # A container says more than the numbers in it.
     counts = Counter(map(type, [it for it in unreached if gc.is_tracked(it)]))
@@ -88,7 +89,7 @@ def holder_of_unreached(unreached: list[object], least: float, may_show: MayShow
         counts = Counter(map(type, unreached))
     for kind, count in counts.items():
         if count >= max(least, 0.8 * max(counts.values())):
-            hops = [hop("", next(it for it in unreached if type(it) is kind), may_show)]
+            hops = [hop("", next(it for it in unreached if type(it) is kind), shows_samples)]
             name, key = "a reference from native code", kind.__name__
             return Holder(root="lost", name=name, function=None, hops=hops, key=key, share=None)
     return None

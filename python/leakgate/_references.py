@@ -8,7 +8,7 @@ import gc
 import reprlib
 import sys
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from types import CellType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Literal, TypedDict
 
@@ -29,14 +29,6 @@ class Holder(TypedDict):
     key: str
     """It goes into the fingerprint, so it has no line, index or amount."""
     share: float | None
-
-
-MayShow = Callable[[object], bool]
-"""Whether a key or a value of the program may go into a report."""
-
-
-def show_nothing(value: object) -> bool:
-    return False
 
 
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
@@ -175,18 +167,18 @@ def _attributes_of(obj: object) -> dict[str, object]:
 
 
 def _is_name(key: object) -> bool:
-    """CPython interns the names of attributes and those that code spells out, and no other text."""
+    """CPython interns attribute names and the identifiers in code, but not text that is read in."""
     return type(key) is str and key.isidentifier() and sys.intern(key.encode().decode()) is key
 
 
-def _label(parent: Any, child: object, may_show: MayShow) -> str:
+def _label(parent: Any, child: object, shows_samples: bool) -> str:
     for name, target in _native_edges(parent):
         if target is child:
             return name
     if issubclass(type(parent), dict):
         for key, value in dict.items(parent):
             if value is child:
-                is_shown = type(key) in (str, int) and (may_show(key) or _is_name(key))
+                is_shown = type(key) in (str, int) and (shows_samples or _is_name(key))
                 return f"[{reprlib.repr(key) if is_shown else '…'}]"
     if issubclass(type(parent), (list, tuple, deque)):
         return next((f"[{at}]" for at, item in enumerate(parent) if item is child), "")
@@ -199,13 +191,13 @@ def _label(parent: Any, child: object, may_show: MayShow) -> str:
     )
 
 
-def steps(path: list[object], may_show: MayShow) -> list[tuple[str, object]]:
+def steps(path: list[object], shows_samples: bool) -> list[tuple[str, object]]:
     """Each object with the way to it from the one before. A `__dict__`, a cell and the tuple of a
     function's cells are left out, as people do not think of them."""
     found, at = [("", path[0])], 1
     while at < len(path):
         ahead = enumerate(path[at : at + 3])
-        labels = [(skip, _label(found[-1][1], obj, may_show)) for skip, obj in ahead]
+        labels = [(skip, _label(found[-1][1], obj, shows_samples)) for skip, obj in ahead]
         is_plumbing = type(path[at]) in (dict, tuple, CellType) and not labels[0][1]
         skip, label = next((it for it in labels if it[1] and is_plumbing), labels[0])
         found.append((label, path[at + skip]))
@@ -213,13 +205,13 @@ def steps(path: list[object], may_show: MayShow) -> list[tuple[str, object]]:
     return found
 
 
-def describe(obj: Any, may_show: MayShow) -> str:
+def describe(obj: Any, shows_samples: bool) -> str:
     kind = type(obj).__name__
     with contextlib.suppress(Exception):
         if type(obj) in (str, bytes, bytearray, int, float):
             length = f" of {len(obj):,}" if hasattr(obj, "__len__") else ""
             start = obj[:_SAMPLE_LENGTH] if length else obj
-            return f"{kind}{length}, such as {start!r}" if may_show(obj) else f"{kind}{length}"
+            return f"{kind}{length}, such as {start!r}" if shows_samples else f"{kind}{length}"
         if is_array(obj):
             return f"{kind} {list(obj.shape)} of {str(obj.dtype).removeprefix('torch.')}"
         if issubclass(type(obj), CONTAINERS):
@@ -231,8 +223,8 @@ def describe(obj: Any, may_show: MayShow) -> str:
     return kind
 
 
-def hop(label: str, obj: object, may_show: MayShow, *, is_in_cycle: bool = False) -> Hop:
-    return {"label": label, "description": describe(obj, may_show), "is_in_cycle": is_in_cycle}
+def hop(label: str, obj: object, shows_samples: bool, *, is_in_cycle: bool = False) -> Hop:
+    return {"label": label, "description": describe(obj, shows_samples), "is_in_cycle": is_in_cycle}
 
 
 def reach(

@@ -28,7 +28,7 @@ class Watched:
     def __init__(self, native: Native, shows_samples: bool, counts_optimizers: bool) -> None:
         self._native, self._counts_optimizers = native, counts_optimizers
         self._providers, self._process = Providers(), 0
-        self._garbage = Garbage(native, lambda _: shows_samples)
+        self._garbage = Garbage(native, shows_samples)
         self._due: dict[Callable[[], None], float] = {
             self._hook_optimizers: 0,
             self._read_statistics: 0,
@@ -65,7 +65,7 @@ class Watched:
 def explain(native: Native, shows_samples: bool) -> str:
     """Gives `Evidence`, encoded."""
     evidence = Evidence()
-    explainer = GrowthExplainer(lambda _: shows_samples, lambda _: None, _CACHE, is_brief=False)
+    explainer = GrowthExplainer(shows_samples, lambda _: None, _CACHE, is_brief=False)
     roots, variables = roots_of([])
     explainer.explain(evidence, native.search(roots), variables)
     return encode(evidence)

@@ -137,7 +137,7 @@ impl Process {
             taken += count;
             let host = self.host.as_mut().expect("it has been read");
             let share = if events.is_empty() { 1.0 } else { taken as f64 / events.len() as f64 };
-            let reading = first.on_the_way_to(now, share, &host.reading, ticks);
+            let reading = first.interpolate(now, share, &host.reading, ticks);
             let moment = (tick - ago, elapsed.saturating_sub(TICK * ago));
             host.end_tick(&self.journal, reading, moment, watching, &mut self.sites);
         }

@@ -58,7 +58,7 @@ impl Window {
         }
         let together = self.of_lows(&sum, variance.sqrt());
         let Some(whole) = together.climb() else {
-            verdicts.extend(self.judge_as_moving(sites, &rest, variance.sqrt()));
+            verdicts.extend(self.judge_sum_at_pass_ends(sites, &rest, variance.sqrt()));
             return verdicts;
         };
         let length = History::slot_length(self.passes);
@@ -69,13 +69,13 @@ impl Window {
             let has_stayed = floor.noise(lows.len()) < rise;
             has_stayed.then_some((place, rise))
         }));
-        verdicts.extend(shared_out(together, &rises));
+        verdicts.extend(apportion(together, &rises));
         verdicts
     }
 
     /// Memory that is replaced from two stacks in turn, as in training and in evaluation, lifts the floor
     /// of neither. Their sum at one moment shows it.
-    fn judge_as_moving(
+    fn judge_sum_at_pass_ends(
         &self,
         sites: &[SiteRun],
         places: &[usize],
@@ -92,7 +92,7 @@ impl Window {
         let largest = rises.iter().map(|(_, rise)| *rise).fold(0.0, f64::max);
         rises.retain(|&(_, rise)| 32.0 * rise > largest);
         match self.of_lows(&sum, noise) {
-            growth @ WholeRun::Growing(_) => shared_out(growth, &rises).collect(),
+            growth @ WholeRun::Growing(_) => apportion(growth, &rises).collect(),
             _ => Vec::new(),
         }
     }
@@ -164,7 +164,7 @@ impl Window {
 }
 
 /// Gives each site its part of the verdict on their sum.
-fn shared_out(
+fn apportion(
     together: WholeRun,
     rises: &[(usize, f64)],
 ) -> impl Iterator<Item = (usize, WholeRun)> {

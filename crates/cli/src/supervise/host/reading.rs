@@ -41,7 +41,7 @@ pub(crate) struct Reading {
 impl Reading {
     /// For one of the `ticks` from this reading to `last`, by whose end a `share` of the events had come.
     /// Work is taken to go with the events, as far as the time of a tick allows.
-    pub fn on_the_way_to(&self, last: &Self, share: f64, before: &Self, ticks: u32) -> Self {
+    pub fn interpolate(&self, last: &Self, share: f64, before: &Self, ticks: u32) -> Self {
         let used = last.processor_time.saturating_sub(self.processor_time);
         let most = before.processor_time + TICK.max(used / ticks);
         let between = |first: i64, last: i64| first + ((last - first) as f64 * share) as i64;
